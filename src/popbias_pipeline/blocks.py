@@ -1,0 +1,29 @@
+"""Long work, cut into blocks, with a line of progress now and then."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+SECONDS_BETWEEN_LINES = 10
+
+
+def blocks(total: int, size: int) -> list[slice]:
+    """Consecutive slices of at most `size` that cover `range(total)`."""
+    size = max(size, 1)
+    return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+def progress(steps: Sequence[T], what: str) -> Iterator[T]:
+    """Yield the steps. Log lines, unlike bars, stay readable when cells run side by side."""
+    start = last = time.monotonic()
+    for done, step in enumerate(steps, 1):
+        yield step
+        now = time.monotonic()
+        if now - last > SECONDS_BETWEEN_LINES and done < len(steps):
+            left = (now - start) / done * (len(steps) - done)
+            log.info("%s %d of %d, about %.0f s to go", what, done, len(steps), left)
+            last = now

@@ -1,0 +1,1 @@
+"""From a file to train and test rows."""

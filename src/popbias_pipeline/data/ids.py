@@ -1,0 +1,31 @@
+"""Ids are text. These functions turn them into indices without making Python strings."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def lookup(ids: pd.Series | pd.Index, known: pd.Series | pd.Index) -> np.ndarray:
+    """The position of each id in `known`, or -1."""
+    text = pa.large_string()
+    found = pc.index_in(pa.array(ids, text), value_set=pa.array(known, text))
+    return found.fill_null(-1).to_numpy().astype(np.int32)
+
+
+def place_in_run(keys: np.ndarray) -> np.ndarray:
+    """0, 1, 2, ... within each run of equal keys."""
+    position = np.arange(len(keys))
+    starts = np.ones(len(keys), bool)
+    starts[1:] = keys[1:] != keys[:-1]
+    return position - np.maximum.accumulate(np.where(starts, position, 0))
+
+
+def pair_hash(rows: pd.DataFrame, seed: int) -> np.ndarray:
+    """A seeded hash of each row's two ids, the same wherever the row stands."""
+
+    def hashed(column: str) -> np.ndarray:
+        codes, ids = pd.factorize(rows[column])
+        return pd.util.hash_array(ids.to_numpy(object), hash_key=f"{seed:016d}")[codes]
+
+    return pd.util.hash_array(pd.util.hash_array(hashed("user_id")) ^ hashed("item_id"))

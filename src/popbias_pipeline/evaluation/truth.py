@@ -1,0 +1,82 @@
+"""What lists are judged against, and lists matched up with it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from popbias_pipeline.data.history import History
+from popbias_pipeline.data.ids import lookup
+from popbias_pipeline.data.popularity import TAIL
+
+
+def _extended(known: pd.Index, ids: pd.Series) -> pd.Index:
+    return known.append(pd.Index(ids[lookup(ids, known) < 0].unique()).sort_values())
+
+
+class Truth:
+    """Every user and item of train and test. Those of train keep their indices, and come first."""
+
+    def __init__(self, history: History, test: pd.DataFrame) -> None:
+        self.history = history
+        self.user_ids = _extended(history.user_ids, test["user_id"])
+        self.item_ids = _extended(history.item_ids, test["item_id"])
+        self.shape = len(self.user_ids), len(self.item_ids)
+        new_items = 0, len(self.item_ids) - history.n_items
+        self.popularity = np.pad(history.popularity, new_items)
+        self.groups = np.pad(history.groups, new_items, constant_values=TAIL)
+        pairs = lookup(test["user_id"], self.user_ids), lookup(test["item_id"], self.item_ids)
+        self.relevant = sparse.csr_array((np.ones(len(test), np.float32), pairs), self.shape)
+        self.relevant.data[:] = 1
+        self.per_user = np.diff(self.relevant.indptr)
+        self.per_item = np.bincount(self.relevant.indices, minlength=self.shape[1])
+
+    @cached_property
+    def taste(self) -> np.ndarray:
+        """`niche` for the fifth of users with the least head in their history, and so on."""
+        head = self.history.group_shares[:, 0]
+        low, high = np.quantile(head, [0.2, 0.8])
+        niche, mainstream = (head <= low) & (head < high), (head >= high) & (head > low)
+        known = np.select([niche, mainstream], ["niche", "mainstream"], "mixed")
+        return np.concatenate([known, np.full(self.shape[0] - len(known), "new")])
+
+    def match(self, lists: pd.DataFrame) -> "Shown":
+        """Index `lists`. Rows of users whom neither train nor test has are left out."""
+        users, items = lookup(lists["user_id"], self.user_ids), lookup(lists["item_id"], self.item_ids)
+        ranks = lists["rank"].to_numpy()
+        order = np.flatnonzero(users >= 0)
+        order = order[np.lexsort((ranks[order], users[order]))]
+        users, items, ranks = users[order], items[order], ranks[order]
+        repeat = pd.Series(users.astype(np.int64) * (self.shape[1] + 1) + items).duplicated()
+        known = items >= 0
+        hit = has(self.relevant, users, items) & ~repeat.to_numpy()
+        return Shown(users, items, ranks, hit, repeat.to_numpy() & known)
+
+
+def has(matrix: sparse.csr_array, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """Whether each pair is in `matrix`; one outside its shape is not."""
+    inside = (items >= 0) & (items < matrix.shape[1]) & (users < matrix.shape[0])
+    found = np.zeros(len(users), bool)
+    if inside.any():
+        found[inside] = matrix[users[inside], items[inside]] > 0
+    return found
+
+
+@dataclass(frozen=True)
+class Shown:
+    """Recommended rows. An item outside the catalog is -1; it and a repeat are never hits."""
+
+    users: np.ndarray
+    items: np.ndarray
+    ranks: np.ndarray
+    hit: np.ndarray
+    repeat: np.ndarray
+
+    def where(self, keep: np.ndarray) -> "Shown":
+        return Shown(*(array[keep] for array in vars(self).values()))
+
+    def top(self, k: int) -> "Shown":
+        """The first k places, less the items outside the catalog, which have no popularity."""
+        return self.where((self.ranks <= k) & (self.items >= 0))

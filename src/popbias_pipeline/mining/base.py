@@ -1,0 +1,59 @@
+"""What every miner shares: rounds of rows `(user, observed, unobserved 1..t)`."""
+
+import logging
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from popbias_pipeline.blocks import blocks
+from popbias_pipeline.data.history import History
+from popbias_pipeline.errors import UserError
+from popbias_pipeline.mining.recency import Recency
+from popbias_pipeline.spec import Part
+
+log = logging.getLogger(__name__)
+
+Sampler = Callable[[np.ndarray, np.random.Generator], np.ndarray]
+ROWS_PER_BLOCK = 4096  # keeps a block's arrays in the processor's cache
+
+
+class Miner(Part):
+    negatives: int = Field(4, ge=1, le=64)
+    rounds: int = Field(8, ge=1, le=1000)
+    replicates: ClassVar[bool] = False  # whether a point-wise model weights the observed pair t
+
+    @abstractmethod
+    def sampler(self, history: History) -> Sampler:
+        """A function from positions in `history` to `negatives` unobserved items for each."""
+
+
+class Examples(Sequence[np.ndarray]):
+    """Shuffled rounds of int32 rows. Each is mined when asked for, so one is in memory at once."""
+
+    def __init__(self, history: History, miner: Miner, recency: Recency | None, seed: int) -> None:
+        self._history, self._miner, self._seed = history, miner, seed
+        has_unobserved = np.diff(history.starts) < history.n_items
+        self._rows = np.flatnonzero(has_unobserved[history.users])
+        if not len(self._rows):
+            raise UserError("Every user has every item, so there is nothing to recommend.")
+        if not has_unobserved.all():
+            log.info("%d users have every item and give no examples", (~has_unobserved).sum())
+        self._weights = recency.weights(history)[self._rows].astype(float) if recency else None
+        self._sample = miner.sampler(history)
+
+    def __len__(self) -> int:
+        return self._miner.rounds
+
+    def __getitem__(self, index: Any) -> Any:
+        rng = np.random.default_rng([self._seed, range(len(self))[index]])
+        rows = self._rows
+        if self._weights is not None:
+            rows = rows.repeat(rng.multinomial(len(rows), self._weights / self._weights.sum()))
+        examples = np.empty((len(rows), 2 + self._miner.negatives), np.int32)
+        examples[:, 0], examples[:, 1] = self._history.users[rows], self._history.items[rows]
+        for block in blocks(len(rows), ROWS_PER_BLOCK):
+            examples[block, 2:] = self._sample(rows[block], rng)
+        return examples.take(rng.permutation(len(rows)), axis=0)

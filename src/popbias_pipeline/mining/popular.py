@@ -1,0 +1,22 @@
+"""Popularity negatives."""
+
+import numpy as np
+from pydantic import Field
+
+from popbias_pipeline.data.history import History
+from popbias_pipeline.mining.base import Miner, Sampler
+from popbias_pipeline.mining.uniform import whole_line_sampler
+from popbias_pipeline.mining.unobserved import Unobserved
+
+
+class PopularNegatives(Miner):
+    """Draw unobserved items in proportion to `popularity ** alpha`."""
+
+    kind: str = "popular"
+    alpha: float = Field(0.5, ge=0, le=4)
+
+    def sampler(self, history: History) -> Sampler:
+        weights = history.popularity**self.alpha
+        # Whole numbers, so that rounding can never land a draw on an observed item.
+        places = np.ceil(weights / weights.sum() * 2**34).astype(np.int64)
+        return whole_line_sampler(history, Unobserved(history, places), self.negatives)

@@ -1,0 +1,59 @@
+"""Balanced example mining (Boratto, Fenu and Marras, 2021)."""
+
+import logging
+from typing import ClassVar
+
+import numpy as np
+from pydantic import field_validator
+
+from popbias_pipeline.data.history import History
+from popbias_pipeline.mining.base import Miner, Sampler
+from popbias_pipeline.mining.unobserved import Unobserved
+
+log = logging.getLogger(__name__)
+
+
+class Sam(Miner):
+    """Half the negatives are strictly less popular than the observed item, half strictly more.
+
+    An empty side is replaced by the other. When both are empty, all that the user has not seen
+    is exactly as popular as the observed item, and the draw is from those.
+    """
+
+    kind: str = "sam"
+    replicates: ClassVar[bool] = True
+
+    @field_validator("negatives")
+    @classmethod
+    def _even(cls, negatives: int) -> int:
+        if negatives % 2:
+            raise ValueError("sam draws half from each side, so it needs an even number")
+        return negatives
+
+    def sampler(self, history: History) -> Sampler:
+        line = Unobserved(history)
+        end = line.length[history.users].astype(np.int32)
+        more_end, less_start = _place_of_ties(history, "left"), _place_of_ties(history, "right")
+        has_more, has_less = more_end > 0, less_start < end
+        lopsided = np.count_nonzero(~(has_more & has_less) & (end > 0))
+        log.info("sam: %d of %d observed pairs have an empty side", lopsided, len(end))
+
+        low = np.stack([less_start * has_less, less_start * (has_less & ~has_more)], axis=1)
+        high = np.stack(
+            [np.where(has_more & ~has_less, more_end, end), np.where(has_more, more_end, end)], 1
+        )
+
+        def sample(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+            lows, highs = (edge[rows].repeat(self.negatives // 2, axis=1) for edge in (low, high))
+            return line.draw(history.users[rows, None], lows, highs, rng)
+
+        return sample
+
+
+def _place_of_ties(history: History, side: str) -> np.ndarray:
+    """Where, on the user's line, the items as popular as the observed one begin or end."""
+    falling = -history.popularity
+    edge = falling.searchsorted(falling, side)[history.items]  # type: ignore[call-overload]
+    offset = history.users.astype(np.int64) * history.n_items
+    seen = np.searchsorted(offset + history.items, offset + edge) - history.starts[history.users]
+    return (edge - seen).astype(np.int32)

@@ -1,0 +1,81 @@
+"""EASE (Steck, 2019): a linear item-to-item model with a closed form."""
+
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field, SerializeAsAny
+from scipy import sparse
+from scipy.linalg import lapack
+
+from popbias_pipeline.blocks import blocks
+from popbias_pipeline.data.history import History
+from popbias_pipeline.errors import UserError
+from popbias_pipeline.mining import Miner, Recency, Uniform
+from popbias_pipeline.models.base import Fit, Model, Scorer, Task, Weights, loss_table
+from popbias_pipeline.objectives import Objective, Plain
+
+
+class Ease(Model):
+    """`B = I - P / diag(P)` with `P = inverse(X'X + l2 I)`; a user's scores are `history @ B`.
+
+    A row of X is a user's history. With `window`, it is a stretch of that many consecutive
+    interactions, so that items count as related when they come close together.
+    B is dense: above `max_items` the `fallback` model takes over, or the run is refused.
+    """
+
+    kind: str = "ease"
+    l2: float = Field(500, gt=0)
+    window: int | None = Field(None, ge=2)
+    max_items: int = Field(25_000, ge=1)
+    fallback: SerializeAsAny[Model] | None = None
+    BLOCK: ClassVar[int] = 512
+
+    def for_catalog(self, n_items: int) -> Model:
+        if n_items <= self.max_items:
+            return self
+        if self.fallback:
+            return self.fallback.for_catalog(n_items)
+        raise UserError(
+            f"EASE takes at most {self.max_items:,} items, and this data has {n_items:,}, which "
+            f"would need {4e-9 * n_items**2:.1f} GB. Use the pairwise model (kind: pairwise), "
+            "name it as the model's fallback, or raise the model's max_items."
+        )
+
+    def refusal(self, miner: Miner, objective: Objective) -> str | None:
+        if isinstance(miner, Uniform) and isinstance(objective, Plain):
+            return None
+        return "ease has no examples and no loss to treat; use recency and a reranker, or pairwise"
+
+    def fit(self, task: Task) -> Fit:
+        rows, n = self._rows(task.history), task.history.n_items
+        columns = rows.T.tocsr()
+        # One items x items array serves as the Gram matrix, its inverse and the weights.
+        matrix = np.empty((n, n), np.float32)
+        for block in blocks(n, self.BLOCK):
+            matrix[block] = (columns[block] @ rows).toarray()
+        matrix[np.diag_indices(n)] += self.l2
+        _, failed = lapack.spotrf(matrix.T, overwrite_a=True, clean=False)
+        if failed or lapack.spotri(matrix.T, overwrite_c=True)[1]:
+            raise UserError(f"EASE cannot invert its matrix with l2 {self.l2:g}. Raise l2.")
+        for block in blocks(n, self.BLOCK):  # LAPACK fills the lower triangle only
+            matrix[: block.start, block] = matrix[block, : block.start].T
+            matrix[block, block] = np.tril(matrix[block, block]) + np.tril(matrix[block, block], -1).T
+        matrix /= -matrix.diagonal().copy()
+        np.fill_diagonal(matrix, 0)
+        return Fit({"item_item": matrix}, loss_table([]))
+
+    def _rows(self, history: History) -> sparse.csr_array:
+        if self.window is None:
+            return history.seen
+        # Two cuts, half a window apart, so that neighbours parted by one stay together in the other.
+        cuts = []
+        for shift in (0, self.window // 2):
+            stretch = (history.age + shift) // self.window
+            _, row = np.unique(stretch.astype(np.int64) * history.n_users + history.users, return_inverse=True)
+            half = np.full(len(row), 0.5**0.5, np.float32)
+            cuts.append(sparse.csr_array((half, (row, history.items))))
+        return sparse.vstack(cuts, format="csr")
+
+    def scorer(self, weights: Weights, history: History, recency: Recency | None) -> Scorer:
+        past = history.matrix(recency.weights(history)) if recency else history.seen
+        return lambda users: past[users] @ weights["item_item"]

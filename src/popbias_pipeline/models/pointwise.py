@@ -1,0 +1,80 @@
+"""The point-wise model: a neural factorization machine (He and Chua, 2017)."""
+
+import numpy as np
+from pydantic import Field
+
+from popbias_pipeline.data.history import History
+from popbias_pipeline.lazy import Tensor, tf
+from popbias_pipeline.mining import Miner, Recency
+from popbias_pipeline.models.base import Scorer, Weights
+from popbias_pipeline.models.sampled import SampledModel
+from popbias_pipeline.objectives import Deconfounding, Objective
+
+
+class Pointwise(SampledModel):
+    """`output . relu(x hidden + hidden_bias)`, where x is the embeddings' element-wise product.
+
+    `biases` adds a global, a user and an item term; `direct` adds the sum of x, the path that
+    NeuMF has. The loss is cross-entropy. The observed pair weighs `observed_weight`: unless that
+    is set, t under sam or reg (the paper's replication) and 1 otherwise.
+    """
+
+    kind: str = "pointwise"
+    hidden: int = Field(8, ge=1, le=1024)
+    direct: bool = True
+    biases: bool = True
+    observed_weight: float | None = Field(None, gt=0)
+
+    def refusal(self, miner: Miner, objective: Objective) -> str | None:
+        if isinstance(objective, Deconfounding):
+            return "pd makes every score positive, which cross-entropy cannot fit; use pairwise"
+        return None
+
+    def initial_weights(self, n_users: int, n_items: int, rng: np.random.Generator) -> Weights:
+        weights = super().initial_weights(n_users, n_items, rng) | {
+            "hidden": rng.normal(0, self.factors**-0.5, (self.factors, self.hidden)),
+            "hidden_bias": np.zeros((1, self.hidden)),
+            "output": rng.normal(0, self.hidden**-0.5, (1, self.hidden)),
+        }
+        if self.biases:
+            sizes = {"user_bias": n_users, "item_bias": n_items, "global_bias": 1}
+            weights |= {name: np.zeros((size, 1)) for name, size in sizes.items()}
+        return {name: value.astype(np.float32) for name, value in weights.items()}
+
+    def forward(self, weights: dict[str, Tensor]) -> Tensor:
+        product = tf.reshape(weights["user"] * weights["item"], [-1, self.factors])
+        layer = tf.nn.relu(product @ weights["hidden"] + weights["hidden_bias"])
+        scores = tf.linalg.matvec(layer, tf.squeeze(weights["output"], 0))
+        if self.direct:
+            scores += tf.linalg.matvec(product, tf.ones(self.factors))
+        scores = tf.reshape(scores, weights["item"].shape[:2])
+        if self.biases:
+            scores += tf.squeeze(weights["user_bias"] + weights["item_bias"], 2)
+            scores += weights["global_bias"]
+        return scores
+
+    def pair_loss(self, observed: Tensor, unobserved: Tensor, replicated: bool) -> Tensor:
+        t = unobserved.shape[1]
+        weight = self.observed_weight or (t if replicated else 1)
+        return weight / t * tf.nn.softplus(-observed) + tf.nn.softplus(unobserved)
+
+    def scorer(self, weights: Weights, history: History, recency: Recency | None) -> Scorer:
+        items = weights["item"].T
+        units = list(zip(weights["hidden"].T, *weights["hidden_bias"], *weights["output"], strict=True))
+
+        def score(users: np.ndarray) -> np.ndarray:
+            rows = weights["user"][users]
+            scores = rows @ items if self.direct else np.zeros((len(users), items.shape[1]), "f4")
+            unit = np.empty_like(scores)
+            # A unit at a time: each is one matrix product, and the products x are never formed.
+            for incoming, bias, outgoing in units:
+                np.maximum(np.matmul(rows * incoming, items, out=unit), -bias, out=unit)
+                unit *= outgoing
+                scores += unit
+            scores += np.sum(weights["hidden_bias"] * weights["output"])
+            if self.biases:
+                scores += weights["user_bias"][users] + weights["global_bias"]
+                scores += weights["item_bias"].T
+            return scores
+
+        return score

@@ -1,0 +1,39 @@
+"""The correlation-regularised loss (Boratto, Fenu and Marras, 2021)."""
+
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from popbias_pipeline.lazy import Tensor, tf
+from popbias_pipeline.objectives.base import Batch, Objective, PairLoss, Terms, mix
+
+
+class Reg(Objective):
+    """`(1 - weight) * accuracy + weight * penalty(Pearson(x, popularity of the observed item))`.
+
+    `weight` is the paper's lambda. Published readings differ on x: the observed item's `score`,
+    its `margin` over the unobserved item, or the pair's `loss`.
+    """
+
+    kind: str = "reg"
+    weight: float = Field(0.2, ge=0, lt=1)
+    reading: Literal["score", "margin", "loss"] = "score"
+    penalty: Literal["abs", "square"] = "abs"
+    replicates: ClassVar[bool] = True
+
+    def terms(self, batch: Batch, pair_loss: PairLoss) -> Terms:
+        losses = pair_loss(batch.observed, batch.unobserved)
+        margins = batch.observed - batch.unobserved
+        x = {"score": batch.observed, "margin": margins, "loss": losses}[self.reading]
+        r = pearson(x, batch.observed_value)
+        return mix(tf.reduce_mean(losses), tf.abs(r) if self.penalty == "abs" else r * r, self.weight)
+
+
+def pearson(x: Tensor, y: Tensor) -> Tensor:
+    """Correlation over all entries, `y` broadcast to `x`. It is 0 where either is constant."""
+    # Taking off one entry first leaves exact zeros in a constant input, whatever its mean rounds to.
+    x, y = (v - tf.stop_gradient(v[0, 0]) for v in (x, y))
+    x, y = (v - tf.reduce_mean(v) for v in (x, y))
+    variances = tf.reduce_mean(x * x) * tf.reduce_mean(y * y)
+    varies = variances > 1e-20
+    return tf.where(varies, tf.reduce_mean(x * y) * tf.math.rsqrt(tf.where(varies, variances, 1.0)), 0.0)

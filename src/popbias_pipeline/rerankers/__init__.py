@@ -1,0 +1,9 @@
+"""Post-processing: new lists from scored candidates."""
+
+from popbias_pipeline.rerankers.base import Reranker
+from popbias_pipeline.rerankers.calibrated import CalibratedPopularity
+from popbias_pipeline.rerankers.compensation import Compensation
+from popbias_pipeline.rerankers.exposure import ExposureCalibration
+from popbias_pipeline.rerankers.xquad import XQuad
+
+__all__ = ["CalibratedPopularity", "Compensation", "ExposureCalibration", "Reranker", "XQuad"]

@@ -1,0 +1,77 @@
+"""The interface of a re-ranker, and the steps that several of them share."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+from pydantic import Field
+
+from popbias_pipeline.blocks import blocks
+from popbias_pipeline.data.history import History
+from popbias_pipeline.data.popularity import GROUPS
+from popbias_pipeline.ranking import Lists, top_columns
+from popbias_pipeline.spec import Part
+
+USERS_PER_BLOCK = 1024
+
+
+class Reranker(Part):
+    candidates: int = Field(30, ge=1, le=10_000)  # from each band of popularity
+
+    def prices(self, candidates: Lists, history: History) -> np.ndarray:
+        """One number an item, learnt from all users' candidates and stored with the run."""
+        return np.zeros(history.n_items, np.float32)
+
+    @abstractmethod
+    def choose(self, candidates: Lists, history: History, prices: np.ndarray, k: int) -> Lists:
+        """At most k candidates for each user, who is treated apart from all others."""
+
+    def rerank(self, candidates: Lists, history: History, prices: np.ndarray, k: int) -> Lists:
+        k = min(k, candidates.items.shape[1])
+        chosen = [
+            self.choose(candidates.block(block), history, prices, k)
+            for block in blocks(len(candidates.users), USERS_PER_BLOCK)
+        ]
+        return Lists(*(np.concatenate(arrays) for arrays in zip(*chosen, strict=True)))
+
+
+def unit_scaled(scores: np.ndarray) -> np.ndarray:
+    """Each user's scores scaled to [0, 1]; the filler of a short list becomes 0."""
+    real = scores > -np.inf
+    low = scores.min(axis=1, where=real, initial=np.inf, keepdims=True)
+    shifted = np.subtract(scores, low, where=real, out=np.zeros(scores.shape))
+    span = shifted.max(axis=1, keepdims=True)
+    return shifted / np.where(span > 0, span, 1)
+
+
+def best_by(candidates: Lists, scores: np.ndarray, k: int) -> Lists:
+    """The top k under new scores."""
+    scores = np.where(candidates.scores > -np.inf, scores, -np.inf).astype(np.float32)
+    return candidates._replace(scores=scores).pick(top_columns(scores, k))
+
+
+def greedy(
+    candidates: Lists,
+    history: History,
+    k: int,
+    weight: float,
+    bonus: Callable[[np.ndarray], np.ndarray],
+) -> Lists:
+    """Fill each place with the best `(1 - weight) * score + weight * bonus of the item's group`.
+
+    `bonus` maps the lists' counts by group so far, (users, 3), to a bonus of the same shape.
+    The result's scores count down from k, since the values of different places do not compare.
+    """
+    relevance = (1 - weight) * unit_scaled(candidates.scores)
+    relevance[candidates.scores == -np.inf] = -np.inf
+    groups = history.groups[candidates.items]
+    rows = np.arange(len(groups))
+    counts = np.zeros((len(rows), len(GROUPS)))
+    items, scores = np.empty((len(rows), k), np.int32), np.empty((len(rows), k), np.float32)
+    for place in range(k):
+        best = np.argmax(relevance + weight * np.take_along_axis(bonus(counts), groups, 1), axis=1)
+        items[:, place] = candidates.items[rows, best]
+        scores[:, place] = np.where(relevance[rows, best] > -np.inf, k - place, -np.inf)
+        relevance[rows, best] = -np.inf
+        counts[rows, groups[rows, best]] += 1
+    return Lists(candidates.users, items, scores)

@@ -1,0 +1,81 @@
+"""Base classes of all settings, and of the parts that a cell is assembled from."""
+
+import pkgutil
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from popbias_pipeline.errors import UserError
+
+
+class Spec(BaseModel):
+    """Settings that are typed, immutable, and refuse unknown keys."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: Any) -> Self:
+        """Validate, and word each fault as one line."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            faults = dict.fromkeys(_word(fault) for fault in error.errors())
+            raise UserError("Bad settings:\n  " + "\n  ".join(list(faults)[:6])) from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, values: Any) -> Any:
+        if isinstance(values, dict) and (unknown := [k for k in values if k not in cls.model_fields]):
+            raise ValueError(f"unknown key {unknown[0]!r}; use one of {', '.join(cls.model_fields)}")
+        return values
+
+
+def _word(fault: Any) -> str:
+    where = ".".join(str(step) for step in fault["loc"])
+    what = fault["msg"].removeprefix("Value error, ")
+    if fault["type"] not in ("value_error", "missing"):
+        what += f", not {fault['input']!r}"
+    return f"{where}: {what}" if where else what
+
+
+class Part(Spec):
+    """A miner, model, objective or re-ranker: its settings and its behaviour in one class.
+
+    A direct subclass is a family. Its `kind` picks a member: the name of one that ships, or the
+    import path of a class of the user's own.
+    """
+
+    kind: str
+    family: ClassVar[type["Part"]]
+    members: ClassVar[dict[str, type["Part"]]]
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        if Part in cls.__bases__:
+            cls.family, cls.members = cls, {}
+        elif isinstance(kind := cls.model_fields["kind"].default, str):
+            cls.members.setdefault(kind, cls)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _pick_member(cls, values: Any, validate: Callable[[Any], Self]) -> Any:
+        if cls is not cls.family or isinstance(values, cls):
+            return validate(values)
+        values = {"kind": values} if isinstance(values, str) else values
+        kind = values.get("kind") if isinstance(values, dict) else None
+        return cls._member(str(kind)).model_validate(values)
+
+    @classmethod
+    def _member(cls, kind: str) -> type["Part"]:
+        if kind in cls.members:
+            return cls.members[kind]
+        if "." not in kind:
+            raise ValueError(f"unknown kind {kind!r}; use one of {', '.join(sorted(cls.members))}")
+        try:
+            member = pkgutil.resolve_name(kind)
+        except (ImportError, AttributeError) as error:
+            raise ValueError(f"cannot import {kind}: {error}") from None
+        if not (isinstance(member, type) and issubclass(member, cls)):
+            raise ValueError(f"{kind} is not a subclass of {cls.__name__}")
+        return member
