@@ -4,7 +4,6 @@ from typing import ClassVar
 
 import numpy as np
 from pydantic import Field, SerializeAsAny
-from scipy import sparse
 from scipy.linalg import lapack
 
 from popbias_pipeline.blocks import blocks
@@ -18,14 +17,11 @@ from popbias_pipeline.objectives import Objective, Plain
 class Ease(Model):
     """`B = I - P / diag(P)` with `P = inverse(X'X + l2 I)`; a user's scores are `history @ B`.
 
-    A row of X is a user's history. With `window`, it is a stretch of that many consecutive
-    interactions, so that items count as related when they come close together.
     B is dense: above `max_items` the `fallback` model takes over, or the run is refused.
     """
 
     kind: str = "ease"
     l2: float = Field(500, gt=0)
-    window: int | None = Field(None, ge=2)
     max_items: int = Field(25_000, ge=1)
     fallback: SerializeAsAny[Model] | None = None
     BLOCK: ClassVar[int] = 512
@@ -47,7 +43,7 @@ class Ease(Model):
         return "ease has no examples and no loss to treat; use recency and a reranker, or pairwise"
 
     def fit(self, task: Task) -> Fit:
-        rows, n = self._rows(task.history), task.history.n_items
+        rows, n = task.history.seen, task.history.n_items
         columns = rows.T.tocsr()
         # One items x items array serves as the Gram matrix, its inverse and the weights.
         matrix = np.empty((n, n), np.float32)
@@ -63,18 +59,6 @@ class Ease(Model):
         matrix /= -matrix.diagonal().copy()
         np.fill_diagonal(matrix, 0)
         return Fit({"item_item": matrix}, loss_table([]))
-
-    def _rows(self, history: History) -> sparse.csr_array:
-        if self.window is None:
-            return history.seen
-        # Two cuts, half a window apart, so that neighbours parted by one stay together in the other.
-        cuts = []
-        for shift in (0, self.window // 2):
-            stretch = (history.age + shift) // self.window
-            _, row = np.unique(stretch.astype(np.int64) * history.n_users + history.users, return_inverse=True)
-            half = np.full(len(row), 0.5**0.5, np.float32)
-            cuts.append(sparse.csr_array((half, (row, history.items))))
-        return sparse.vstack(cuts, format="csr")
 
     def scorer(self, weights: Weights, history: History, recency: Recency | None) -> Scorer:
         past = history.matrix(recency.weights(history)) if recency else history.seen

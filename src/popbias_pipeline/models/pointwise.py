@@ -43,10 +43,12 @@ class Pointwise(SampledModel):
 
     def forward(self, weights: dict[str, Tensor]) -> Tensor:
         product = tf.reshape(weights["user"] * weights["item"], [-1, self.factors])
-        layer = tf.nn.relu(product @ weights["hidden"] + weights["hidden_bias"])
-        scores = tf.linalg.matvec(layer, tf.squeeze(weights["output"], 0))
-        if self.direct:
-            scores += tf.linalg.matvec(product, tf.ones(self.factors))
+        # The direct path rides along as one more column, so a single product serves both.
+        direct = tf.fill([self.factors, 1], float(self.direct))
+        both = product @ tf.concat([weights["hidden"], direct], 1)
+        layer, total = tf.split(both, [self.hidden, 1], 1)
+        layer = tf.nn.relu(layer + weights["hidden_bias"])
+        scores = tf.reduce_sum(layer * weights["output"], 1, keepdims=True) + total
         scores = tf.reshape(scores, weights["item"].shape[:2])
         if self.biases:
             scores += tf.squeeze(weights["user_bias"] + weights["item_bias"], 2)

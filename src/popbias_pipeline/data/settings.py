@@ -1,0 +1,80 @@
+"""Where the data is, and how to read it."""
+
+import codecs
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from popbias_pipeline.spec import Spec
+
+
+def _position_if_digits(value: Any) -> Any:
+    return int(value) if isinstance(value, str) and value.isdecimal() else value
+
+
+Column = Annotated[Annotated[int, Field(ge=0)] | str | None, BeforeValidator(_position_if_digits)]
+AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+class Columns(Spec):
+    """A name, or a position from 0. A column that is left out is found by its usual names."""
+
+    user: Column = None
+    item: Column = None
+    time: Column = None
+    rating: Column = None
+    rank: Column = None
+    score: Column = None
+    title: Column = None
+
+
+class FileSettings(Spec):
+    columns: Columns = Columns()
+    header: bool | None = None
+    separator: str | None = Field(None, min_length=1, max_length=4)
+    encoding: str = "utf-8"
+    sheet: str | None = None
+    max_megabytes: int = Field(2000, ge=1)
+    max_rows: int = Field(50_000_000, ge=1)
+
+    @field_validator("separator")
+    @classmethod
+    def _spelled_tab(cls, separator: str | None) -> str | None:
+        return "\t" if separator in ("tab", r"\t") else separator
+
+    @field_validator("encoding")
+    @classmethod
+    def _known(cls, encoding: str) -> str:
+        try:
+            return codecs.lookup(encoding).name
+        except LookupError:
+            raise ValueError(f"unknown encoding {encoding!r}; try cp1252 or utf-16") from None
+
+
+class DataSettings(FileSettings):
+    path: AbsolutePath | None = None
+    name: Literal["ml-1m", "ml-100k", "ml-latest-small"] | None = None
+    test: AbsolutePath | None = None
+    items: AbsolutePath | None = None
+    time_format: str | None = None
+    order: Literal["time", "row", "random"] = "time"
+    min_rating: float | None = None
+    k_core: int = Field(1, ge=1)
+    base_url: str = "https://files.grouplens.org/datasets/movielens"
+    cache: Path = Path("~/.cache/popbias")
+
+    @property
+    def label(self) -> str:
+        """What logs and reports call the data."""
+        if self.name or self.path is None:
+            return self.name or "the MovieLens sample"
+        return self.path.name
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if self.path and self.name:
+            raise ValueError("give path or name, not both")
+        if self.test and not self.path:
+            raise ValueError("test needs the training file as path")
+        return self

@@ -1,0 +1,83 @@
+"""A run's manifest: the only way from one run to the artifacts of another."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel
+
+from popbias_pipeline.errors import UserError
+from popbias_pipeline.storage import write_text
+
+FORMAT_VERSION = 1
+RUNS = Path("data", "runs")
+
+
+class Artifact(BaseModel):
+    version: str
+    path: str  # from the run's folder
+    fingerprint: str  # of the input and of every setting that it depends on
+
+
+class Stage(BaseModel):
+    start: float
+    seconds: float
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    run_id: str
+    status: Literal["running", "finished", "failed", "interrupted"] = "running"
+    pipelines: list[str]
+    input_sha256: str
+    settings: dict[str, Any]
+    artifacts: dict[str, Artifact] = {}
+    stages: dict[str, Stage] = {}
+    mlflow_runs: dict[str, str] = {}
+
+    @classmethod
+    def all(cls, folder: Path) -> list[Self]:
+        """Every run in a folder, the oldest first."""
+        return [cls._load(path) for path in sorted((folder / RUNS).glob("*/manifest.json"))]
+
+    @classmethod
+    def read(cls, folder: Path, run_id: str | None = None) -> Self:
+        """A run by its id; `latest`; or, with no id, the latest that finished."""
+        runs = cls.all(folder)
+        for run in reversed(runs):
+            if run_id in ("latest", run.run_id) or (run_id is None and run.status == "finished"):
+                return run
+        known = f"Its latest are {', '.join(run.run_id for run in runs[-3:])}." if runs else "Check --out."
+        raise UserError(f"{folder.absolute()} has no {f'run {run_id}' if run_id else 'finished run'}. {known}")
+
+    @classmethod
+    def _load(cls, path: Path) -> Self:
+        try:
+            stored = json.loads(path.read_bytes())
+            if stored["format_version"] > FORMAT_VERSION:
+                raise UserError(f"{path} was written by a newer release. Upgrade popbias-pipeline.")
+            return cls.model_validate(stored)
+        except (ValueError, KeyError, TypeError):
+            raise UserError(f"{path} is damaged. Restore it, or remove its folder.") from None
+
+    def write(self, folder: Path) -> None:
+        write_text(folder / RUNS / self.run_id / "manifest.json", self.model_dump_json(indent=1))
+
+    def lock(self, folder: Path) -> FileLock:
+        """Held while the run lasts. The system frees it however the process ends."""
+        return FileLock(folder / RUNS / self.run_id / "lock", blocking=False)
+
+    def is_alive(self, folder: Path) -> bool:
+        if self.status != "running":
+            return False
+        try:
+            with self.lock(folder):
+                return False
+        except Timeout:
+            return True
+
+
+def folder_lock(folder: Path) -> FileLock:
+    """Held to start a run or to prune, so that neither sees the other half done."""
+    return FileLock(folder / RUNS / "lock")

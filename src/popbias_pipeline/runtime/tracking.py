@@ -1,0 +1,179 @@
+"""MLflow, called from this module and from the parent process only: one run for each job."""
+
+import json
+import logging
+import os
+import re
+import shlex
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import pandas as pd
+import requests
+from kedro.pipeline import Pipeline
+
+from popbias_pipeline.config import Settings, Tracking
+from popbias_pipeline.data.ingest import located
+from popbias_pipeline.errors import UserError
+from popbias_pipeline.plan import Job
+from popbias_pipeline.runtime.manifest import Manifest
+
+log = logging.getLogger(__name__)
+
+PROBE_SECONDS = 5
+UNUSED = "-"
+
+
+class Tracker:
+    def __init__(self, folder: Path, settings: Tracking, manifest: Manifest, catalog: Any) -> None:
+        self._folder, self._settings, self._manifest, self._catalog = folder, settings, manifest, catalog
+        self._open: dict[str, Job] = {}
+        self._jobs: list[Job] = []
+        given = os.environ.get("MLFLOW_TRACKING_URI")
+        self._uri = given or f"sqlite:///{quote((folder / 'mlflow.db').as_posix(), safe='/: ')}"
+        self._shown = re.sub(r"//[^/@]*@", "//", self._uri)  # without any password
+        served = urlsplit(self._uri).scheme in ("http", "https")
+        self.hint = self._shown if served else f"mlflow ui --backend-store-uri {shlex.quote(self._shown)}"
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # the default waits for minutes
+        with self._reported():
+            if served:
+                with suppress(requests.exceptions.SSLError):  # MLflow has its own settings for that
+                    requests.get(f"{self._uri.rstrip('/')}/health", timeout=PROBE_SECONDS)
+            import mlflow
+
+            self._client = mlflow.MlflowClient(self._uri)
+            found = self._client.get_experiment_by_name(settings.experiment)
+            if found and found.lifecycle_stage == "deleted":
+                raise UserError("That MLflow experiment was deleted. Restore it, or set mlflow.experiment.")
+            store = None if served else (folder / "mlruns").as_uri()
+            self._experiment = found.experiment_id if found else self._client.create_experiment(settings.experiment, store)
+
+    @contextmanager
+    def _reported(self) -> Iterator[None]:
+        try:
+            yield
+        except UserError:
+            raise
+        except Exception as error:  # each kind of store raises its own
+            cause = "no answer" if isinstance(error, requests.RequestException) else str(error)
+            raise UserError(
+                f"Cannot log to MLflow at {self._shown}: {cause.partition(chr(10))[0][:200]}. "
+                "Check the store, or unset MLFLOW_TRACKING_URI to use a local mlflow.db."
+            ) from None
+
+    def open(self, jobs: list[Job], pipeline: Pipeline, settings: Settings) -> None:
+        from mlflow.entities import Dataset, DatasetInput, Param
+
+        data, manifest = settings.data, self._manifest
+        source = json.dumps({"uri": str(located(data).path)})
+        dataset = Dataset(data.label, manifest.input_sha256[:32], "local", source)
+        shared = _flat(settings.model_dump(mode="json", include={"split", "groups"}))
+        shared |= {"data": data.label, "data.sha256": manifest.input_sha256}
+        shared |= {"data.k_core": data.k_core, "data.min_rating": data.min_rating}
+        # Every cell logs every name, so that the comparison's rows line up.
+        names = {key for cell in settings.cells.values() for key in _flat(cell.model_dump(exclude={"against"}))}
+        self._last = "recommendations" if settings.split.score_on == "nothing" else "metrics"
+        namespaces = {node.namespace for node in pipeline.nodes}
+        self._jobs = [job for job in jobs if job.namespace in namespaces]
+        with self._reported():
+            for job in self._jobs:
+                own = _flat(job.cell.model_dump(exclude={"against"}))
+                params = dict.fromkeys(names, UNUSED) | own | shared | {"cell": job.name, "seed": job.seed}
+                tags = {"run_id": manifest.run_id, "pipeline": "+".join(manifest.pipelines)}
+                run = self._client.create_run(self._experiment, tags=tags, run_name=job.namespace).info.run_id
+                manifest.mlflow_runs[job.namespace], self._open[run] = run, job
+                self._client.log_batch(run, params=[Param(key, str(params[key])) for key in sorted(params)])
+                self._client.log_inputs(run, [DatasetInput(dataset)])
+
+    def close_ready(self) -> None:
+        """Log and close each job whose last artifact is saved."""
+        for run, job in list(self._open.items()):
+            needed = f"{job.namespace}.{self._last}", f"{job.owner}.losses"
+            if all(name in self._manifest.artifacts for name in needed):
+                with self._reported():
+                    self._log_results(run, job)
+                    self._client.set_terminated(run)
+                del self._open[run]
+
+    def _log_results(self, run: str, job: Job) -> None:
+        from mlflow.entities import Metric, RunTag
+
+        now = int(time.time() * 1000)
+        losses = self._catalog.load(f"{job.owner}.losses")
+        seconds = self._catalog.load(f"{job.owner}.timing")["seconds"].sum()
+        values = [("training_seconds", seconds, 0)]
+        for term in losses.columns.drop("epoch"):
+            # A closed-form model has no loss; NaN keeps its metric names like the others'.
+            curve = list(zip(losses[term], losses["epoch"], strict=True)) or [(float("nan"), 0)]
+            values += [(f"loss_{term}", value, epoch) for value, epoch in curve]
+        if self._last == "metrics":
+            scores = self._catalog.load(f"{job.namespace}.metrics")
+            values += [(f"{row.metric}_at_{row.k}", row.value, 0) for row in scores.itertuples()]
+        names = ["train", "test", "popularity", f"{job.owner}.examples", f"{job.owner}.weights"]
+        names += [f"{job.namespace}.recommendations", f"{job.namespace}.metrics"]
+        tags = [
+            RunTag(f"version.{name.rpartition('.')[2]}", artifact.version)
+            for name in names
+            if (artifact := self._manifest.artifacts.get(name))
+        ]
+        metrics = [Metric(key, float(value), now, int(step)) for key, value, step in values]
+        self._client.log_batch(run, metrics=metrics, tags=tags)
+
+    def finish(self) -> None:
+        self.close_ready()
+        report = self._manifest.artifacts.get("report")
+        with self._reported():
+            for job in self._jobs:
+                run = self._manifest.mlflow_runs[job.namespace]
+                if report:
+                    self._client.log_artifact(run, str(self._folder / report.path))
+                if job.namespace in self._settings.log_models and run not in self._open:
+                    self._log_model(run, job)
+                if run in self._open:  # only some of its nodes were asked for
+                    self._client.set_terminated(run)
+        self._open.clear()
+
+    def _log_model(self, run: str, job: Job) -> None:
+        import mlflow
+
+        from popbias_pipeline.runtime.stored import StoredRun
+
+        before = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
+        mlflow.set_tracking_uri(self._uri)
+        try:
+            with tempfile.TemporaryDirectory() as scratch, mlflow.start_run(run, self._experiment):
+                StoredRun(self._folder, self._manifest).recommender(job.name).save(Path(scratch, "cell"))
+                logged = mlflow.pyfunc.log_model(
+                    name=job.name,
+                    python_model=str(Path(__file__).with_name("mlflow_model.py")),
+                    artifacts={"cell": str(Path(scratch, "cell"))},
+                    pip_requirements=[],
+                )
+        finally:
+            mlflow.set_tracking_uri(before)
+        log.info("%s is logged as the MLflow model %s", job.name, logged.model_uri)
+
+    def abandon(self, failed: bool, namespace: str | None) -> None:
+        """The jobs that an error struck have FAILED; those that were only stopped are KILLED."""
+        with self._reported():
+            for run, job in self._open.items():
+                struck = failed and namespace in (None, job.namespace, job.owner)
+                self._client.set_terminated(run, "FAILED" if struck else "KILLED")
+
+    def close_dead(self, other: Manifest) -> None:
+        from mlflow.exceptions import MlflowException
+
+        for run in other.mlflow_runs.values():
+            with suppress(MlflowException):  # that run may have used another store
+                if self._client.get_run(run).info.status == "RUNNING":
+                    self._client.set_terminated(run, "KILLED")
+
+
+def _flat(values: dict[str, Any]) -> dict[str, Any]:
+    (flat,) = pd.json_normalize(values).to_dict("records")
+    return {key: value for key, value in flat.items() if value is not None}
