@@ -72,7 +72,9 @@ def read_matrices(path: Path) -> dict[str, np.ndarray]:
         for group in range(file.num_row_groups):
             table = file.read_row_group(group)
             values = table["values"].combine_chunks().flatten().to_numpy()
-            matrices[table["name"][0].as_py()][table["row"].to_numpy()] = values.reshape(len(table), -1)
+            matrices[table["name"][0].as_py()][table["row"].to_numpy()] = values.reshape(
+                len(table), -1
+            )
     return matrices
 
 

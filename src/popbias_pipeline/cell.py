@@ -48,17 +48,24 @@ class Cell(Spec):
         model = self.model.for_catalog(history.n_items)
         if model is not self.model:
             log.info(
-                "%d items are too many for %s: using %s", history.n_items, self.model.kind, model.kind
+                "%d items are too many for %s: using %s",
+                history.n_items,
+                self.model.kind,
+                model.kind,
             )
         return model.fit(Task(history, examples, self.mining, self.objective, seed))
 
     def scorer(self, history: History, weights: Weights) -> Scorer:
         return self.model.for_catalog(history.n_items).scorer(weights, history, self.recency)
 
-    def rank(self, history: History, weights: Weights, k: int, users: np.ndarray | None = None) -> Lists:
+    def rank(
+        self, history: History, weights: Weights, k: int, users: np.ndarray | None = None
+    ) -> Lists:
         """The model's top k or, where the cell has a re-ranker, the candidates for it."""
         depth = max(k, self.reranker.candidates) if self.reranker else k
-        return rank(self.scorer(history, weights), history, depth, banded=bool(self.reranker), users=users)
+        return rank(
+            self.scorer(history, weights), history, depth, banded=bool(self.reranker), users=users
+        )
 
     def run(self, history: History, k: int, seed: int = 0) -> Lists:
         """Every stage at once, in memory."""

@@ -13,6 +13,7 @@ from popbias_pipeline.errors import UserError
 from popbias_pipeline.models import Model, SampledModel
 from popbias_pipeline.options import Options, Seeds, merged, words
 from popbias_pipeline.spec import Spec
+from popbias_pipeline.tuning.space import Space
 
 _HERE = Path(__file__).parent
 # A wheel carries conf inside the package; a checkout has it at the top.
@@ -22,7 +23,9 @@ RESERVED = ("most_popular", "random", "params", "parameters")
 
 def _folder_name(name: str) -> str:
     if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or "__" in name or name in RESERVED:
-        raise ValueError(f"a cell's name is lower-case words joined by _, and not one of {RESERVED}")
+        raise ValueError(
+            f"a cell's name is lower-case words joined by _, and not one of {RESERVED}"
+        )
     return name
 
 
@@ -38,6 +41,7 @@ class Settings(Options):
     workers: int | None = Field(None, ge=1)
     dask: str | None = None
     mlflow: Tracking = Tracking()
+    tune: Space = Space()
     from_run: str | None = None
 
     @model_validator(mode="after")
@@ -46,7 +50,9 @@ class Settings(Options):
         lists |= {f"cells.{name}.against": cell.against for name, cell in self.cells.items()}
         for where, names in (lists | {"mlflow.log_models": self.mlflow.log_models}).items():
             if unknown := [name for name in names if name not in self.cells]:
-                raise ValueError(f"{where}: no cell {unknown[0]!r}; there are {', '.join(self.cells)}")
+                raise ValueError(
+                    f"{where}: no cell {unknown[0]!r}; there are {', '.join(self.cells)}"
+                )
         return self
 
     def cells_of(self, pipelines: Iterable[str]) -> dict[str, Cell]:
@@ -67,12 +73,15 @@ def resolve(configured: Mapping[str, Any], overrides: Mapping[str, Any]) -> Sett
         values |= _read_cells(Path(str(cells_file)))
     shared = overrides.pop("every_model", {})
     if shared:
-        if not isinstance(shared, dict) or not set(shared) <= set(SampledModel.model_fields) - {"kind"}:
+        if not isinstance(shared, dict) or not set(shared) <= set(SampledModel.model_fields) - {
+            "kind"
+        }:
             known = ", ".join(name for name in SampledModel.model_fields if name != "kind")
             raise UserError(f"Bad settings:\n  every_model: use one of {known}, not {shared!r}")
         cells = Settings.parse(values).cells
         values["cells"] = {
-            name: cell.model_dump() | {"model": _changed(cell.model, shared)} for name, cell in cells.items()
+            name: cell.model_dump() | {"model": _changed(cell.model, shared)}
+            for name, cell in cells.items()
         }
     return Settings.parse(merged(values, overrides))
 
@@ -96,7 +105,9 @@ def _read_cells(path: Path) -> dict[str, Any]:
     return {"pipelines": {"all": list(declared["cells"])}} | declared
 
 
-def load_settings(overrides: Mapping[str, Any], conf: Path | str = CONF, env: str | None = None) -> Settings:
+def load_settings(
+    overrides: Mapping[str, Any], conf: Path | str = CONF, env: str | None = None
+) -> Settings:
     """Read `conf` as Kedro does. Overrides are applied here, where no `${...}` is expanded."""
     from kedro.config import OmegaConfigLoader
 

@@ -13,7 +13,9 @@ current_cell: ContextVar[str] = ContextVar("current_cell", default="")
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         cell = current_cell.get()
-        return f"{self.formatTime(record, '%H:%M:%S')} {cell and cell + ': '}{super().format(record)}"
+        return (
+            f"{self.formatTime(record, '%H:%M:%S')} {cell and cell + ': '}{super().format(record)}"
+        )
 
 
 class _Stderr(logging.Handler):
@@ -30,8 +32,19 @@ def set_up() -> None:
     handler.setFormatter(_Formatter())
     ours.handlers, ours.propagate = [handler], False
     ours.setLevel(logging.INFO)
-    for library in ("kedro", "kedro_telemetry", "alembic", "optuna"):
+    # Kedro resets its own level on import, so the chatty loggers below it are named as well.
+    for library in (
+        "kedro",
+        "kedro.framework",
+        "kedro.runner",
+        "kedro.io",
+        "kedro.pipeline",
+        "alembic",
+    ):
         logging.getLogger(library).setLevel(logging.WARNING)
+    logging.getLogger("optuna.study").setLevel(logging.WARNING)
+    logging.getLogger("optuna.storages").setLevel(logging.WARNING)
+    logging.getLogger("popbias_pipeline.runtime.runner").setLevel(logging.WARNING)
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
     for message in (
         r"(?s).*register_new_resolver",

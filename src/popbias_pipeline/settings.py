@@ -14,4 +14,10 @@ HOOKS = (RunHooks(),)
 # kedro-viz's hooks follow only Kedro's own sequential runner, and warn on every other run.
 DISABLE_HOOKS_FOR_PLUGINS = ("kedro-viz", "kedro-telemetry")
 
-__all__ = ["CONFIG_LOADER_ARGS", "CONTEXT_CLASS", "DISABLE_HOOKS_FOR_PLUGINS", "HOOKS", "SESSION_CLASS"]
+__all__ = [
+    "CONFIG_LOADER_ARGS",
+    "CONTEXT_CLASS",
+    "DISABLE_HOOKS_FOR_PLUGINS",
+    "HOOKS",
+    "SESSION_CLASS",
+]

@@ -26,8 +26,12 @@ class Spec(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, values: Any) -> Any:
-        if isinstance(values, dict) and (unknown := [k for k in values if k not in cls.model_fields]):
-            raise ValueError(f"unknown key {unknown[0]!r}; use one of {', '.join(cls.model_fields)}")
+        if isinstance(values, dict) and (
+            unknown := [k for k in values if k not in cls.model_fields]
+        ):
+            raise ValueError(
+                f"unknown key {unknown[0]!r}; use one of {', '.join(cls.model_fields)}"
+            )
         return values
 
 

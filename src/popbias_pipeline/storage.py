@@ -28,7 +28,9 @@ def whole_file(path: Path, beside: Path | None = None) -> Iterator[Path]:
         finally:
             scratch.unlink(missing_ok=True)
     except OSError as error:
-        full = " Free some space, for instance with `popbias prune`." * (error.errno == errno.ENOSPC)
+        full = " Free some space, for instance with `popbias prune`." * (
+            error.errno == errno.ENOSPC
+        )
         raise UserError(f"Cannot write {path}: {error.strerror or error}.{full}") from None
 
 

@@ -123,4 +123,6 @@ def _dask(address: str, workers: int) -> Iterator[Executor]:
         try:
             yield client.get_executor(pure=False)
         except distributed.KilledWorker:
-            raise UserError("One task killed several Dask workers. Give them more memory.") from None
+            raise UserError(
+                "One task killed several Dask workers. Give them more memory."
+            ) from None

@@ -75,7 +75,9 @@ def read_table(source: Path | pd.DataFrame, layout: Layout, settings: FileSettin
         grid = Grid(source.set_axis(pd.RangeIndex(1, len(source) + 1)), True, "DataFrame")
     else:
         grid = read_grid(source, settings)
-    cells, names = (grid.cells, list(map(str, grid.cells))) if grid.named else _body(grid, layout, settings)
+    cells, names = (
+        (grid.cells, list(map(str, grid.cells))) if grid.named else _body(grid, layout, settings)
+    )
     if cells.empty:
         raise UserError("it has no rows of data. Export it again, with its rows.")
     positions = _positions(names, cells.shape[1], layout, settings)
@@ -126,10 +128,16 @@ def _body(grid: Grid, layout: Layout, settings: FileSettings) -> tuple[pd.DataFr
     return body[~is_header_again], top[at]
 
 
-def _positions(names: list[str], width: int, layout: Layout, settings: FileSettings) -> dict[str, int]:
+def _positions(
+    names: list[str], width: int, layout: Layout, settings: FileSettings
+) -> dict[str, int]:
     roles = layout.required + layout.optional
     given = {role: at for role in roles if (at := getattr(settings.columns, role)) is not None}
-    known = f"Its columns are {', '.join(names)}." if names else f"It has {width} columns and no header."
+    known = (
+        f"Its columns are {', '.join(names)}."
+        if names
+        else f"It has {width} columns and no header."
+    )
     found: dict[str, int] = {}
     for role in roles:
         mend = f"Set data.columns.{role} to a name, or a position from 0. {known}"

@@ -71,7 +71,9 @@ def read_grid(path: Path, settings: FileSettings) -> Grid:
         ) from None
     except DAMAGED as error:
         cause = " ".join(str(error).partition("Possible")[0].split())[:300]
-        raise UserError(f"it is damaged, cut short or not a table; export it again. {cause}") from None
+        raise UserError(
+            f"it is damaged, cut short or not a table; export it again. {cause}"
+        ) from None
     _within(len(grid.cells), "max_rows", settings)
     return grid._replace(cells=grid.cells.set_axis(pd.RangeIndex(1, len(grid.cells) + 1)))
 
@@ -114,7 +116,9 @@ def _parquet(path: Path, settings: FileSettings) -> Grid:
 def _workbook(path: Path, settings: FileSettings) -> Grid:
     with pd.ExcelFile(path, engine="calamine") as book:
         if settings.sheet not in (None, *book.sheet_names):
-            raise UserError(f"it has no sheet {settings.sheet!r}; data.sheet may be {book.sheet_names}.")
+            raise UserError(
+                f"it has no sheet {settings.sheet!r}; data.sheet may be {book.sheet_names}."
+            )
         names = [settings.sheet] if settings.sheet else book.sheet_names
         sheets = book.parse(names, header=None, dtype=str, keep_default_na=False)
     filled = [name for name in names if not sheets[name].empty] or names[:1]
@@ -128,7 +132,10 @@ def _text(path: Path, settings: FileSettings) -> Grid:
     encoding = "utf-8-sig" if settings.encoding == "utf-8" else settings.encoding
     with tempfile.TemporaryDirectory() as folder, duckdb.connect() as db:
         plain = Path(folder, "plain")  # DuckDB reads UTF-8 with one kind of line end
-        with opener(path, "rt", encoding=encoding) as source, plain.open("w", encoding="utf-8") as copy:
+        with (
+            opener(path, "rt", encoding=encoding) as source,
+            plain.open("w", encoding="utf-8") as copy,
+        ):
             head = chunk = source.read(CHUNK)
             while chunk:
                 copy.write(chunk)
@@ -145,9 +152,13 @@ def _parse(db: duckdb.DuckDBPyConnection, plain: Path, head: str, settings: File
         rows = db.sql(f"SELECT COLUMNS(*) ->> '$' FROM read_json(?, {JSON})", params=[str(plain)])
         return Grid(rows.to_arrow_table().to_pandas(), True, "JSON")
     # The sniffer knows commas, semicolons, tabs and bars, but not these two.
-    separator = settings.separator or ("::" if len(re.findall(r"(?m)^[^,;\t|\n]+::", head)) > 1 else None)
+    separator = settings.separator or (
+        "::" if len(re.findall(r"(?m)^[^,;\t|\n]+::", head)) > 1 else None
+    )
     if separator is None and not re.search(r"[,;\t|]", head):
         separator = " "
-    options, params = (f"{CSV}, delim = ?", [str(plain), separator]) if separator else (CSV, [str(plain)])
+    options, params = (
+        (f"{CSV}, delim = ?", [str(plain), separator]) if separator else (CSV, [str(plain)])
+    )
     rows = db.sql(f"FROM read_csv(?, {options})", params=params)
     return Grid(rows.to_arrow_table().to_pandas(), False, "delimited text")

@@ -60,8 +60,9 @@ class History:
 
     @cached_property
     def group_shares(self) -> np.ndarray:
-        """Each user's head, mid and tail shares."""
+        """Each user's head, mid and tail shares. A user with no history gets everyone's."""
         counts = self.seen @ np.eye(len(GROUPS))[self.groups]
+        counts[counts.sum(axis=1) == 0] = counts.sum(axis=0)
         return counts / counts.sum(axis=1, keepdims=True)
 
     def matrix(self, values: np.ndarray) -> sparse.csr_array:

@@ -35,7 +35,9 @@ def located(settings: DataSettings) -> DataSettings:
     """The same settings with `path` filled in: the user's file, a download, or the sample."""
     if settings.name:
         path, items = movielens.fetch(settings.name, settings.base_url, settings.cache)
-        return settings.model_copy(update={"name": None, "path": path, "items": settings.items or items})
+        return settings.model_copy(
+            update={"name": None, "path": path, "items": settings.items or items}
+        )
     return settings.model_copy(update={"path": settings.path or SAMPLE})
 
 
@@ -53,7 +55,9 @@ def ingest(settings: DataSettings) -> Log:
     return read_log(path, settings.test, settings)
 
 
-def read_log(source: Source, test: Source | None, settings: DataSettings, timed: bool = True) -> Log:
+def read_log(
+    source: Source, test: Source | None, settings: DataSettings, timed: bool = True
+) -> Log:
     """Read a log, or train and test. Test needs no times, and train none unless `timed`."""
     dropped: Counter[str] = Counter()
     rows, table = _read(source, settings, dropped, timed)
@@ -72,7 +76,9 @@ def read_log(source: Source, test: Source | None, settings: DataSettings, timed:
     return Log(train, None if test is None else given_test, +dropped, how)
 
 
-def _read(source: Source, settings: DataSettings, dropped: Counter[str], timed: bool) -> tuple[pd.DataFrame, Table]:
+def _read(
+    source: Source, settings: DataSettings, dropped: Counter[str], timed: bool
+) -> tuple[pd.DataFrame, Table]:
     with blamed_on(source):
         by_time = timed and settings.order == "time"
         layout = LOG if by_time else LOG.without("time")
@@ -90,7 +96,9 @@ def _read(source: Source, settings: DataSettings, dropped: Counter[str], timed: 
             if "rating" not in rows:
                 raise UserError("data.min_rating needs a rating column. Set data.columns.rating.")
             high = as_numbers(rows["rating"], "rating") >= settings.min_rating
-            rows = keep(rows, high, f"not rated {settings.min_rating:g} or more (data.min_rating)", dropped)
+            rows = keep(
+                rows, high, f"not rated {settings.min_rating:g} or more (data.min_rating)", dropped
+            )
         pairs = pd.DataFrame({"user_id": rows["user"], "item_id": rows["item"]})
         if by_time and len(rows):
             _refuse_ratings_as_times(table, settings)
@@ -110,7 +118,9 @@ def _refuse_ratings_as_times(table: Table, settings: DataSettings) -> None:
         )
 
 
-def keep(rows: pd.DataFrame, wanted: pd.Series | np.ndarray, reason: str, dropped: Counter[str]) -> pd.DataFrame:
+def keep(
+    rows: pd.DataFrame, wanted: pd.Series | np.ndarray, reason: str, dropped: Counter[str]
+) -> pd.DataFrame:
     if wanted.all():
         return rows
     dropped[reason] += int((~wanted).sum())
@@ -133,7 +143,9 @@ def _k_core(rows: pd.DataFrame, k: int, dropped: Counter[str]) -> pd.DataFrame:
     inside, before = np.ones(len(rows), bool), -1
     while inside.sum() != before:
         before = inside.sum()
-        inside &= (np.bincount(users, inside)[users] >= k) & (np.bincount(items, inside)[items] >= k)
+        inside &= (np.bincount(users, inside)[users] >= k) & (
+            np.bincount(items, inside)[items] >= k
+        )
     return keep(rows, inside, f"outside the {k}-core (data.k_core)", dropped)
 
 
@@ -141,7 +153,12 @@ def read_titles(settings: DataSettings) -> pd.DataFrame:
     """`item_id` and `title` from the optional items file."""
     if settings.items is None:
         return pd.DataFrame({"item_id": [], "title": []}, dtype="str")
-    own = {"columns": Columns(title=settings.columns.title), "header": None, "separator": None, "sheet": None}
+    own = {
+        "columns": Columns(title=settings.columns.title),
+        "header": None,
+        "separator": None,
+        "sheet": None,
+    }
     with blamed_on(settings.items):
         rows = read_table(settings.items, ITEMS, settings.model_copy(update=own)).rows
     rows = rows.dropna().drop_duplicates("item").astype("str")

@@ -9,7 +9,11 @@ from popbias_pipeline.data.columns import parse_numbers, refuse_first
 from popbias_pipeline.errors import UserError
 
 UNITS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-SMALLEST = (1e11, 1e14, 1e17)  # of ms, us and ns: each is 1973 in its unit, the year 5138 in the last
+SMALLEST = (
+    1e11,
+    1e14,
+    1e17,
+)  # of ms, us and ns: each is 1973 in its unit, the year 5138 in the last
 EXCEL_DAYS_TO_1970 = 25569
 NOT_A_TIME = "is not a time like the others. Mend that row, or set data.time_format"
 # Without a year, the parser would fill in today's.
@@ -42,20 +46,28 @@ def _formatted(text: pd.Series, time_format: str) -> pd.Series:
         times = pd.to_datetime(text, format=time_format, utc=True, errors="coerce")
     except ValueError as error:
         raise UserError(f"data.time_format is not a format: {error}.") from None
-    refuse_first(text, times.isna(), f"does not fit {time_format}. Mend that row or data.time_format")
+    refuse_first(
+        text, times.isna(), f"does not fit {time_format}. Mend that row or data.time_format"
+    )
     return times
 
 
 def _from_numbers(column: pd.Series, numbers: pd.Series, unit: str | None) -> pd.Series:
     if unit:
-        return ((numbers - EXCEL_DAYS_TO_1970) * 86400).round(3) if unit == "excel" else numbers / UNITS[unit]
+        return (
+            ((numbers - EXCEL_DAYS_TO_1970) * 86400).round(3)
+            if unit == "excel"
+            else numbers / UNITS[unit]
+        )
     if not pd.api.types.is_numeric_dtype(column):
         text = column.astype("str")
         if text.str.fullmatch(r"\d[.,]\d{1,5}[eE]\+\d+|\d[eE]\+\d+").all():
             refuse_first(text, numbers.notna(), "has lost its digits. Export times unrounded")
     for digits, compact in ((8, "%Y%m%d"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
         if numbers.between(1.9 * 10 ** (digits - 1), 2.1 * 10 ** (digits - 1)).all():
-            times = pd.to_datetime(numbers.astype("int64").astype("str"), format=compact, utc=True, errors="coerce")
+            times = pd.to_datetime(
+                numbers.astype("int64").astype("str"), format=compact, utc=True, errors="coerce"
+            )
             if times.notna().all():
                 return _since_1970(times)
     units = pd.Series(np.searchsorted(SMALLEST, numbers.abs(), side="right"), numbers.index)
@@ -70,7 +82,9 @@ def _from_text(text: pd.Series) -> pd.Series:
     text = text.str.replace(r"\s*(?:UTC|GMT)([+-]\d)", r" \1", regex=True)
     refuse_first(text, ~text.str.contains(HAS_A_YEAR), NOT_A_TIME)
     named_zone = text.str.contains(r"\d:\d\d(?: ?[AP]M)? (?:[A-Z]{3,5})\b")
-    refuse_first(text, named_zone, "names a zone, and such names are ambiguous. Export offsets, like +01:00")
+    refuse_first(
+        text, named_zone, "names a zone, and such names are ambiguous. Export offsets, like +01:00"
+    )
     times = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce").dt.as_unit("us")
     if times.isna().any():
         local = _year_first(text[times.isna()])
@@ -90,10 +104,14 @@ def _year_first(text: pd.Series) -> pd.Series:
     day_first, month_first = first > 12, second > 12
     if day_first.any() and month_first.any():
         rarer = min(day_first, month_first, key=pd.Series.sum)
-        refuse_first(text, rarer, "has day and month in another order than other rows. Mend that row")
+        refuse_first(
+            text, rarer, "has day and month in another order than other rows. Mend that row"
+        )
     short = parts[2].str.len() == 2
     could_start_with_year = short & text[parts.index].str.contains(r"^\d\d-") & ~month_first.any()
-    if could_start_with_year.any() or not (day_first.any() or month_first.any() or first.equals(second)):
+    if could_start_with_year.any() or not (
+        day_first.any() or month_first.any() or first.equals(second)
+    ):
         example = text[(first != second).idxmax()]
         raise UserError(
             f"{example!r} could have the day or the month first, and no row settles it. "
@@ -102,7 +120,13 @@ def _year_first(text: pd.Series) -> pd.Series:
     day, month = (first, second) if day_first.any() else (second, first)
     year = year + short * np.where(year < 69, 2000, 1900)
     rest = text[parts.index].str.replace(NUMERIC_DATE + ",?", "", regex=True)
-    dates = year.astype("str") + "-" + month.astype("str").str.zfill(2) + "-" + day.astype("str").str.zfill(2)
+    dates = (
+        year.astype("str")
+        + "-"
+        + month.astype("str").str.zfill(2)
+        + "-"
+        + day.astype("str").str.zfill(2)
+    )
     return (dates + rest).reindex(text.index).fillna(text)
 
 

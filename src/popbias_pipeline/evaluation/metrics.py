@@ -28,6 +28,7 @@ METRICS = {
     "upd": False,
 }
 ACCURACY = ("ndcg", "precision", "recall")
+USER_MEANS = (*ACCURACY, "upd")
 
 
 class Evaluation(NamedTuple):
@@ -44,8 +45,10 @@ def evaluate(truth: Truth, lists: pd.DataFrame, cutoffs: Sequence[int]) -> Evalu
         top = shown.top(k)
         users.append(user_results(truth, top, k))
         items.append(item_results(truth, top, k))
-        values = _summary(truth, users[-1], items[-1])
-        rows += [(metric, k, float(values[metric])) for metric in METRICS]
+        counts = items[-1][["exposure", "hits", "test_users"]].to_numpy().T
+        values = {name: mean(users[-1][name].to_numpy()) for name in USER_MEANS}
+        values |= {name: float(value) for name, value in item_metrics(truth, *counts).items()}
+        rows += [(metric, k, values[metric]) for metric in METRICS]
     return Evaluation(
         pd.DataFrame(rows, columns=["metric", "k", "value"]),
         pd.concat(users, ignore_index=True),
@@ -101,25 +104,26 @@ def item_results(truth: Truth, top: Shown, k: int) -> pd.DataFrame:
     )
 
 
-def _summary(truth: Truth, users: pd.DataFrame, items: pd.DataFrame) -> dict[str, float | np.ndarray]:
-    exposure, hits = items["exposure"].to_numpy(), items["hits"].to_numpy()
+def item_metrics(
+    truth: Truth, exposure: np.ndarray, hits: np.ndarray, test_users: np.ndarray
+) -> dict[str, np.ndarray]:
+    """The metrics that come from counts by item. Items lie along the last axis."""
     audience = truth.history.n_users - truth.popularity
     head = truth.groups == HEAD
-    arp = ratio(exposure @ truth.popularity, exposure.sum())
+    arp = ratio(exposure @ truth.popularity, exposure.sum(-1))
 
     def between_groups(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-        return disparity(*(ratio(above[side].sum(), below[side].sum()) for side in (head, ~head)))
+        return disparity(*(ratio(above @ side, below @ side) for side in (head, ~head)))
 
     return {
-        **{name: mean(users[name].to_numpy()) for name in (*ACCURACY, "upd")},
-        "ieo": 1 - gini(items["true_positive_rate"].to_numpy()),
+        "ieo": 1 - gini(ratio(hits, test_users)),
         "isp": 1 - gini(ratio(exposure, audience)),
         "novelty": 1 - arp / truth.history.n_users,
-        "coverage": np.mean(exposure > 0),
+        "coverage": np.mean(exposure > 0, axis=-1),
         "arp": arp,
-        "aplt": ratio(exposure[~head].sum(), exposure.sum()),
-        "aclt": ratio(np.count_nonzero(exposure[~head]), np.count_nonzero(~head)),
+        "aplt": ratio(exposure @ ~head, exposure.sum(-1)),
+        "aclt": ratio(np.sum((exposure > 0) & ~head, axis=-1), np.sum(~head)),
         "gini": gini(exposure.astype(float)),
         "pop_rsp": between_groups(exposure, audience),
-        "pop_reo": between_groups(hits, truth.per_item),
+        "pop_reo": between_groups(hits, test_users),
     }

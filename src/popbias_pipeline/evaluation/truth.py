@@ -12,17 +12,22 @@ from popbias_pipeline.data.ids import lookup
 from popbias_pipeline.data.popularity import TAIL
 
 
-def _extended(known: pd.Index, ids: pd.Series) -> pd.Index:
+def extended(known: pd.Index, ids: pd.Series) -> pd.Index:
     return known.append(pd.Index(ids[lookup(ids, known) < 0].unique()).sort_values())
 
 
 class Truth:
-    """Every user and item of train and test. Those of train keep their indices, and come first."""
+    """Every user and item of train and test. Those of train keep their indices, and come first.
 
-    def __init__(self, history: History, test: pd.DataFrame) -> None:
+    `listed` holds the users of outside lists, some of whom may be in neither.
+    """
+
+    def __init__(
+        self, history: History, test: pd.DataFrame, listed: pd.Series | None = None
+    ) -> None:
         self.history = history
-        self.user_ids = _extended(history.user_ids, test["user_id"])
-        self.item_ids = _extended(history.item_ids, test["item_id"])
+        self.user_ids = extended(history.user_ids, pd.concat([test["user_id"], listed]))
+        self.item_ids = extended(history.item_ids, test["item_id"])
         self.shape = len(self.user_ids), len(self.item_ids)
         new_items = 0, len(self.item_ids) - history.n_items
         self.popularity = np.pad(history.popularity, new_items)
@@ -43,11 +48,13 @@ class Truth:
         return np.concatenate([known, np.full(self.shape[0] - len(known), "new")])
 
     def match(self, lists: pd.DataFrame) -> "Shown":
-        """Index `lists`. Rows of users whom neither train nor test has are left out."""
-        users, items = lookup(lists["user_id"], self.user_ids), lookup(lists["item_id"], self.item_ids)
+        """Index `lists`."""
+        users, items = (
+            lookup(lists["user_id"], self.user_ids),
+            lookup(lists["item_id"], self.item_ids),
+        )
         ranks = lists["rank"].to_numpy()
-        order = np.flatnonzero(users >= 0)
-        order = order[np.lexsort((ranks[order], users[order]))]
+        order = np.lexsort((ranks, users))
         users, items, ranks = users[order], items[order], ranks[order]
         repeat = pd.Series(users.astype(np.int64) * (self.shape[1] + 1) + items).duplicated()
         known = items >= 0

@@ -55,7 +55,9 @@ class Ease(Model):
             raise UserError(f"EASE cannot invert its matrix with l2 {self.l2:g}. Raise l2.")
         for block in blocks(n, self.BLOCK):  # LAPACK fills the lower triangle only
             matrix[: block.start, block] = matrix[block, : block.start].T
-            matrix[block, block] = np.tril(matrix[block, block]) + np.tril(matrix[block, block], -1).T
+            matrix[block, block] = (
+                np.tril(matrix[block, block]) + np.tril(matrix[block, block], -1).T
+            )
         matrix /= -matrix.diagonal().copy()
         np.fill_diagonal(matrix, 0)
         return Fit({"item_item": matrix}, loss_table([]))

@@ -16,11 +16,13 @@ class Pointwise(SampledModel):
 
     `biases` adds a global, a user and an item term; `direct` adds the sum of x, the path that
     NeuMF has. The loss is cross-entropy. The observed pair weighs `observed_weight`: unless that
-    is set, t under sam or reg (the paper's replication) and 1 otherwise.
+    is set, t under sam or reg (the paper's replication) and 1 otherwise. Shared weights have
+    their own penalty, `hidden_l2`: under sam a free hidden layer overfits.
     """
 
     kind: str = "pointwise"
-    hidden: int = Field(8, ge=1, le=1024)
+    hidden: int = Field(4, ge=1, le=1024)
+    hidden_l2: float = Field(0.3, ge=0)
     direct: bool = True
     biases: bool = True
     observed_weight: float | None = Field(None, gt=0)
@@ -32,14 +34,17 @@ class Pointwise(SampledModel):
 
     def initial_weights(self, n_users: int, n_items: int, rng: np.random.Generator) -> Weights:
         weights = super().initial_weights(n_users, n_items, rng) | {
-            "hidden": rng.normal(0, self.factors**-0.5, (self.factors, self.hidden)),
+            "hidden": rng.normal(0, 0.1 * self.factors**-0.5, (self.factors, self.hidden)),
             "hidden_bias": np.zeros((1, self.hidden)),
-            "output": rng.normal(0, self.hidden**-0.5, (1, self.hidden)),
+            "output": rng.normal(0, 0.1 * self.hidden**-0.5, (1, self.hidden)),
         }
         if self.biases:
             sizes = {"user_bias": n_users, "item_bias": n_items, "global_bias": 1}
             weights |= {name: np.zeros((size, 1)) for name, size in sizes.items()}
         return {name: value.astype(np.float32) for name, value in weights.items()}
+
+    def l2_of(self, weight: str) -> float:
+        return self.l2 if weight.startswith(("user", "item")) else self.hidden_l2
 
     def forward(self, weights: dict[str, Tensor]) -> Tensor:
         product = tf.reshape(weights["user"] * weights["item"], [-1, self.factors])
@@ -62,7 +67,9 @@ class Pointwise(SampledModel):
 
     def scorer(self, weights: Weights, history: History, recency: Recency | None) -> Scorer:
         items = weights["item"].T
-        units = list(zip(weights["hidden"].T, *weights["hidden_bias"], *weights["output"], strict=True))
+        units = list(
+            zip(weights["hidden"].T, *weights["hidden_bias"], *weights["output"], strict=True)
+        )
 
         def score(users: np.ndarray) -> np.ndarray:
             rows = weights["user"][users]

@@ -27,6 +27,9 @@ class SampledModel(Model):
             "item": rng.random((n_items, self.factors), np.float32),
         }
 
+    def l2_of(self, weight: str) -> float:
+        return self.l2
+
     @abstractmethod
     def forward(self, weights: dict[str, Tensor]) -> Tensor:
         """Scores (rows, 1 + t), from user rows (rows, 1, d) and item rows (rows, 1 + t, d)."""
@@ -38,13 +41,17 @@ class SampledModel(Model):
     def trainer(self, task: Task) -> Trainer:
         history, replicated = task.history, task.miner.replicates or task.objective.replicates
         return Trainer(
-            self.initial_weights(history.n_users, history.n_items, np.random.default_rng([0, 1, task.seed])),
+            self.initial_weights(
+                history.n_users, history.n_items, np.random.default_rng([0, 1, task.seed])
+            ),
             self.forward,
-            lambda batch: task.objective.terms(batch, lambda i, j: self.pair_loss(i, j, replicated)),
+            lambda batch: task.objective.terms(
+                batch, lambda i, j: self.pair_loss(i, j, replicated)
+            ),
             task.objective.item_values(history.popularity),
             rows=max(self.batch_size // task.miner.negatives, 1),
             learning_rate=self.learning_rate,
-            l2=self.l2,
+            l2=self.l2_of,
         )
 
     def fit(self, task: Task) -> Fit:

@@ -31,7 +31,7 @@ class Trainer:
         *,
         rows: int,
         learning_rate: float,
-        l2: float,
+        l2: Callable[[str], float],
     ) -> None:
         self._forward, self._loss = forward, loss
         self._rows, self._rate, self._l2 = rows, learning_rate, l2
@@ -83,7 +83,7 @@ class Trainer:
             terms = self._loss(Batch(*tf.split(scores, sizes, 1), *tf.split(values, sizes, 1)))
             total = self._rows * terms.total
         for name, gradient in tape.gradient(total, gathered).items():
-            self._update(name, ids[name], gradient + self._l2 * gathered[name])
+            self._update(name, ids[name], gradient + self._l2(name) * gathered[name])
         return tf.stack(terms)
 
     def _update(self, name: str, ids: Tensor | None, gradient: Tensor) -> None:

@@ -22,5 +22,7 @@ class Ips(Objective):
         return weights / np.average(weights, weights=popularity)
 
     def terms(self, batch: Batch, pair_loss: PairLoss) -> Terms:
-        accuracy = tf.reduce_mean(batch.observed_value * pair_loss(batch.observed, batch.unobserved))
+        accuracy = tf.reduce_mean(
+            batch.observed_value * pair_loss(batch.observed, batch.unobserved)
+        )
         return Terms(accuracy, accuracy)

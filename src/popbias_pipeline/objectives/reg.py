@@ -26,14 +26,18 @@ class Reg(Objective):
         margins = batch.observed - batch.unobserved
         x = {"score": batch.observed, "margin": margins, "loss": losses}[self.reading]
         r = pearson(x, batch.observed_value)
-        return mix(tf.reduce_mean(losses), tf.abs(r) if self.penalty == "abs" else r * r, self.weight)
+        return mix(
+            tf.reduce_mean(losses), tf.abs(r) if self.penalty == "abs" else r * r, self.weight
+        )
 
 
 def pearson(x: Tensor, y: Tensor) -> Tensor:
     """Correlation over all entries, `y` broadcast to `x`. It is 0 where either is constant."""
-    # Taking off one entry first leaves exact zeros in a constant input, whatever its mean rounds to.
+    # Less one of its entries, a constant input is exactly 0, however its mean would round.
     x, y = (v - tf.stop_gradient(v[0, 0]) for v in (x, y))
     x, y = (v - tf.reduce_mean(v) for v in (x, y))
     variances = tf.reduce_mean(x * x) * tf.reduce_mean(y * y)
     varies = variances > 1e-20
-    return tf.where(varies, tf.reduce_mean(x * y) * tf.math.rsqrt(tf.where(varies, variances, 1.0)), 0.0)
+    return tf.where(
+        varies, tf.reduce_mean(x * y) * tf.math.rsqrt(tf.where(varies, variances, 1.0)), 0.0
+    )

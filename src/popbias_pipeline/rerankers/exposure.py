@@ -28,14 +28,18 @@ class ExposureCalibration(Reranker):
     def prices(self, candidates: Lists, history: History) -> np.ndarray:
         demand = (history.popularity * (1 - history.popularity / history.n_users)) ** self.beta
         share = demand / (demand.sum() or 1)
-        parts = [candidates.block(block) for block in blocks(len(candidates.users), USERS_PER_BLOCK)]
+        parts = [
+            candidates.block(block) for block in blocks(len(candidates.users), USERS_PER_BLOCK)
+        ]
         parts = [part._replace(scores=standardised(part.scores)) for part in parts]
         prices = np.zeros(history.n_items, np.float32)
         for done in progress(range(self.rounds), "round"):
             shown = [best_by(part, part.scores - prices.take(part.items), self.k) for part in parts]
             items = np.concatenate([lists.items[lists.scores > -np.inf] for lists in shown])
             exposure = np.bincount(items, minlength=history.n_items)
-            prices += self.step * self.decay**done * np.log((exposure + 1) / (share * len(items) + 1))
+            prices += (
+                self.step * self.decay**done * np.log((exposure + 1) / (share * len(items) + 1))
+            )
         return self.strength * prices
 
     def choose(self, candidates: Lists, history: History, prices: np.ndarray, k: int) -> Lists:

@@ -24,5 +24,4 @@ class Context(KedroContext):
     def params(self) -> dict[str, Any]:
         seeds = {str(seed): seed for seed in self.settings.seeds}
         trained = {name: cell.trained for name, cell in self.settings.cells.items()}
-        against = {name: cell.against for name, cell in self.settings.cells.items()}
-        return dict(self.settings) | {"seed": seeds, "training": trained, "against": against}
+        return dict(self.settings) | {"seed": seeds, "training": trained}

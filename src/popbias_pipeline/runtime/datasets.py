@@ -37,7 +37,9 @@ class TableDataset(ParquetDataset):
         with pq.ParquetFile(self._get_load_path()) as file:
             batch = next(file.iter_batches(nrows), file.schema_arrow.empty_table())
         rows = [[_cell(value) for value in row.values()] for row in batch.to_pylist()]
-        return TablePreview({"index": list(range(len(rows))), "columns": batch.schema.names, "data": rows})
+        return TablePreview(
+            {"index": list(range(len(rows))), "columns": batch.schema.names, "data": rows}
+        )
 
 
 def _cell(value: Any) -> str:
@@ -76,7 +78,9 @@ class CandidatesDataset(TableDataset):
 class FileDataset(AbstractVersionedDataset[bytes, bytes]):
     """A finished document, as its bytes."""
 
-    def __init__(self, filepath: str, version: Version | None = None, metadata: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self, filepath: str, version: Version | None = None, metadata: dict[str, Any] | None = None
+    ) -> None:
         super().__init__(PurePosixPath(filepath), version)
         self.metadata = metadata
 

@@ -14,7 +14,15 @@ from popbias_pipeline.pipelines import build_pipeline
 from popbias_pipeline.runtime.context import Context
 from popbias_pipeline.runtime.run import Run
 
-SELECTORS = ("tags", "from_nodes", "to_nodes", "node_names", "from_inputs", "to_outputs", "namespaces")
+SELECTORS = (
+    "tags",
+    "from_nodes",
+    "to_nodes",
+    "node_names",
+    "from_inputs",
+    "to_outputs",
+    "namespaces",
+)
 
 
 class RunHooks:
@@ -26,18 +34,26 @@ class RunHooks:
     def after_context_created(self, context: Context) -> None:
         """The registry sees no run-time settings, so the DAG is built again from those."""
         self._context = context
+        if context.settings.split.score_on == "validation":
+            context.config_loader["globals"] = {"prefix": "validation_"}
         for name in pipelines._requested_pipelines or ["__default__"]:
             if "+" in name or name in (*context.settings.pipelines, "__default__"):
                 cells = context.settings.cells_of(name.split("+"))
                 pipelines[name] = build_pipeline(cells, context.settings)
 
     @hook_impl
-    def before_pipeline_run(self, run_params: dict[str, Any], pipeline: Pipeline, catalog: Any) -> None:
+    def before_pipeline_run(
+        self, run_params: dict[str, Any], pipeline: Pipeline, catalog: Any
+    ) -> None:
         if not any(name in run_params["runner"] for name in ("ExecutorRunner", "SequentialRunner")):
-            raise UserError("Leave --runner out: cells run side by side, and workers=N sets how many.")
+            raise UserError(
+                "Leave --runner out: cells run side by side, and workers=N sets how many."
+            )
         resumes = self._context.settings.from_run
         if run_params["load_versions"] or (run_params["only_missing_outputs"] and not resumes):
-            raise UserError("That could mix the artifacts of two runs. Use --params from_run=RUN_ID.")
+            raise UserError(
+                "That could mix the artifacts of two runs. Use --params from_run=RUN_ID."
+            )
         self._run = Run(self._context, run_params, pipeline, catalog)
 
     @hook_impl

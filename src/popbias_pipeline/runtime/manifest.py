@@ -15,6 +15,7 @@ RUNS = Path("data", "runs")
 
 
 class Artifact(BaseModel):
+    type: str  # its class in runtime/datasets.py
     version: str
     path: str  # from the run's folder
     fingerprint: str  # of the input and of every setting that it depends on
@@ -48,8 +49,14 @@ class Manifest(BaseModel):
         for run in reversed(runs):
             if run_id in ("latest", run.run_id) or (run_id is None and run.status == "finished"):
                 return run
-        known = f"Its latest are {', '.join(run.run_id for run in runs[-3:])}." if runs else "Check --out."
-        raise UserError(f"{folder.absolute()} has no {f'run {run_id}' if run_id else 'finished run'}. {known}")
+        known = (
+            f"Its latest are {', '.join(run.run_id for run in runs[-3:])}."
+            if runs
+            else "Check --out."
+        )
+        raise UserError(
+            f"{folder.absolute()} has no {f'run {run_id}' if run_id else 'finished run'}. {known}"
+        )
 
     @classmethod
     def _load(cls, path: Path) -> Self:

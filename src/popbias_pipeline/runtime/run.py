@@ -26,12 +26,16 @@ log = logging.getLogger(__name__)
 
 
 class Run:
-    def __init__(self, context: Context, run_params: dict[str, Any], pipeline: Pipeline, catalog: Any) -> None:
+    def __init__(
+        self, context: Context, run_params: dict[str, Any], pipeline: Pipeline, catalog: Any
+    ) -> None:
         self.folder, self.settings, self.catalog = context.project_path, context.settings, catalog
         self.started: dict[str, float] = {}
         self.failed_in: str | None = None
         names = "+".join(run_params["pipeline_names"] or ["__default__"]).split("+")
-        names = [next(iter(self.settings.pipelines)) if name == "__default__" else name for name in names]
+        names = [
+            next(iter(self.settings.pipelines)) if name == "__default__" else name for name in names
+        ]
         cells, data = self.settings.cells_of(names), located(self.settings.data)
         self.manifest = Manifest(
             run_id=run_params["run_id"],
@@ -54,12 +58,16 @@ class Run:
                 self.manifest.write(self.folder)
         except OSError as error:
             raise UserError(f"Cannot start a run in {self.folder}: {error}.") from None
-        log.info("Run %s: %s on %s", self.manifest.run_id, " and ".join(names), self.settings.data.label)
+        log.info(
+            "Run %s: %s on %s", self.manifest.run_id, " and ".join(names), self.settings.data.label
+        )
 
     def _adopt(self, whole: Pipeline, selected: Pipeline, keep_outputs: bool) -> None:
         """List what this run takes over from the one that it resumes, and pin every version."""
         if source := self.settings.from_run:
-            found = versions.reusable(Manifest.read(self.folder, source), whole, self.fingerprints, self.folder)
+            found = versions.reusable(
+                Manifest.read(self.folder, source), whole, self.fingerprints, self.folder
+            )
             rewritten = set() if keep_outputs else selected.all_outputs()
             self.manifest.artifacts = {name: found[name] for name in found if name not in rewritten}
             log.info("Reusing %d artifacts of run %s", len(self.manifest.artifacts), source)
@@ -78,15 +86,18 @@ class Run:
 
     def record(self, name: str, node: Node) -> None:
         """Note a saved artifact. A node is on record once all of its outputs are."""
-        path = path_of(self.catalog.get(name))
+        dataset = self.catalog.get(name)
         self.manifest.artifacts[name] = Artifact(
+            type=type(dataset).__name__,
             version=self.manifest.run_id,
-            path=Path(os.path.relpath(path, self.folder)).as_posix(),
+            path=Path(os.path.relpath(path_of(dataset), self.folder)).as_posix(),
             fingerprint=self.fingerprints[name],
         )
         if all(output in self.manifest.artifacts for output in node.outputs):
             start = self.started[node.name]
-            stage = self.manifest.stages[node.name] = Stage(start=start, seconds=time.time() - start)
+            stage = self.manifest.stages[node.name] = Stage(
+                start=start, seconds=time.time() - start
+            )
             self.manifest.write(self.folder)
             log.info("%s done in %.1f s", node.name, stage.seconds)
             self.tracker.close_ready()
@@ -106,7 +117,9 @@ class Run:
                 with suppress(UserError):
                     self.tracker.abandon(failed=status != "interrupted", namespace=self.failed_in)
                 if any(name.endswith(".examples") for name in self.manifest.artifacts):
-                    log.info("To go on from here, add from_run=%s to the settings", self.manifest.run_id)
+                    log.info(
+                        "To go on from here, add from_run=%s to the settings", self.manifest.run_id
+                    )
             self.lock.release()
 
     def _closing_words(self) -> str:
@@ -117,6 +130,13 @@ class Run:
         places |= {"Artifacts": str(self.folder / "data"), "MLflow": self.tracker.hint}
         lines = [f"{what + ':':<11}{where}" for what, where in places.items()]
         if "summary" in artifacts:
-            title = f"On the {self.settings.split.score_on} split, at k = {self.settings.evaluation.k}:"
-            lines = [title, console_table(self.catalog.load("summary"), self.settings.evaluation.k), "", *lines]
+            title = (
+                f"On the {self.settings.split.score_on} split, at k = {self.settings.evaluation.k}:"
+            )
+            lines = [
+                title,
+                console_table(self.catalog.load("summary"), self.settings.evaluation.k),
+                "",
+                *lines,
+            ]
         return "\n".join(["", *lines])

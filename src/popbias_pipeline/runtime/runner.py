@@ -35,7 +35,9 @@ class ExecutorRunner(AbstractRunner):
     def _get_executor(self, max_workers: int) -> Executor | None:
         return None
 
-    def _run(self, pipeline: Pipeline, catalog: Any, hook_manager: Any = None, run_id: str | None = None) -> None:
+    def _run(
+        self, pipeline: Pipeline, catalog: Any, hook_manager: Any = None, run_id: str | None = None
+    ) -> None:
         if not pipeline.nodes:
             return
         workers = self._workers or min(cores(), max(map(len, pipeline.grouped_nodes)))
@@ -47,15 +49,27 @@ class ExecutorRunner(AbstractRunner):
         done: set[Node] = set()
         with executor(workers, self._dask) as pool:
             while waiting or running:
-                for node in [node for node in waiting if needs[node] <= done][: room - len(running)]:
+                for node in [node for node in waiting if needs[node] <= done][
+                    : room - len(running)
+                ]:
                     waiting.remove(node)
-                    hook.before_node_run(node=node, catalog=catalog, inputs={}, is_async=False, run_id=run_id)
+                    hook.before_node_run(
+                        node=node, catalog=catalog, inputs={}, is_async=False, run_id=run_id
+                    )
                     datasets = {name: catalog.get(name) for name in node.inputs + node.outputs}
-                    running[pool.submit(as_task, node.namespace or "", run_node, node, datasets)] = node
+                    running[
+                        pool.submit(as_task, node.namespace or "", run_node, node, datasets)
+                    ] = node
                 finished, _ = wait(running, return_when=FIRST_COMPLETED)
                 for future in sorted(finished, key=lambda future: future.exception() is not None):
                     node = running.pop(future)
-                    event = {"node": node, "catalog": catalog, "inputs": {}, "is_async": False, "run_id": run_id}
+                    event = {
+                        "node": node,
+                        "catalog": catalog,
+                        "inputs": {},
+                        "is_async": False,
+                        "run_id": run_id,
+                    }
                     if error := future.exception():
                         hook.on_node_error(error=error, **event)
                         raise error

@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -31,15 +32,24 @@ UNUSED = "-"
 
 class Tracker:
     def __init__(self, folder: Path, settings: Tracking, manifest: Manifest, catalog: Any) -> None:
-        self._folder, self._settings, self._manifest, self._catalog = folder, settings, manifest, catalog
+        self._folder, self._settings, self._manifest, self._catalog = (
+            folder,
+            settings,
+            manifest,
+            catalog,
+        )
         self._open: dict[str, Job] = {}
         self._jobs: list[Job] = []
         given = os.environ.get("MLFLOW_TRACKING_URI")
         self._uri = given or f"sqlite:///{quote((folder / 'mlflow.db').as_posix(), safe='/: ')}"
         self._shown = re.sub(r"//[^/@]*@", "//", self._uri)  # without any password
         served = urlsplit(self._uri).scheme in ("http", "https")
-        self.hint = self._shown if served else f"mlflow ui --backend-store-uri {shlex.quote(self._shown)}"
-        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # the default waits for minutes
+        self.hint = (
+            self._shown if served else f"mlflow ui --backend-store-uri {shlex.quote(self._shown)}"
+        )
+        os.environ.setdefault(
+            "MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2"
+        )  # the default waits for minutes
         with self._reported():
             if served:
                 with suppress(requests.exceptions.SSLError):  # MLflow has its own settings for that
@@ -49,9 +59,15 @@ class Tracker:
             self._client = mlflow.MlflowClient(self._uri)
             found = self._client.get_experiment_by_name(settings.experiment)
             if found and found.lifecycle_stage == "deleted":
-                raise UserError("That MLflow experiment was deleted. Restore it, or set mlflow.experiment.")
+                raise UserError(
+                    "That MLflow experiment was deleted. Restore it, or set mlflow.experiment."
+                )
             store = None if served else (folder / "mlruns").as_uri()
-            self._experiment = found.experiment_id if found else self._client.create_experiment(settings.experiment, store)
+            self._experiment = (
+                found.experiment_id
+                if found
+                else self._client.create_experiment(settings.experiment, store)
+            )
 
     @contextmanager
     def _reported(self) -> Iterator[None]:
@@ -76,18 +92,31 @@ class Tracker:
         shared |= {"data": data.label, "data.sha256": manifest.input_sha256}
         shared |= {"data.k_core": data.k_core, "data.min_rating": data.min_rating}
         # Every cell logs every name, so that the comparison's rows line up.
-        names = {key for cell in settings.cells.values() for key in _flat(cell.model_dump(exclude={"against"}))}
+        names = {
+            key
+            for cell in settings.cells.values()
+            for key in _flat(cell.model_dump(exclude={"against"}))
+        }
         self._last = "recommendations" if settings.split.score_on == "nothing" else "metrics"
         namespaces = {node.namespace for node in pipeline.nodes}
         self._jobs = [job for job in jobs if job.namespace in namespaces]
         with self._reported():
             for job in self._jobs:
                 own = _flat(job.cell.model_dump(exclude={"against"}))
-                params = dict.fromkeys(names, UNUSED) | own | shared | {"cell": job.name, "seed": job.seed}
+                params = (
+                    dict.fromkeys(names, UNUSED)
+                    | own
+                    | shared
+                    | {"cell": job.name, "seed": job.seed}
+                )
                 tags = {"run_id": manifest.run_id, "pipeline": "+".join(manifest.pipelines)}
-                run = self._client.create_run(self._experiment, tags=tags, run_name=job.namespace).info.run_id
+                run = self._client.create_run(
+                    self._experiment, tags=tags, run_name=job.namespace
+                ).info.run_id
                 manifest.mlflow_runs[job.namespace], self._open[run] = run, job
-                self._client.log_batch(run, params=[Param(key, str(params[key])) for key in sorted(params)])
+                self._client.log_batch(
+                    run, params=[Param(key, str(params[key])) for key in sorted(params)]
+                )
                 self._client.log_inputs(run, [DatasetInput(dataset)])
 
     def close_ready(self) -> None:
@@ -143,16 +172,27 @@ class Tracker:
 
         from popbias_pipeline.runtime.stored import StoredRun
 
+        columns = {"user_id": "string", "item_id": "string", "rank": "integer"}
+        columns |= {"score": "float", "fallback": "boolean"}
+        outputs = [mlflow.types.ColSpec(kind, name) for name, kind in columns.items()]
+        signature = mlflow.models.ModelSignature(
+            mlflow.types.Schema(outputs[:1]),
+            mlflow.types.Schema(outputs),
+            mlflow.types.ParamSchema([mlflow.types.ParamSpec("k", "long", 10)]),
+        )
         before = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
         mlflow.set_tracking_uri(self._uri)
         try:
             with tempfile.TemporaryDirectory() as scratch, mlflow.start_run(run, self._experiment):
-                StoredRun(self._folder, self._manifest).recommender(job.name).save(Path(scratch, "cell"))
+                StoredRun(self._folder, self._manifest).recommender(job.name).save(
+                    Path(scratch, "cell")
+                )
                 logged = mlflow.pyfunc.log_model(
                     name=job.name,
                     python_model=str(Path(__file__).with_name("mlflow_model.py")),
+                    signature=signature,
                     artifacts={"cell": str(Path(scratch, "cell"))},
-                    pip_requirements=[],
+                    pip_requirements=[f"popbias-pipeline=={version('popbias-pipeline')}"],
                 )
         finally:
             mlflow.set_tracking_uri(before)

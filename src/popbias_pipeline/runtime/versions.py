@@ -27,12 +27,14 @@ def fingerprints(pipeline: Pipeline, catalog: CatalogProtocol, files_sha256: str
 
     found: dict[str, str] = {}
     for node in pipeline.nodes:
-        inputs = [found.get(name) or setting(name) for name in node.inputs]
+        inputs = {name: found.get(name) or setting(name) for name in node.inputs}
         found |= dict.fromkeys(node.outputs, hashlib.sha256(to_json(inputs)).hexdigest()[:16])
     return found
 
 
-def reusable(source: Manifest, pipeline: Pipeline, wanted: dict[str, str], folder: Path) -> dict[str, Artifact]:
+def reusable(
+    source: Manifest, pipeline: Pipeline, wanted: dict[str, str], folder: Path
+) -> dict[str, Artifact]:
     """The source's artifacts that this run would make the same, for nodes that it finished."""
     found: dict[str, Artifact] = {}
     for node in pipeline.nodes:
@@ -45,7 +47,9 @@ def reusable(source: Manifest, pipeline: Pipeline, wanted: dict[str, str], folde
     return found
 
 
-def pin_the_rest(pipeline: Pipeline, catalog: CatalogProtocol, manifest: Manifest, source: str | None) -> None:
+def pin_the_rest(
+    pipeline: Pipeline, catalog: CatalogProtocol, manifest: Manifest, source: str | None
+) -> None:
     """Pin what the manifest does not list yet to this run's version, or refuse to go on."""
     for name in sorted(pipeline.datasets()):
         if name.startswith("params:") or name in manifest.artifacts:

@@ -1,0 +1,17 @@
+"""The `popbias` command. Each subcommand imports its work when it runs, so --help is quick."""
+
+import click
+
+from popbias_pipeline import logs
+from popbias_pipeline.commands import files, runs
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(package_name="popbias-pipeline")
+def main() -> None:
+    """Measure a recommender's popularity bias, treat it, and see what the treatment costs."""
+    logs.set_up()
+
+
+for command in (*runs.COMMANDS, *files.COMMANDS):
+    main.add_command(command)

@@ -1,0 +1,142 @@
+"""Subcommands that make, use and remove runs."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from popbias_pipeline.commands import shared
+
+
+@click.command()
+@shared.log_file
+@click.option(
+    "--pipeline",
+    "pipelines",
+    multiple=True,
+    metavar="NAME",
+    help="baseline, sam, reg, sam_reg (the default), paper or combined.",
+)
+@shared.home
+@shared.settings
+@shared.own_test
+@shared.cells
+@click.option("--seeds", metavar="0,1,2", help="Repeat every cell with each seed.")
+@click.option("--resume", metavar="RUN_ID", help="Reuse what that run, or `latest`, finished.")
+@shared.dask
+def run(
+    file: Path | None,
+    pipelines: tuple[str, ...],
+    out: Path,
+    settings: dict[str, Any],
+    test: Path | None,
+    cells: Path | None,
+    seeds: str | None,
+    resume: str | None,
+    dask: str | None,
+) -> None:
+    """Train, rank, score and report, on FILE or the bundled sample."""
+    from popbias_pipeline.options import nested
+    from popbias_pipeline.runtime.launch import launch
+
+    flags = shared.given(
+        data__path=file, data__test=test, cells_file=cells, seeds=seeds, from_run=resume, dask=dask
+    )
+    launch(out, pipelines, nested(settings | flags))
+
+
+def _share(context: Any, parameter: Any, text: str) -> float:
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = -1
+    if not 0 <= share < 1:
+        raise click.BadParameter(f"{text!r} is not a share below 100%, such as 5% or 0.05")
+    return share
+
+
+@click.command()
+@shared.log_file
+@click.option(
+    "--max-ndcg-loss", default="5%", callback=_share, help="The accuracy that you can give up."
+)
+@click.option("--metric", default="ieo", help="The measure of bias to improve.")
+@click.option("--trials", default=40, type=click.IntRange(1))
+@click.option("--cell", default="untreated", help="The cell whose model and recency are treated.")
+@shared.home
+@shared.settings
+@shared.own_test
+@shared.cells
+@shared.dask
+def tune(
+    file: Path | None,
+    max_ndcg_loss: float,
+    metric: str,
+    trials: int,
+    cell: str,
+    out: Path,
+    settings: dict[str, Any],
+    test: Path | None,
+    cells: Path | None,
+    dask: str | None,
+) -> None:
+    """Find the fairest recommender that you can afford.
+
+    The search sees only a validation split. Its choice goes to tuned.yml, and is then trained on
+    all of train and scored on test. To resume a search, run the same command again.
+    """
+    from popbias_pipeline.config import load_settings
+    from popbias_pipeline.options import nested
+    from popbias_pipeline.runtime.launch import launch
+    from popbias_pipeline.tuning.search import Goal
+    from popbias_pipeline.tuning.tune import tune
+
+    flags = shared.given(data__path=file, data__test=test, cells_file=cells, dask=dask)
+    overrides = nested(settings | flags)
+    chosen = tune(load_settings(overrides), cell, Goal(metric, max_ndcg_loss, trials), out)
+    for key in ("cells", "pipelines", "every_model"):  # the chosen cells already have these
+        overrides.pop(key, None)
+    launch(out, [], overrides | {"cells_file": str(chosen)})
+    click.echo(f"Chosen:    {chosen.absolute()}\nFrontier:  {out.absolute() / 'frontier.png'}")
+
+
+@click.command()
+@click.argument("users", nargs=-1)
+@click.option("-k", "--k", default=10, help="The length of a list.")
+@click.option("--cell", help="By default, the run's last.")
+@click.option("--run", "run_id", metavar="RUN_ID", help="By default, the latest that finished.")
+@shared.home
+@click.option(
+    "--to", type=shared.PATH, help="A .parquet or .csv file, in place of standard output."
+)
+def recommend(
+    users: tuple[str, ...], k: int, cell: str | None, run_id: str | None, out: Path, to: Path | None
+) -> None:
+    """List the top items for USERS, or for everyone, from a stored run."""
+    from popbias_pipeline.runtime.stored import open_run
+    from popbias_pipeline.storage import write_table
+
+    stored = open_run(out, run_id)
+    lists = stored.recommender(cell).recommend(users or None, k)
+    click.echo(f"{cell or list(stored.cells)[-1]} of run {stored.manifest.run_id}", err=True)
+    if to:
+        write_table(to, lists)
+    else:
+        click.echo(lists.to_csv(index=False, lineterminator="\n"), nl=False)
+
+
+@click.command()
+@click.option("--keep", default=3, type=click.IntRange(1), help="How many finished runs to keep.")
+@click.option("--yes", is_flag=True, help="Delete. Without it, nothing changes.")
+@shared.home
+def prune(keep: int, yes: bool, out: Path) -> None:
+    """Remove the artifacts of old runs. MLflow's records stay."""
+    from popbias_pipeline.runtime.pruning import prune
+
+    pruned = prune(out, keep, dry_run=not yes)
+    words = f"{len(pruned.runs)} runs and {pruned.bytes / 1e6:,.1f} MB"
+    last = f"Removed {words}." if yes else f"Add --yes to remove {words}."
+    click.echo("\n".join([*pruned.runs, last]))
+
+
+COMMANDS = run, tune, recommend, prune

@@ -1,0 +1,56 @@
+"""The bootstrap over users. All systems get the same resamples, so their draws are paired."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from popbias_pipeline.blocks import blocks
+from popbias_pipeline.data.popularity import HEAD
+from popbias_pipeline.evaluation.measures import ratio
+from popbias_pipeline.evaluation.metrics import METRICS, USER_MEANS, item_metrics, user_results
+from popbias_pipeline.evaluation.truth import Truth
+
+WEIGHTS_PER_BLOCK = 2**22
+# From how often each user is drawn, (resamples, users), to each statistic, (resamples,).
+Statistic = Callable[[np.ndarray], Mapping[str, np.ndarray]]
+
+
+def draws(statistic: Statistic, shape: tuple[int, int], resamples: int) -> pd.DataFrame:
+    """One column a statistic. The first row is the estimate itself, and the rest are resamples."""
+    parts = [pd.DataFrame(statistic(weights)) for weights in _weights(shape, resamples)]
+    return pd.concat(parts, ignore_index=True)
+
+
+def _weights(shape: tuple[int, int], resamples: int) -> Iterator[np.ndarray]:
+    users, rng = shape[0], np.random.default_rng(0)
+    yield np.ones((1, users))
+    for block in blocks(resamples, WEIGHTS_PER_BLOCK // max(shape)):
+        drawn = rng.integers(users, size=(block.stop - block.start, users))
+        yield np.array([np.bincount(row, minlength=users) for row in drawn], float)
+
+
+def metric_draws(truth: Truth, lists: pd.DataFrame, k: int, resamples: int) -> pd.DataFrame:
+    """Draws of all fourteen metrics. The lists, and each item's popularity, stay fixed."""
+    top = truth.match(lists).top(k)
+    values = user_results(truth, top, k)[list(USER_MEANS)].to_numpy()
+    known, values = ~np.isnan(values), np.nan_to_num(values)
+    shown, hits = (
+        sparse.csr_array((np.ones(len(rows.users)), (rows.users, rows.items)), truth.shape)
+        for rows in (top, top.where(top.hit))
+    )
+    audience = (shown > 0).sum(axis=0)
+    among = {"coverage": np.ones(truth.shape[1], bool), "aclt": truth.groups != HEAD}
+
+    def statistic(weights: np.ndarray) -> dict[str, np.ndarray]:
+        found = dict(zip(USER_MEANS, ratio(weights @ values, weights @ known).T, strict=True))
+        found |= item_metrics(truth, weights @ shown, weights @ hits, weights @ truth.relevant)
+        # A resample can lose an item but never find a new one, so plain draws of coverage vary
+        # too little. Instead each user counts for the items that nobody else was shown.
+        for name, items in among.items():
+            own = (shown > 0) @ (items & (audience == 1)).astype(float)
+            found[name] = ratio(np.sum(items & (audience > 1)) + weights @ own, items.sum())
+        return found
+
+    return draws(statistic, truth.shape, resamples)[list(METRICS)]

@@ -1,0 +1,71 @@
+"""How a model orders pairs of items: the paper's Table 2, and scores against popularity."""
+
+import numpy as np
+import pandas as pd
+
+from popbias_pipeline.data.history import History
+from popbias_pipeline.data.popularity import GROUPS, HEAD, MID
+from popbias_pipeline.evaluation.bootstrap import draws
+from popbias_pipeline.evaluation.measures import ratio
+from popbias_pipeline.evaluation.truth import Truth
+from popbias_pipeline.models import Scorer
+from popbias_pipeline.ranking import scored_blocks
+
+# The group of the observed item, then that of the unobserved one, in the paper's order.
+PAIRS = ("head/any", "mid/any", "head/head", "head/mid", "mid/head", "mid/mid")
+USERS_FOR_SCORES = 500
+
+
+def pair_accuracy(scorer: Scorer, truth: Truth, resamples: int) -> pd.DataFrame:
+    """Bootstrap draws of the share of unobserved items that a test item outscores."""
+    history = truth.history
+    relevant = truth.relevant[: history.n_users, : history.n_items]
+    edges = np.searchsorted(history.groups, range(len(GROUPS) + 1))
+    sums, counts = np.zeros((2, truth.shape[0], len(PAIRS)))
+    for block, scores in scored_blocks(scorer, history, np.arange(history.n_users)):
+        users, items = relevant[block].nonzero()
+        own = scores[users, items]
+        scores[users, items] = -np.inf
+        wins, rivals = np.zeros((2, len(GROUPS), len(users)))
+        for group in np.flatnonzero(np.diff(edges)):
+            ordered = np.sort(scores[:, edges[group] : edges[group + 1]], axis=1)
+            observed = np.count_nonzero(ordered == -np.inf, axis=1)[users]
+            below = _count_below(ordered, users, own)
+            not_above = _count_below(ordered, users, np.nextafter(own, np.inf))
+            wins[group] = (below + not_above) / 2 - observed
+            rivals[group] = ordered.shape[1] - observed
+        shares = {GROUPS[group]: ratio(wins[group], rivals[group]) for group in (HEAD, MID)}
+        shares["any"] = ratio(wins.sum(axis=0), rivals.sum(axis=0))
+        for column, pair in enumerate(PAIRS):
+            group, rival = pair.split("/")
+            counted = (history.groups[items] == GROUPS.index(group)) & ~np.isnan(shares[rival])
+            size = len(scores)
+            sums[block, column] = np.bincount(users[counted], shares[rival][counted], size)
+            counts[block, column] = np.bincount(users[counted], minlength=size)
+    return draws(
+        lambda weights: dict(zip(PAIRS, ratio(weights @ sums, weights @ counts).T, strict=True)),
+        truth.shape,
+        resamples,
+    )
+
+
+def _count_below(ordered: np.ndarray, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`searchsorted` of each value in its own row, all at once."""
+    width = ordered.shape[1]
+    count = np.zeros(len(rows), np.int64)
+    for bit in reversed(range(width.bit_length())):
+        further = np.minimum(count + 2**bit, width)
+        count = np.where(ordered[rows, further - 1] < values, further, count)
+    return count
+
+
+def item_scores(scorer: Scorer, history: History) -> pd.DataFrame:
+    """Each item's mean score, standardised by user, over evenly spaced users who lack it."""
+    users = np.arange(0, history.n_users, -(-history.n_users // USERS_FOR_SCORES))
+    sums, counts = np.zeros((2, history.n_items))
+    for _, scores in scored_blocks(scorer, history, users):
+        unseen = np.ma.masked_invalid(scores)
+        standard = (unseen - unseen.mean(1, keepdims=True)) / unseen.std(1, keepdims=True)
+        sums += standard.filled(0).sum(axis=0)
+        counts += standard.count(axis=0)
+    return pd.DataFrame({"item_id": history.item_ids, "mean_score": ratio(sums, counts)})

@@ -1,0 +1,42 @@
+"""Most-popular and random: the two ends that every figure is read against."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from popbias_pipeline.blocks import blocks
+from popbias_pipeline.data.history import History
+from popbias_pipeline.evaluation.metrics import evaluate
+from popbias_pipeline.evaluation.truth import Truth
+from popbias_pipeline.mining.unobserved import Unobserved
+from popbias_pipeline.ranking import Lists
+
+REFERENCES = ("most_popular", "random")
+
+
+def reference_lists(history: History, name: str, k: int) -> Lists:
+    line, rng = Unobserved(history), np.random.default_rng(0)
+    users = np.arange(history.n_users)
+    real = np.arange(k) < line.length[:, None]
+    places = np.tile(np.arange(k), (len(users), 1))
+    if name == "random":
+        # Floyd's way to draw k distinct places, for all users at once; then a shuffle.
+        size = np.minimum(line.length, k)
+        for column in range(k):
+            last = line.length - size + column
+            drawn = rng.integers(last + 1)
+            taken = (places[:, :column] == drawn[:, None]).any(axis=1)
+            places[:, column] = np.where(taken, last, drawn)
+        places = np.take_along_axis(places, np.argsort(rng.random(real.shape) + ~real), axis=1)
+    items = [line.item_at(users[b, None], (places * real)[b]) for b in blocks(len(users), 4096)]
+    return Lists(users, np.vstack(items), np.where(real, k - np.arange(k), -np.inf))
+
+
+def reference_metrics(truth: Truth, cutoffs: Sequence[int]) -> pd.DataFrame:
+    history, tables = truth.history, []
+    for name in REFERENCES:
+        lists = reference_lists(history, name, max(cutoffs))
+        frame = lists.frame(history.user_ids, history.item_ids)
+        tables.append(evaluate(truth, frame, cutoffs).metrics.assign(cell=name))
+    return pd.concat(tables, ignore_index=True)[["cell", "metric", "k", "value"]]

@@ -1,0 +1,1 @@
+"""Audit and repair the lists of any recommender."""

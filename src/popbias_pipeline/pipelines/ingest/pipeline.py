@@ -1,0 +1,8 @@
+from kedro.pipeline import Node, Pipeline
+
+from popbias_pipeline.pipelines.ingest.nodes import read_interactions
+
+
+def create_pipeline() -> Pipeline:
+    outputs = ["interactions", "dropped", "titles"]
+    return Pipeline([Node(read_interactions, "params:data", outputs, name="ingest")])

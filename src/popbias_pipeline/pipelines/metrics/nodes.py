@@ -1,0 +1,51 @@
+import pandas as pd
+
+from popbias_pipeline.cell import Cell
+from popbias_pipeline.data.history import History
+from popbias_pipeline.evaluation.bootstrap import metric_draws
+from popbias_pipeline.evaluation.metrics import evaluate
+from popbias_pipeline.evaluation.pairs import item_scores, pair_accuracy
+from popbias_pipeline.evaluation.references import reference_metrics
+from popbias_pipeline.evaluation.truth import Truth
+from popbias_pipeline.models import Weights
+from popbias_pipeline.options import EvaluationSettings
+
+
+def score_lists(
+    train: pd.DataFrame,
+    popularity: pd.DataFrame,
+    test: pd.DataFrame,
+    evaluation: EvaluationSettings,
+    recommendations: pd.DataFrame,
+) -> tuple[pd.DataFrame, ...]:
+    truth = Truth(History.of(train, popularity), test)
+    draws = metric_draws(truth, recommendations, evaluation.k, evaluation.resamples)
+    return *evaluate(truth, recommendations, evaluation.cutoffs), draws
+
+
+def score_references(
+    train: pd.DataFrame,
+    popularity: pd.DataFrame,
+    test: pd.DataFrame,
+    evaluation: EvaluationSettings,
+) -> pd.DataFrame:
+    return reference_metrics(Truth(History.of(train, popularity), test), evaluation.cutoffs)
+
+
+def score_pairs(
+    train: pd.DataFrame,
+    popularity: pd.DataFrame,
+    test: pd.DataFrame,
+    evaluation: EvaluationSettings,
+    weights: Weights,
+    cell: Cell,
+) -> pd.DataFrame:
+    history = History.of(train, popularity)
+    return pair_accuracy(cell.scorer(history, weights), Truth(history, test), evaluation.resamples)
+
+
+def average_scores(
+    train: pd.DataFrame, popularity: pd.DataFrame, weights: Weights, cell: Cell
+) -> pd.DataFrame:
+    history = History.of(train, popularity)
+    return item_scores(cell.scorer(history, weights), history)

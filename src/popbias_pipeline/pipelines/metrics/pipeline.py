@@ -1,0 +1,21 @@
+from kedro.pipeline import Node, Pipeline
+
+from popbias_pipeline.pipelines.metrics import nodes
+
+TRUTH = ["train", "popularity", "test", "params:evaluation"]
+MODEL = ["weights", "params:training"]
+
+
+def create_pipeline(*, pairs: bool = False, scores: bool = False) -> Pipeline:
+    """`pairs` and `scores` look inside the model, at the cost of scoring items again."""
+    results = ["metrics", "per_user", "per_item", "draws"]
+    of_lists = Node(nodes.score_lists, [*TRUTH, "recommendations"], results, name="score_lists")
+    of_pairs = Node(nodes.score_pairs, [*TRUTH, *MODEL], "pair_accuracy", name="score_pairs")
+    of_items = Node(
+        nodes.average_scores, [*TRUTH[:2], *MODEL], "item_scores", name="average_scores"
+    )
+    return Pipeline([of_lists] + [of_pairs] * pairs + [of_items] * scores)
+
+
+def references() -> Pipeline:
+    return Pipeline([Node(nodes.score_references, TRUTH, "references", name="score_references")])

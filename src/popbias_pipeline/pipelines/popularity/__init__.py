@@ -1,0 +1,1 @@
+"""Count each item's users."""

@@ -1,0 +1,8 @@
+from kedro.pipeline import Node, Pipeline
+
+from popbias_pipeline.data.popularity import popularity_stats
+
+
+def create_pipeline() -> Pipeline:
+    inputs = ["train", "params:groups"]
+    return Pipeline([Node(popularity_stats, inputs, "popularity", name="popularity_stats")])

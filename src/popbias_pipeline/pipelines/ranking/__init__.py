@@ -1,0 +1,1 @@
+"""Rank items for every user."""

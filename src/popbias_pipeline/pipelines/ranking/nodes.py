@@ -1,0 +1,20 @@
+import pandas as pd
+
+from popbias_pipeline.cell import Cell
+from popbias_pipeline.data.history import History
+from popbias_pipeline.models import Weights
+from popbias_pipeline.options import EvaluationSettings
+from popbias_pipeline.ranking import Lists
+
+
+def rank_items(
+    train: pd.DataFrame,
+    popularity: pd.DataFrame,
+    weights: Weights,
+    cell: Cell,
+    evaluation: EvaluationSettings,
+) -> pd.DataFrame | Lists:
+    """The final lists or, where the cell has a re-ranker, the candidates for it."""
+    history = History.of(train, popularity)
+    lists = cell.rank(history, weights, max(evaluation.cutoffs))
+    return lists if cell.reranker else lists.frame(history.user_ids, history.item_ids)

@@ -1,0 +1,1 @@
+"""Compare the cells, and write the report."""

@@ -1,0 +1,79 @@
+from collections import defaultdict
+from typing import Any
+
+import pandas as pd
+
+from popbias_pipeline.cell import Cell
+from popbias_pipeline.data.settings import DataSettings
+from popbias_pipeline.data.split import SplitSettings
+from popbias_pipeline.options import EvaluationSettings
+from popbias_pipeline.report import glossary
+from popbias_pipeline.report.export import exports
+from popbias_pipeline.report.findings import Findings, System, gather
+from popbias_pipeline.report.page import data_facts, page
+from popbias_pipeline.report.plots import draw_all
+from popbias_pipeline.report.tables import all_tables
+
+EVERY_SEED = ("metrics", "draws", "pair_accuracy")
+
+
+def compare_cells(
+    references: pd.DataFrame,
+    test: pd.DataFrame,
+    evaluation: EvaluationSettings,
+    cells: dict[str, Cell],
+    **results: pd.DataFrame,
+) -> dict[str, pd.DataFrame]:
+    """`results` has keys `cell.seed.artifact`, in the order of the seeds."""
+    found: dict[str, dict[str, Any]] = defaultdict(dict)
+    for key, table in results.items():
+        cell, _, artifact = key.split(".")
+        if artifact in EVERY_SEED:
+            found[cell].setdefault(artifact, []).append(table)
+        else:
+            found[cell][artifact] = table
+    systems = {cell: System(**tables) for cell, tables in found.items()}
+    against = {name: cells[name].against for name in systems}
+    return gather(systems, against, references, test, evaluation.k)._asdict()
+
+
+def make_tables(titles: pd.DataFrame, **findings: pd.DataFrame) -> dict[str, Any]:
+    tables = all_tables(Findings(**findings), titles)
+    return tables | exports(tables)
+
+
+def draw_plots(**findings: pd.DataFrame) -> dict[str, bytes]:
+    return draw_all(Findings(**findings))
+
+
+def write_report(
+    train: pd.DataFrame,
+    test: pd.DataFrame,
+    dropped: pd.DataFrame,
+    titles: pd.DataFrame,
+    data: DataSettings,
+    split: SplitSettings,
+    cells: dict[str, Cell],
+    **parts: Any,
+) -> bytes:
+    """`parts` are the findings and the plots."""
+    findings = Findings(*(parts.pop(name) for name in Findings._fields))
+    n_items = train["item_id"].nunique()
+    latest = f"the latest {split.test_share:.0%} of " + (
+        "each user's interactions" if split.by == "user" else "all interactions"
+    )
+    held_out = f"the rows of {data.test.name}" if data.test else latest
+    if split.score_on == "validation":
+        held_out = f"{latest}, with the test split set aside first"
+    facts = data_facts(train, test, dict(dropped.to_numpy())) | {"Held out": held_out}
+    if data.order != "time":
+        facts["Order"] = {"row": "the file's rows", "random": "random"}[data.order] + ", not time"
+    return page(
+        findings,
+        parts,
+        title=data.label,
+        descriptions={name: glossary.describe(cells[name], n_items) for name in findings.cells},
+        facts=facts,
+        titles=titles,
+        split=split.score_on,
+    )

@@ -1,0 +1,45 @@
+from collections.abc import Collection, Sequence
+
+from kedro.pipeline import Node, Pipeline
+
+from popbias_pipeline.pipelines.reporting import nodes
+from popbias_pipeline.plan import Job
+from popbias_pipeline.report.findings import Findings
+from popbias_pipeline.report.plots import PLOTS
+from popbias_pipeline.report.tables import TABLES
+
+FIRST_SEED = ("per_user", "per_item", "recommendations", "losses", "item_scores")
+
+
+def create_pipeline(jobs: Sequence[Job], made: Collection[str]) -> Pipeline:
+    """Gather those of the jobs' artifacts that are `made`."""
+    results = {
+        f"{job.name}.{job.seed}.{artifact}": dataset
+        for job in jobs
+        for artifact in nodes.EVERY_SEED + FIRST_SEED * (job.seed == jobs[0].seed)
+        if (dataset := f"{job.owner if artifact == 'losses' else job.namespace}.{artifact}") in made
+    }
+    findings = _same(*Findings._fields)
+    plots = {name: f"{name}_plot" for name in PLOTS}
+    names = [*TABLES, "exposure_table"]
+    tables = _same(*names) | {f"{n}.{end}": f"{n}_{end}" for n in names for end in ("csv", "tex")}
+    compared = _same("references", "test") | _params("evaluation", "cells") | results
+    about = _same("train", "test", "dropped", "titles") | _params("data", "split", "cells")
+    return Pipeline(
+        [
+            Node(nodes.compare_cells, compared, findings, name="compare_cells"),
+            Node(nodes.make_tables, _same("titles") | findings, tables, name="make_tables"),
+            Node(nodes.draw_plots, findings, plots, name="draw_plots"),
+            Node(nodes.write_report, about | findings | plots, "report", name="write_report"),
+        ],
+        namespace="reporting",
+        prefix_datasets_with_namespace=False,
+    )
+
+
+def _same(*names: str) -> dict[str, str]:
+    return {name: name for name in names}
+
+
+def _params(*names: str) -> dict[str, str]:
+    return {name: f"params:{name}" for name in names}

@@ -1,0 +1,1 @@
+"""Re-rank a model's candidates."""

@@ -1,0 +1,24 @@
+import pandas as pd
+
+from popbias_pipeline.cell import Cell
+from popbias_pipeline.data.history import History
+from popbias_pipeline.options import EvaluationSettings
+from popbias_pipeline.ranking import Lists
+
+
+def rerank_items(
+    train: pd.DataFrame,
+    popularity: pd.DataFrame,
+    candidates: Lists,
+    cell: Cell,
+    evaluation: EvaluationSettings,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The final lists, and the items' prices, with which one user can be served alone."""
+    assert cell.reranker
+    history = History.of(train, popularity)
+    prices = cell.reranker.prices(candidates, history)
+    lists = cell.reranker.rerank(candidates, history, prices, max(evaluation.cutoffs))
+    return (
+        lists.frame(history.user_ids, history.item_ids),
+        pd.DataFrame({"item_id": history.item_ids, "price": prices}),
+    )

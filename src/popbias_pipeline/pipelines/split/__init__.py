@@ -1,0 +1,1 @@
+"""Hold out the latest interactions."""

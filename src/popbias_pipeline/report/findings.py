@@ -1,0 +1,121 @@
+"""The results of all systems, gathered into the few tables that the report is made from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from popbias_pipeline.evaluation.comparison import differences, summarise
+from popbias_pipeline.evaluation.pairs import PAIRS
+
+TASTES = ("niche", "mixed", "mainstream")
+
+
+@dataclass
+class System:
+    """A cell, or an outside recommender. Lists have one table a seed; the rest is of the first."""
+
+    per_user: pd.DataFrame
+    per_item: pd.DataFrame
+    recommendations: pd.DataFrame
+    metrics: list[pd.DataFrame]
+    draws: list[pd.DataFrame]
+    pair_accuracy: list[pd.DataFrame] = field(default_factory=list)
+    losses: pd.DataFrame | None = None
+    item_scores: pd.DataFrame | None = None
+
+
+class Findings(NamedTuple):
+    summary: pd.DataFrame
+    differences: pd.DataFrame
+    item_results: pd.DataFrame
+    taste_results: pd.DataFrame
+    loss_curves: pd.DataFrame
+    sample_lists: pd.DataFrame
+
+    @property
+    def cells(self) -> list[str]:
+        return list(self.item_results["cell"].unique())
+
+    @property
+    def k(self) -> int:
+        return int(self.item_results["k"].iloc[0])
+
+    @property
+    def untreated(self) -> dict[str, str]:
+        """Each treated cell's first point of comparison."""
+        return self.differences.groupby("cell", sort=False)["against"].first().to_dict()
+
+    @property
+    def families(self) -> list[list[str]]:
+        """Each untreated cell, then the cells that treat it. Cells on their own go together."""
+        untreated = self.untreated
+        heads = dict.fromkeys(untreated.values())
+        families = [[head, *(c for c in untreated if untreated[c] == head)] for head in heads]
+        alone = [cell for cell in self.cells if cell not in untreated and cell not in heads]
+        return families + [alone] * bool(alone)
+
+    def value(self, cell: str, metric: str) -> float:
+        return self.summary.set_index(["cell", "metric", "k"])["value"][cell, metric, self.k]
+
+
+def gather(
+    systems: Mapping[str, System],
+    against: Mapping[str, Sequence[str]],
+    references: pd.DataFrame,
+    test: pd.DataFrame,
+    k: int,
+) -> Findings:
+    metrics, draws = [], {}
+    for name, system in systems.items():
+        metrics += [table.assign(cell=name) for table in system.metrics]
+        metrics += [
+            pd.DataFrame({"cell": name, "metric": PAIRS, "k": k, "value": table.to_numpy()[0]})
+            for table in system.pair_accuracy
+        ]
+        pairs = system.pair_accuracy or [None] * len(system.draws)
+        draws[name] = [pd.concat(both, axis=1) for both in zip(system.draws, pairs, strict=True)]
+    users = {name: system.per_user.query(f"k == {k}") for name, system in systems.items()}
+    chosen = _typical_users(next(iter(users.values())))
+    no_losses = pd.DataFrame(columns=["epoch", "total", "accuracy", "bias"], dtype=float)
+    return Findings(
+        summarise(pd.concat([*metrics, references])),
+        differences(draws, against),
+        _stacked({name: _items(system, k) for name, system in systems.items()}),
+        _stacked({name: _by_taste(table) for name, table in users.items()}),
+        _stacked({n: no_losses if s.losses is None else s.losses for n, s in systems.items()}),
+        _stacked({n: _lists_of(chosen, s.recommendations, test, k) for n, s in systems.items()}),
+    )
+
+
+def _stacked(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(tables, names=["cell"]).reset_index(level=0).reset_index(drop=True)
+
+
+def _items(system: System, k: int) -> pd.DataFrame:
+    items = system.per_item[system.per_item["k"] == k]
+    if system.item_scores is None:
+        return items.assign(mean_score=np.nan)
+    return items.merge(system.item_scores, how="left")
+
+
+def _by_taste(users: pd.DataFrame) -> pd.DataFrame:
+    groups = users.groupby("taste")["ndcg"].agg(users="count", ndcg="mean", error="sem")
+    return groups.reindex(TASTES).query("users > 0").reset_index()
+
+
+def _typical_users(users: pd.DataFrame) -> pd.DataFrame:
+    """For each taste, the user with the median number of test items: not picked by result."""
+    users = users[(users["test_items"] > 0) & users["taste"].isin(TASTES)]
+    groups = users.sort_values(["test_items", "user_id"]).groupby("taste")
+    middle = groups.cumcount() == groups["taste"].transform("size") // 2
+    return users.loc[middle.index[middle], ["user_id", "taste"]]
+
+
+def _lists_of(users: pd.DataFrame, lists: pd.DataFrame, test: pd.DataFrame, k: int) -> pd.DataFrame:
+    rows = users.merge(lists.loc[lists["rank"] <= k, ["user_id", "item_id", "rank"]])
+    liked = users.merge(test)[["user_id", "item_id"]].assign(hit=True)
+    rows = rows.merge(liked, how="left")
+    return rows.assign(hit=rows["hit"].notna()).sort_values(["user_id", "rank"])

@@ -1,0 +1,54 @@
+"""Plain words for the metrics and the parts of a cell."""
+
+from popbias_pipeline.cell import Cell
+
+METRIC_WORDS = {
+    "ndcg": (
+        "NDCG",
+        "Accuracy: how high in their lists users find the items that they chose later.",
+    ),
+    "precision": ("Precision", "The share of a list that the user chose later."),
+    "recall": ("Recall", "The share of the user's later choices that the list has."),
+    "ieo": ("IEO", "Item equal opportunity: how evenly items reach the users who want them."),
+    "isp": ("ISP", "Item statistical parity: how evenly items are shown, wanted or not."),
+    "novelty": ("Novelty", "The share of users who have not met a typical recommended item."),
+    "coverage": ("Coverage", "The share of the catalog that is recommended at least once."),
+    "arp": ("ARP", "The average popularity, in users, of a recommended item."),
+    "aplt": ("APLT", "The share of recommendations that go to the long tail."),
+    "aclt": ("ACLT", "The share of the long tail that is recommended at least once."),
+    "gini": ("Gini", "How unequally recommendations are spread over the catalog."),
+    "pop_rsp": ("PopRSP", "The gap between head and long tail in the chance to be shown."),
+    "pop_reo": ("PopREO", "The same gap in the chance to be shown to a user who wants the item."),
+    "upd": ("UPD", "How far a list's mix of head, mid and tail is from the user's own."),
+}
+PART_WORDS = {
+    "pairwise": "pair-wise model (BPR)",
+    "pointwise": "point-wise model (a neural factorization machine)",
+    "ease": "item-to-item model (EASE)",
+    "sam": "training on as many more popular as less popular counter-examples (sam)",
+    "popular": "counter-examples drawn by popularity",
+    "reg": "a penalty on scores that follow popularity (reg)",
+    "ips": "more weight on rare items (IPS)",
+    "pd": "popularity modelled apart and left out of the ranking (PD)",
+    "zero_sum": "a penalty that centres scores (zero-sum)",
+    "xquad": "lists re-ranked to include the user's groups of items (xQuAD)",
+    "calibrated": "lists re-ranked to match the user's mix of popularity",
+    "compensation": "lists re-ranked with a bonus for rare items",
+    "exposure": "lists re-ranked so that an item's exposure follows the demand for it",
+}
+REFERENCE_WORDS = {
+    "most_popular": "The most popular items that the user lacks: as biased as a list can be.",
+    "random": "Items drawn at random: even-handed, and useless.",
+}
+
+
+def label(metric: str) -> str:
+    return METRIC_WORDS[metric][0] if metric in METRIC_WORDS else metric.replace("/", " over ")
+
+
+def describe(cell: Cell, n_items: int) -> str:
+    parts = cell.model.for_catalog(n_items), cell.mining, cell.objective, cell.reranker
+    kinds = [part.kind for part in parts if part and part.kind not in ("uniform", "plain")]
+    model, *treatments = (PART_WORDS.get(kind, kind) for kind in kinds)
+    recency = " that favours recent history" * bool(cell.recency)
+    return f"The {model}{recency}, with {' and '.join(treatments) or 'no treatment of bias'}."

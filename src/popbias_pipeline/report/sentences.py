@@ -1,0 +1,61 @@
+"""The report's opening: plain sentences, computed from the figures."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from popbias_pipeline.report.findings import Findings
+from popbias_pipeline.report.tables import number, percent
+
+
+class Sentence(NamedTuple):
+    subject: str
+    rest: str
+
+
+def opening(findings: Findings) -> list[Sentence]:
+    changes = findings.differences.set_index(["cell", "against", "metric"])
+    sentences = []
+    for cell in findings.cells:
+        if other := findings.untreated.get(cell):
+            ieo, ndcg = (changes.loc[cell, other, metric] for metric in ("ieo", "ndcg"))
+            rest = f"{_fairness(ieo)} and {_accuracy(ndcg)}, against {other}."
+        else:
+            rest = _on_its_own(findings, cell)
+        sentences.append(Sentence(cell, rest))
+    return sentences
+
+
+def _on_its_own(findings: Findings, cell: str) -> str:
+    aplt, coverage, ndcg, ieo = (
+        findings.value(cell, m) for m in ("aplt", "coverage", "ndcg", "ieo")
+    )
+    items = findings.item_results[findings.item_results["cell"] == cell]
+    head = items["group"] == "head"
+    demand = items["test_users"][head].sum() / items["test_users"].sum()
+    return (
+        f"gives {percent(1 - aplt)} of its recommendations to the most popular "
+        f"{percent(head.mean())} of items, which draw {percent(demand)} of users' later choices, "
+        f"and never shows {percent(1 - coverage)} of the catalog. "
+        f"Its NDCG is {number(ndcg)} and its IEO {number(ieo)}."
+    )
+
+
+def _fairness(row: Any) -> str:
+    if np.isnan(row.change):
+        return "has no IEO to compare, for lack of hits,"
+    verb = {"higher": "raised", "lower": "lowered", "unclear": "did not clearly change"}[
+        row.verdict
+    ]
+    span = f"from {number(row.before)} to {number(row.after)}"
+    return f"{verb} IEO ({span})" if row.verdict == "unclear" else f"{verb} IEO {span}"
+
+
+def _accuracy(row: Any) -> str:
+    span = f"({number(row.before)} to {number(row.after)})"
+    if row.verdict == "unclear":
+        return f"did not clearly change NDCG {span}"
+    if np.isnan(row.relative):
+        return f"raised NDCG {span}"
+    verb = "cost" if row.verdict == "lower" else "gained"
+    return f"{verb} {percent(abs(row.relative))} of NDCG {span}"

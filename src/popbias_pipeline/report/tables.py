@@ -1,0 +1,76 @@
+"""The paper's three tables, and the items whose exposure is most out of line."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from popbias_pipeline.evaluation.pairs import PAIRS
+from popbias_pipeline.report.findings import Findings
+from popbias_pipeline.report.glossary import label
+
+TABLES = {"table1": ("ndcg", "ieo"), "table2": PAIRS, "table3": ("novelty", "coverage", "ieo")}
+PRINTED = ("ndcg", "ieo", "coverage", "novelty", "arp")
+EXTREMES = 5
+
+
+def metric_table(findings: Findings, metrics: Sequence[str]) -> pd.DataFrame:
+    """One row a cell and metric, with its change against the untreated cell."""
+    summary, changes = findings.summary, findings.differences
+    rows = summary[(summary["k"] == findings.k) & summary["metric"].isin(metrics)]
+    changes = changes[changes["against"] == changes["cell"].map(findings.untreated).astype("str")]
+    return rows.merge(changes.drop(columns="after"), how="left", on=["cell", "metric"])
+
+
+def exposure_table(findings: Findings, titles: pd.DataFrame) -> pd.DataFrame:
+    """The items that each cell shows most beyond, and most short of, their share of demand."""
+    tables = []
+    for _, items in findings.item_results.groupby("cell", sort=False):
+        due = items["test_users"] / items["test_users"].sum() * items["exposure"].sum()
+        items = items.assign(due=due, surplus=items["exposure"] - due)
+        tables.append(items.nlargest(EXTREMES, "surplus").query("surplus > 0").assign(side="over"))
+        tables.append(
+            items.nsmallest(EXTREMES, "surplus").query("surplus < 0").assign(side="under")
+        )
+    table = pd.concat(tables).merge(titles, how="left", on="item_id")
+    return table[["cell", "side", "item_id", "title", "group", "popularity", "exposure", "due"]]
+
+
+def all_tables(findings: Findings, titles: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    tables = {name: metric_table(findings, metrics) for name, metrics in TABLES.items()}
+    return tables | {"exposure_table": exposure_table(findings, titles)}
+
+
+def number(value: float, sign: str = "") -> str:
+    if np.isnan(value):
+        return "n/a"
+    digits = 0 if abs(value) >= 100 else 1 if abs(value) > 1 else 4 if 0 < abs(value) < 0.01 else 3
+    return f"{value:{sign},.{digits}f}"
+
+
+def percent(share: float, sign: str = "") -> str:
+    return "n/a" if np.isnan(share) else f"{share:{sign},.{int(abs(share) < 0.1)}%}"
+
+
+def worded(table: pd.DataFrame, metrics: Sequence[str], changes: bool = True) -> pd.DataFrame:
+    """Cells down and metrics across, as `mean ± deviation (change)`.
+
+    As in the paper, changes of pair-wise accuracy are differences, and all others are relative.
+    """
+
+    def entry(row: pd.Series) -> str:
+        text = number(row["value"]) + f" ± {number(row['sd'])}" * (not np.isnan(row["sd"]))
+        if not changes or pd.isna(row["against"]):
+            return text
+        in_points = row["metric"] in PAIRS
+        change = number(row["change"], "+") if in_points else percent(row["relative"], "+")
+        return f"{text} ({change}{', unclear' * (row['verdict'] == 'unclear')})"
+
+    entries = table.assign(entry=[entry(row) for _, row in table.iterrows()])
+    wide = entries.pivot(index="cell", columns="metric", values="entry")
+    wide = wide.reindex(index=table["cell"].unique(), columns=metrics)
+    return wide.rename(columns=label).rename_axis(index=None, columns=None)
+
+
+def console_table(summary: pd.DataFrame, k: int) -> str:
+    return worded(summary[summary["k"] == k], PRINTED, changes=False).to_string()

@@ -1,0 +1,22 @@
+"""Start the Kedro pipeline from any folder."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from kedro.framework.project import configure_project
+
+from popbias_pipeline import logs
+from popbias_pipeline.config import CONF
+from popbias_pipeline.runtime.manifest import Manifest
+from popbias_pipeline.runtime.session import Session
+
+
+def launch(out: Path, pipelines: Sequence[str], overrides: Mapping[str, Any]) -> None:
+    """A run that resumes another has that one's pipelines, unless others are named."""
+    configure_project("popbias_pipeline")
+    logs.set_up()
+    if not pipelines and overrides.get("from_run"):
+        pipelines = Manifest.read(out, overrides["from_run"]).pipelines
+    with Session.create(out, runtime_params=dict(overrides), conf_source=str(CONF)) as session:
+        session.run(pipeline_names=list(pipelines))

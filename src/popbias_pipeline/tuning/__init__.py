@@ -1,0 +1,1 @@
+"""The search for the fairest cell within a budget of accuracy."""
