@@ -48,11 +48,11 @@ titles:
 
 train:
   <<: *primary
-  filepath: data/03_primary/${globals:prefix,''}train.parquet
+  filepath: data/03_primary/train.parquet
 
 test:
   <<: *primary
-  filepath: data/03_primary/${globals:prefix,''}test.parquet
+  filepath: data/03_primary/test.parquet
 
 popularity:
   <<: *feature
@@ -86,11 +86,11 @@ popularity:
 
 "{cell}.recommendations":
   <<: *model_output
-  filepath: data/07_model_output/{cell}/${globals:prefix,''}recommendations.parquet
+  filepath: data/07_model_output/{cell}/recommendations.parquet
 
 "{cell}.metrics":
   <<: *evaluation
-  filepath: data/08_reporting/{cell}/${globals:prefix,''}metrics.parquet
+  filepath: data/08_reporting/{cell}/metrics.parquet
 
 "{cell}.per_user":
   <<: *evaluation

@@ -39,6 +39,17 @@ cells:
     reranker: exposure
     against: [untreated]
 
+  # The paper's own model, treated at all three stages.
+  pairwise_recent: &recent
+    model: &recent_model {kind: pairwise, factors: 64, epochs: 24, learning_rate: 0.3, l2: 0.02}
+    recency: {half_life: 3, floor: 0.02}
+  pairwise_three_stage:
+    <<: *recent
+    mining: {kind: popular, alpha: 0.25}
+    objective: {kind: reg, weight: 0.05, reading: score, penalty: square}
+    reranker: exposure
+    against: [pairwise_recent]
+
 # The first is what `kedro run` does when no pipeline is named.
 pipelines:
   sam_reg: [pairwise_sam_reg, pointwise_sam_reg]
@@ -55,3 +66,4 @@ pipelines:
     - pointwise_reg
     - pointwise_sam_reg
   combined: [pairwise_baseline, pairwise_sam_reg, untreated, recommended]
+  three_stage: [pairwise_recent, pairwise_three_stage]

@@ -6,7 +6,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import pandas as pd
 
@@ -21,7 +21,7 @@ from popbias_pipeline.outside.lists import read_lists
 from popbias_pipeline.outside.repair import repair
 from popbias_pipeline.rerankers import Reranker
 
-Table = pd.DataFrame | Path | str
+Table: TypeAlias = pd.DataFrame | Path | str
 
 
 class _Options(Options):

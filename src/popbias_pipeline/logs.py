@@ -48,6 +48,8 @@ def set_up() -> None:
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
     for message in (
         r"(?s).*register_new_resolver",
+        r"Failed to infer signature from type hint",
+        r".*An input example was not provided",
         r"Option '--pipeline' is deprecated",
         r"(?s).*[Dd]ataset names? .*contains? '\.'",
     ):

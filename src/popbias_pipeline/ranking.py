@@ -23,7 +23,7 @@ class Lists(NamedTuple):
     items: np.ndarray
     scores: np.ndarray
 
-    def block(self, rows: slice) -> "Lists":
+    def block(self, rows: slice | np.ndarray) -> "Lists":
         return Lists(*(array[rows] for array in self))
 
     def pick(self, columns: np.ndarray) -> "Lists":
@@ -62,12 +62,24 @@ def top_columns(scores: np.ndarray, k: int) -> np.ndarray:
     return np.take_along_axis(columns, order, axis=1)
 
 
+def _block_size(history: History) -> int:
+    return max(SCORES_PER_BLOCK // history.n_items, MIN_USERS_PER_BLOCK)
+
+
+def whole_blocks(users: np.ndarray, history: History) -> np.ndarray:
+    """The users, and all who share a block with them when everyone is ranked.
+
+    A matrix product rounds by its shape, so only the same blocks give the same bits.
+    """
+    everyone, size = np.arange(history.n_users), _block_size(history)
+    return everyone[np.isin(everyone // size, users // size)]
+
+
 def scored_blocks(
     scorer: Scorer, history: History, users: np.ndarray, block_size: int | None = None
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """Each block of `users` with its scores, in which the user's own items are minus infinity."""
-    size = block_size or max(SCORES_PER_BLOCK // history.n_items, MIN_USERS_PER_BLOCK)
-    for block in progress(blocks(len(users), size), "block of users"):
+    for block in progress(blocks(len(users), block_size or _block_size(history)), "block of users"):
         scores = scorer(users[block])
         scores[history.seen[users[block]].nonzero()] = -np.inf
         yield block, scores

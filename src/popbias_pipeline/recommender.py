@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from popbias_pipeline import arrays
 from popbias_pipeline.cell import Cell
@@ -17,6 +18,7 @@ from popbias_pipeline.data.history import History
 from popbias_pipeline.data.ids import lookup
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.models import Weights
+from popbias_pipeline.ranking import whole_blocks
 
 FORMAT_VERSION = 1
 MAX_K = 1000
@@ -44,7 +46,11 @@ class Recommender:
         history, reranker = self.history, self.cell.reranker
         ids = history.user_ids if users is None else _distinct(users)
         known = lookup(ids, history.user_ids)
-        lists = self.cell.rank(history, self.weights, k, known[known >= 0])
+        with threadpool_limits(1):  # as in a run
+            lists = self.cell.rank(
+                history, self.weights, k, whole_blocks(known[known >= 0], history)
+            )
+        lists = lists.block(np.isin(lists.users, known))
         if reranker and len(lists.users):
             lists = reranker.rerank(lists, history, self.prices, k)
         personal = lists.frame(history.user_ids, history.item_ids).assign(fallback=False)

@@ -120,7 +120,7 @@ def _workbook(path: Path, settings: FileSettings) -> Grid:
                 f"it has no sheet {settings.sheet!r}; data.sheet may be {book.sheet_names}."
             )
         names = [settings.sheet] if settings.sheet else book.sheet_names
-        sheets = book.parse(names, header=None, dtype=str, keep_default_na=False)
+        sheets = pd.read_excel(book, names, header=None, dtype=str, keep_default_na=False)
     filled = [name for name in names if not sheets[name].empty] or names[:1]
     if len(filled) > 1:
         raise UserError(f"it has several sheets. Set data.sheet to one of {filled}.")

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from popbias_pipeline.errors import UserError
 log = logging.getLogger(__name__)
 
 SAMPLE = Path(__file__).parent / "sample" / "ratings.parquet"
-Source = Path | pd.DataFrame
+Source: TypeAlias = Path | pd.DataFrame
 
 
 class Log(NamedTuple):
@@ -58,12 +58,15 @@ def ingest(settings: DataSettings) -> Log:
 def read_log(
     source: Source, test: Source | None, settings: DataSettings, timed: bool = True
 ) -> Log:
-    """Read a log, or train and test. Test needs no times, and train none unless `timed`."""
+    """Read a log, or train and test. Times are read only if `timed`. Test rows may lack them."""
     dropped: Counter[str] = Counter()
     rows, table = _read(source, settings, dropped, timed)
     rows = rows.assign(held_out=False)
     if test is not None:
-        rows = pd.concat([rows, _read(test, settings, dropped, False)[0].assign(held_out=True)])
+        later, its = _read(test, settings, dropped, timed, is_test=True)
+        if "time" not in its.rows and len(rows):
+            later["timestamp"] += rows["timestamp"].max()
+        rows = pd.concat([rows, later.assign(held_out=True)])
     rows = _k_core(_earliest(rows.reset_index(drop=True), dropped), settings.k_core, dropped)
     for reason, count in (+dropped).items():
         log.info("Dropped %d rows: %s", count, reason)
@@ -77,14 +80,18 @@ def read_log(
 
 
 def _read(
-    source: Source, settings: DataSettings, dropped: Counter[str], timed: bool
+    source: Source,
+    settings: DataSettings,
+    dropped: Counter[str],
+    timed: bool,
+    is_test: bool = False,
 ) -> tuple[pd.DataFrame, Table]:
     with blamed_on(source):
         by_time = timed and settings.order == "time"
         layout = LOG if by_time else LOG.without("time")
         table = read_table(source, layout, settings)
         rows = table.rows
-        if by_time and "time" not in rows:
+        if by_time and "time" not in rows and not is_test:
             raise UserError(
                 "it has no time column. Set data.columns.time, or split without times: "
                 "data.order=row takes later rows as later, data.order=random shuffles."
@@ -92,7 +99,7 @@ def _read(
         for role in ("user", "item", "time"):
             if role in rows:
                 rows = keep(rows, rows[role].notna(), f"with no {role}", dropped)
-        if settings.min_rating is not None and (timed or "rating" in rows):
+        if settings.min_rating is not None and ((timed and not is_test) or "rating" in rows):
             if "rating" not in rows:
                 raise UserError("data.min_rating needs a rating column. Set data.columns.rating.")
             high = as_numbers(rows["rating"], "rating") >= settings.min_rating
@@ -100,7 +107,7 @@ def _read(
                 rows, high, f"not rated {settings.min_rating:g} or more (data.min_rating)", dropped
             )
         pairs = pd.DataFrame({"user_id": rows["user"], "item_id": rows["item"]})
-        if by_time and len(rows):
+        if "time" in rows and len(rows):
             _refuse_ratings_as_times(table, settings)
             return pairs.assign(timestamp=as_seconds(rows["time"], settings.time_format)), table
         if settings.order == "random":

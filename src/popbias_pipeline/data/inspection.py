@@ -18,7 +18,7 @@ def inspect(settings: DataSettings, cuts: GroupSettings) -> dict[str, Any]:
     def time(seconds: float) -> str | None:
         if settings.order != "time":
             return None
-        return pd.Timestamp(seconds, unit="s").round("us").isoformat() + "Z"
+        return pd.Timestamp(seconds, unit="s", tz="UTC").round("us").isoformat()
 
     return {
         "interactions": len(rows),

@@ -7,12 +7,15 @@ import pandas as pd
 from scipy import sparse
 
 from popbias_pipeline.blocks import blocks
-from popbias_pipeline.data.popularity import HEAD
 from popbias_pipeline.evaluation.measures import ratio
 from popbias_pipeline.evaluation.metrics import METRICS, USER_MEANS, item_metrics, user_results
 from popbias_pipeline.evaluation.truth import Truth
 
 WEIGHTS_PER_BLOCK = 2**22
+# These turn on how many items are reached at all, and a user drawn twice reaches none more, so
+# plain draws vary too little. Each drawn user counts once instead. That leaves out 1/e of users,
+# and the delete-d jackknife's factor, sqrt(e - 1), scales the draws to the full sample.
+SPREADS = ["ieo", "isp", "coverage", "aclt", "gini"]
 # From how often each user is drawn, (resamples, users), to each statistic, (resamples,).
 Statistic = Callable[[np.ndarray], Mapping[str, np.ndarray]]
 
@@ -40,17 +43,16 @@ def metric_draws(truth: Truth, lists: pd.DataFrame, k: int, resamples: int) -> p
         sparse.csr_array((np.ones(len(rows.users)), (rows.users, rows.items)), truth.shape)
         for rows in (top, top.where(top.hit))
     )
-    audience = (shown > 0).sum(axis=0)
-    among = {"coverage": np.ones(truth.shape[1], bool), "aclt": truth.groups != HEAD}
 
     def statistic(weights: np.ndarray) -> dict[str, np.ndarray]:
-        found = dict(zip(USER_MEANS, ratio(weights @ values, weights @ known).T, strict=True))
-        found |= item_metrics(truth, weights @ shown, weights @ hits, weights @ truth.relevant)
-        # A resample can lose an item but never find a new one, so plain draws of coverage vary
-        # too little. Instead each user counts for the items that nobody else was shown.
-        for name, items in among.items():
-            own = (shown > 0) @ (items & (audience == 1)).astype(float)
-            found[name] = ratio(np.sum(items & (audience > 1)) + weights @ own, items.sum())
-        return found
+        def by_item(times: np.ndarray) -> dict[str, np.ndarray]:
+            return item_metrics(truth, times @ shown, times @ hits, times @ truth.relevant)
 
-    return draws(statistic, truth.shape, resamples)[list(METRICS)]
+        means = dict(zip(USER_MEANS, ratio(weights @ values, weights @ known).T, strict=True))
+        once = by_item(np.minimum(weights, 1))
+        return means | by_item(weights) | {name: once[name] for name in SPREADS}
+
+    table = draws(statistic, truth.shape, resamples)[list(METRICS)]
+    estimates = table.loc[0, SPREADS]
+    table[SPREADS] = estimates + (table[SPREADS] - estimates) * np.sqrt(np.e - 1)
+    return table

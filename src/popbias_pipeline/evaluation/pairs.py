@@ -37,8 +37,8 @@ def pair_accuracy(scorer: Scorer, truth: Truth, resamples: int) -> pd.DataFrame:
         shares = {GROUPS[group]: ratio(wins[group], rivals[group]) for group in (HEAD, MID)}
         shares["any"] = ratio(wins.sum(axis=0), rivals.sum(axis=0))
         for column, pair in enumerate(PAIRS):
-            group, rival = pair.split("/")
-            counted = (history.groups[items] == GROUPS.index(group)) & ~np.isnan(shares[rival])
+            side, rival = pair.split("/")
+            counted = (history.groups[items] == GROUPS.index(side)) & ~np.isnan(shares[rival])
             size = len(scores)
             sums[block, column] = np.bincount(users[counted], shares[rival][counted], size)
             counts[block, column] = np.bincount(users[counted], minlength=size)

@@ -49,14 +49,15 @@ def _panels(findings: Findings, draw: Callable[[Any, str, str], Any], **labels: 
     """One panel for each untreated cell and its treatments."""
     families = findings.families
     rows, columns = -(-len(families) // 2), min(len(families), 2)
-    figure = Figure((9, 3.3 * rows))
+    figure = Figure((9, 3.6 * rows))
     for at, family in enumerate(families):
         axes = figure.add_subplot(rows, columns, at + 1)
         drawn = {cell: draw(axes, cell, COLOURS[n % len(COLOURS)]) for n, cell in enumerate(family)}
         drawn = {cell: artist for cell, artist in drawn.items() if artist}
         axes.set(**labels)
         if drawn:
-            axes.legend(drawn.values(), drawn.keys())
+            above = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 2}
+            axes.legend(drawn.values(), drawn.keys(), **above)
         else:
             axes.remove()
         if labels.get("xscale") == "log":

@@ -25,6 +25,14 @@ SELECTORS = (
 )
 
 
+def _for_validation(catalog: dict[str, Any]) -> dict[str, Any]:
+    """These four file names always mean the test split, so validation gets its own."""
+    for name in ("train", "test", "{cell}.recommendations", "{cell}.metrics"):
+        folder, _, file = catalog[name]["filepath"].rpartition("/")
+        catalog[name]["filepath"] = f"{folder}/validation_{file}"
+    return catalog
+
+
 class RunHooks:
     def __init__(self) -> None:
         self._run: Run | None = None
@@ -35,7 +43,7 @@ class RunHooks:
         """The registry sees no run-time settings, so the DAG is built again from those."""
         self._context = context
         if context.settings.split.score_on == "validation":
-            context.config_loader["globals"] = {"prefix": "validation_"}
+            context.config_loader["catalog"] = _for_validation(context.config_loader["catalog"])
         for name in pipelines._requested_pipelines or ["__default__"]:
             if "+" in name or name in (*context.settings.pipelines, "__default__"):
                 cells = context.settings.cells_of(name.split("+"))

@@ -18,5 +18,6 @@ def launch(out: Path, pipelines: Sequence[str], overrides: Mapping[str, Any]) ->
     logs.set_up()
     if not pipelines and overrides.get("from_run"):
         pipelines = Manifest.read(out, overrides["from_run"]).pipelines
-    with Session.create(out, runtime_params=dict(overrides), conf_source=str(CONF)) as session:
+    session: Any = Session.create(out, runtime_params=dict(overrides), conf_source=str(CONF))
+    with session:
         session.run(pipeline_names=list(pipelines))

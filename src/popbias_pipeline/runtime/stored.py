@@ -23,7 +23,7 @@ class StoredRun:
             {
                 name: getattr(datasets, artifact.type)(
                     filepath=(folder / artifact.path).parents[1].as_posix(),
-                    version=Version(artifact.version, artifact.version),
+                    version=Version(artifact.version, None),
                 )
                 for name, artifact in manifest.artifacts.items()
             }

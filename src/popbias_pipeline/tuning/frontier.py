@@ -22,7 +22,7 @@ def frontier_plot(outcome: Outcome, metric: str, title: str) -> bytes:
         axes.axvline(outcome.least_ndcg, color="black", ls="--", lw=1, label="budget")
         for name, row, marker in (("untreated", 0, "s"), ("chosen", outcome.best, "o")):
             if row is not None:
-                point = outcome.table.loc[row, ["ndcg", metric]]
-                axes.scatter(*point, 110, "none", marker, edgecolors="black", label=name)
+                x, y = outcome.table.loc[row, ["ndcg", metric]]
+                axes.scatter(x, y, 110, "none", marker=marker, edgecolors="black", label=name)
         figure.legend(loc="outside right upper")
         return png(figure)

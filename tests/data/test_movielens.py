@@ -1,0 +1,43 @@
+import functools
+import http.server
+import threading
+import zipfile
+
+import pytest
+
+from popbias_pipeline.data.ingest import ingest, located, read_titles
+from popbias_pipeline.data.settings import DataSettings
+from popbias_pipeline.errors import UserError
+
+# Made-up rows in GroupLens' layouts.
+SETS = {
+    "ml-1m": {
+        "ratings.dat": "1::5::4::9000\n2::5::3::9001\n",
+        "movies.dat": "5::Été::X\n6::B::Y\n",
+    },
+    "ml-100k": {"u.data": "1\t5\t4\t9000\n2\t5\t3\t9001\n", "u.item": "5|Été|0\n6|B|1\n"},
+    "ml-latest-small": {
+        "ratings.csv": "userId,movieId,rating,timestamp\n1,5,4,9000\n2,5,3,9001\n",
+        "movies.csv": "movieId,title,genres\n5,Été,X\n6,B,Y\n",
+    },
+}
+
+
+@pytest.mark.parametrize("name", SETS)
+def test_a_set_is_downloaded_once(name, tmp_path):
+    with zipfile.ZipFile(tmp_path / f"{name}.zip", "w") as archive:
+        for member, text in SETS[name].items():
+            encoding = "utf-8" if name == "ml-latest-small" else "latin-1"
+            archive.writestr(f"{name}/{member}", text.encode(encoding))
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        settings = DataSettings(name=name, base_url=url, cache=tmp_path / "cache")
+        assert ingest(settings).rows.to_numpy().tolist() == [["1", "5", 9000], ["2", "5", 9001]]
+        server.shutdown()
+
+    assert read_titles(located(settings))["title"].tolist() == ["Été", "B"]
+    with pytest.raises(UserError, match="offline"):
+        ingest(settings.model_copy(update={"cache": tmp_path / "empty"}))
+    assert not list((tmp_path / "empty").iterdir())

@@ -1,0 +1,79 @@
+import numpy as np
+import pandas as pd
+import pytest
+import pytrec_eval
+
+from popbias_pipeline.evaluation.bootstrap import metric_draws
+from popbias_pipeline.evaluation.metrics import metrics_at
+from popbias_pipeline.evaluation.pairs import PAIRS, pair_accuracy
+from popbias_pipeline.evaluation.references import reference_lists
+from popbias_pipeline.evaluation.truth import Truth
+from support import FIXTURES, history_of, lists_of, log_of, popbias, skewed_log, truth_of
+
+
+def test_the_worked_case(tmp_path):
+    case = FIXTURES / "metrics-example"
+    files = [f"--{name}={case / name}.csv" for name in ("train", "test", "recommendations")]
+    expected = pd.read_csv(case / "expected.csv").set_index(["metric", "k"])["value"]
+    cutoffs = ",".join(map(str, expected.index.levels[1]))
+    popbias("audit", *files, "--out", tmp_path, "--set", f"evaluation.cutoffs={cutoffs}")
+    found = pd.read_parquet(tmp_path / "metrics.parquet").set_index(["metric", "k"])["value"]
+    assert found.to_dict() == pytest.approx(expected.to_dict(), abs=1e-7)
+
+
+@pytest.fixture(scope="module")
+def lists(history):
+    return reference_lists(history, "most_popular", 10).frame(history.user_ids, history.item_ids)
+
+
+@pytest.mark.parametrize("k", [3, 10])
+def test_accuracy_agrees_with_trec_eval(k, truth, lists):
+    qrels = {
+        user: dict.fromkeys(truth.item_ids[truth.relevant[[row]].indices], 1)
+        for row, user in enumerate(truth.user_ids)
+    }
+    run = {
+        user: dict(rows[["item_id", "score"]].to_numpy()) for user, rows in lists.groupby("user_id")
+    }
+    names = {"ndcg": f"ndcg_cut_{k}", "precision": f"P_{k}", "recall": f"recall_{k}"}
+    trec = pd.DataFrame(pytrec_eval.RelevanceEvaluator(qrels, set(names.values())).evaluate(run))
+    ours = metrics_at(truth, lists, k)
+    for metric, name in names.items():
+        assert ours[metric] == pytest.approx(trec.loc[name].mean())
+
+
+def test_an_item_only_in_test_is_a_miss_and_part_of_the_catalog():
+    truth = Truth(history_of({1: "a", 2: "b"}), log_of({1: "bz"}))
+    found = metrics_at(truth, lists_of({1: "b"}), 2)
+    assert (found["recall"], found["coverage"], found["ieo"]) == pytest.approx((0.5, 1 / 3, 0.5))
+
+
+def test_no_hits_is_not_fair():
+    truth = Truth(history_of({1: "a", 2: "bc"}), log_of({1: "b"}))
+    found = metrics_at(truth, lists_of({1: "c"}), 2)
+    assert found["ndcg"] == 0
+    assert np.isnan([found["ieo"], found["pop_reo"]]).all()
+
+
+def test_the_first_draw_is_the_estimate(truth, lists):
+    draws = metric_draws(truth, lists, 5, 20)
+    assert draws.iloc[0].to_dict() == pytest.approx(metrics_at(truth, lists, 5))
+    assert len(draws) == 21
+
+
+def test_pair_accuracy_agrees_with_brute_force():
+    truth = truth_of(pd.concat([skewed_log(25, 30, 12), log_of({"odd": [*"abcd", "new"]})]))
+    history, relevant = truth.history, truth.relevant.toarray()
+    scores = np.random.default_rng(0).integers(4, size=history.seen.shape).astype("f4")
+    groups = np.array(["head", "mid", "tail"])[history.groups]
+    unobserved = (history.seen.toarray() + relevant[:, : history.n_items]) == 0
+    found = pair_accuracy(lambda users: scores[users], truth, 20).iloc[0]
+    for pair in PAIRS:
+        own, other = pair.split("/")
+        shares = []
+        for user, item in np.argwhere(relevant[:, : history.n_items]):
+            rivals = scores[user, unobserved[user] & ((groups == other) | (other == "any"))]
+            if groups[item] == own and len(rivals):
+                score = scores[user, item]
+                shares.append(np.mean((score > rivals) + 0.5 * (score == rivals)))
+        assert found[pair] == pytest.approx(np.mean(shares))

@@ -1,0 +1,57 @@
+import re
+
+import pandas as pd
+import pytest
+
+from popbias_pipeline import open_run, rerank
+from popbias_pipeline.rerankers import Reranker
+from support import ROOT, lists_of, log_of, popbias
+
+
+@pytest.mark.parametrize("kind", Reranker.members)
+def test_ragged_candidates_with_strangers_and_repeats(kind):
+    candidates = lists_of({1: "bccz", "stranger": "a"}).assign(score=[4, 3, 2, 1, 1])
+    lists = rerank(log_of({1: "a", 2: "abc"}), candidates, kind, k=5)
+    assert lists.groupby("user_id")["item_id"].agg(sorted).to_dict() == {
+        "1": ["b", "c", "z"],
+        "stranger": ["a"],
+    }
+
+
+def test_split_then_run_on_those_files_then_rerank(log_file, quick_cells, tmp_path):
+    popbias("split", log_file, "--out", tmp_path, "--format", "csv")
+    train, test = tmp_path / "train.csv", tmp_path / "test.csv"
+    popbias("run", train, "--test", test, "--cells", quick_cells, "--out", tmp_path)
+    run = open_run(tmp_path)
+    assert run.catalog.load("test").equals(pd.read_csv(test, dtype={"item_id": "str"}))
+
+    candidates = tmp_path / run.manifest.artifacts["untreated.recommendations"].path
+    files = "--train", train, "--test", test, "--candidates", candidates
+    popbias("rerank", *files, "-k", 5, "--set", "reranker.k=5", "--out", tmp_path / "new")
+    assert pd.read_parquet(tmp_path / "new/recommendations.parquet")["rank"].max() == 5
+    verdicts = pd.read_parquet(tmp_path / "new/differences.parquet").set_index("metric")["verdict"]
+    assert verdicts["arp"] == "lower"
+    assert (
+        "overwrite"
+        in popbias("split", train, "--out", tmp_path, "--format", "csv", fails=True).stderr
+    )
+
+
+def test_the_guide_repairs_a_real_als_model(log_file, tmp_path, monkeypatch):
+    (tmp_path / "ratings.csv").write_bytes(log_file.read_bytes())
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for code in re.findall(
+        r"(?s)```python\n(.*?)```", (ROOT / "docs/your-recommender.md").read_text()
+    ):
+        exec(code, names)
+
+    def misplaced(system):
+        items = pd.read_parquet(f"audit/{system}/per_item.parquet")
+        target = items["popularity"] * (200 - items["popularity"])
+        return (items["exposure"] / 2000 - target / target.sum()).abs().sum()
+
+    assert misplaced("repaired") < misplaced("als") / 2
+    ndcg = names["result"].metrics.query("metric == 'ndcg'").set_index("cell")["value"]
+    assert ndcg["repaired"] > ndcg["random"]
+    assert (tmp_path / "audit" / "report.html").exists()

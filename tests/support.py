@@ -1,0 +1,112 @@
+"""Made-up data, and ways to run the product."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import yaml
+from click.testing import CliRunner
+
+from popbias_pipeline.commands import main
+from popbias_pipeline.data.history import History
+from popbias_pipeline.data.split import SplitSettings, split
+from popbias_pipeline.evaluation.truth import Truth
+
+ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "tests" / "fixtures"
+BIN = Path(sys.executable).parent
+EASE = {"kind": "ease", "l2": 20}
+# Cells that need no TensorFlow.
+QUICK_CELLS = {
+    "untreated": {"model": EASE},
+    "fair": {"model": EASE, "reranker": "exposure", "against": ["untreated"]},
+}
+
+
+def skewed_log(users=200, items=80, length=20, seed=0):
+    """Users have one of four tastes, and low item numbers are popular."""
+    rng = np.random.default_rng(seed)
+    liked = np.arange(items) % 4 == np.arange(users)[:, None] % 4
+    appeal = 2.0 * liked - np.log(np.arange(items) + 3) + rng.gumbel(size=(users, items))
+    chosen = rng.permuted(np.argsort(-appeal)[:, :length], axis=1)
+    return log_of({f"u{user}": [f"{item:03d}" for item in row] for user, row in enumerate(chosen)})
+
+
+def log_of(histories):
+    rows = [
+        (str(user), str(item), 1_700_000_000 + place)
+        for user, items in histories.items()
+        for place, item in enumerate(items)
+    ]
+    return pd.DataFrame(rows, columns=["user_id", "item_id", "timestamp"])
+
+
+def lists_of(lists):
+    rows = log_of(lists)
+    return rows.assign(rank=rows.pop("timestamp") - 1_700_000_000 + 1)
+
+
+def history_of(histories):
+    return History.of(log_of(histories))
+
+
+def truth_of(log):
+    train, test = split(log, SplitSettings())
+    return Truth(History.of(train), test)
+
+
+def cells_file(folder, cells):
+    path = folder / "cells.yml"
+    path.write_text(yaml.safe_dump({"cells": cells}, sort_keys=False))
+    return path
+
+
+def popbias(*args, fails=False):
+    """Run a command in this process. A failure must be a message, not a traceback."""
+    args = [str(arg) for arg in args]
+    if args[0] in ("run", "tune"):
+        args[1:1] = ["--set", "workers=1", "--set", "evaluation.resamples=40"]
+    result = CliRunner().invoke(main, args, catch_exceptions=False)
+    assert (result.exit_code != 0) == fails, result.output
+    return result
+
+
+def start(program, *args, env=None, **options):
+    """Start a command in a process group of its own."""
+    return subprocess.Popen(
+        [BIN / program, *map(str, args)],
+        env=os.environ | {"PYTHONPATH": str(ROOT / "tests")} | (env or {}),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+        **options,
+    )
+
+
+def finish(process, fails=False):
+    output, _ = process.communicate(timeout=600)
+    assert (process.returncode != 0) == fails, output
+    assert "Traceback" not in output, output
+    return output
+
+
+def wait_for(condition, process=None):
+    deadline = time.monotonic() + 300
+    while not (found := condition()):
+        assert process is None or process.poll() is None, process.stdout.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return found
+
+
+def mlflow_runs(folder):
+    import mlflow
+
+    client = mlflow.MlflowClient(f"sqlite:///{folder}/mlflow.db")
+    experiment = client.get_experiment_by_name("popbias").experiment_id
+    return client, client.search_runs([experiment], order_by=["start_time"])
