@@ -107,6 +107,7 @@ def test_spellings_of_one_time(read, time):
     [
         ("user,item,time\na,b,01/02/2024\n", "day or the month", {"time_format": "%d/%m/%Y"}),
         ("user,movie_id,book_id,time\na,b,c,1\n", "could be", {"columns": {"item": "book_id"}}),
+        ("user,item,time\na,b,45297.48\n", "spreadsheet's days", {"time_format": "excel"}),
         ("user,item\na,b\n", "no time column", {"order": "row"}),
         ("1,2,5\n3,4,4\n", "looks like ratings", {"order": "random"}),
         ("user,item,time\nzoë,b,1\n".encode("cp1252"), "data.encoding", {"encoding": "cp1252"}),
@@ -141,3 +142,11 @@ def test_test_rows_with_no_times_come_after_train(read, tmp_path):
     log = read(CLEAN, test=tmp_path / "test.csv")
     assert log.given_test["item_id"].tolist() == ["8"]
     assert log.given_test["timestamp"].min() > log.rows["timestamp"].max()
+
+
+def test_the_versions_of_an_artifact_are_not_read_as_parts(tmp_path):
+    for run in "ab":
+        (tmp_path / "train.parquet" / run).mkdir(parents=True)
+        log_of({1: run}).to_parquet(tmp_path / "train.parquet" / run / "train.parquet")
+    with pytest.raises(UserError, match="several runs"):
+        ingest(DataSettings(path=tmp_path / "train.parquet"))

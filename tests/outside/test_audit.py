@@ -46,6 +46,7 @@ def test_scores_ranks_from_zero_and_number_ids_read_alike():
     systems = {
         "lists": LISTS,
         "scored": LISTS.assign(score=-LISTS["rank"]).drop(columns="rank")[::-1],
+        "totals": pd.concat([LISTS, pd.DataFrame({"user_id": ["Total"], "rank": 6})]),
         "zero": LISTS.assign(rank=LISTS["rank"] - 1),
         "<i>$a_b$": LISTS.astype({"user_id": int, "item_id": float}),
     }
@@ -53,6 +54,7 @@ def test_scores_ranks_from_zero_and_number_ids_read_alike():
     for name in systems:
         assert values(found, name).equals(values(found))
     assert set(found.differences["verdict"]) == {"unclear"}
+    assert not found.checks["users_absent_from_train"].any()
     assert "<i>$" not in found.report
 
 

@@ -106,6 +106,8 @@ def _within(size: float, limit: str, settings: FileSettings) -> None:
 
 
 def _parquet(path: Path, settings: FileSettings) -> Grid:
+    if len(versions := sorted(v for v in path.glob("*/*") if v.name == path.name)) > 1:
+        raise UserError(f"it holds the versions of several runs. Name one, such as {versions[-1]}.")
     dataset = pyarrow.dataset.dataset(path, format="parquet", partitioning="hive")
     _within(dataset.count_rows(), "max_rows", settings)
     # Arrow types keep a whole-number column whole where it has gaps.

@@ -15,6 +15,7 @@ SMALLEST = (
     1e17,
 )  # of ms, us and ns: each is 1973 in its unit, the year 5138 in the last
 EXCEL_DAYS_TO_1970 = 25569
+EXCEL_DAYS = 30_000, 60_000  # 1982 to 2064
 NOT_A_TIME = "is not a time like the others. Mend that row, or set data.time_format"
 # Without a year, the parser would fill in today's.
 HAS_A_YEAR = r"\d{4}|\d\d?[./ -](?:\d\d?|[A-Za-z]{3,})[./ -]\d\d(?:$|[^:\d])"
@@ -53,16 +54,19 @@ def _formatted(text: pd.Series, time_format: str) -> pd.Series:
 
 
 def _from_numbers(column: pd.Series, numbers: pd.Series, unit: str | None) -> pd.Series:
+    if unit == "excel":
+        return ((numbers - EXCEL_DAYS_TO_1970) * 86400).round(3)
     if unit:
-        return (
-            ((numbers - EXCEL_DAYS_TO_1970) * 86400).round(3)
-            if unit == "excel"
-            else numbers / UNITS[unit]
-        )
+        return numbers / UNITS[unit]
     if not pd.api.types.is_numeric_dtype(column):
         text = column.astype("str")
         if text.str.fullmatch(r"\d[.,]\d{1,5}[eE]\+\d+|\d[eE]\+\d+").all():
             refuse_first(text, numbers.notna(), "has lost its digits. Export times unrounded")
+    if numbers.between(*EXCEL_DAYS).all():
+        raise UserError(
+            f"times such as {column.iloc[0]} could be a spreadsheet's days, or seconds. "
+            "Set data.time_format to excel or s."
+        )
     for digits, compact in ((8, "%Y%m%d"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
         if numbers.between(1.9 * 10 ** (digits - 1), 2.1 * 10 ** (digits - 1)).all():
             times = pd.to_datetime(

@@ -1,6 +1,7 @@
 """Lists that another system made, read as they are."""
 
 import logging
+import re
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ def read_lists(source: Source, settings: FileSettings, scored: bool = False) -> 
         try:
             table = read_table(source, LISTS.without("rank") if scored else LISTS, settings)
         except UserError as error:
-            raise UserError(error.message.replace(" data.", " lists.")) from None
+            raise UserError(re.sub(r" data\.(?=\w)", " lists.", error.message)) from None
         rows = table.rows
         role = next((role for role in ("rank", "score") if role in rows), None)
         if role is None:
@@ -32,6 +33,10 @@ def read_lists(source: Source, settings: FileSettings, scored: bool = False) -> 
         for needed in ("user", role):
             if (empty := rows[needed].isna()).any():
                 raise UserError(f"row {empty.idxmax()} has no {needed}. Mend that row.")
+        itemless = rows["item"].notna().groupby(rows["user"]).transform("sum") == 0
+        if itemless.any():  # such as a row of totals
+            log.info("Dropped %d rows of users with no item at all", itemless.sum())
+            rows = rows[~itemless]
         numbers = as_numbers(rows[role], role)
         lists = pd.DataFrame({"user_id": rows["user"], "item_id": rows["item"].fillna("")})
         if role == "rank":

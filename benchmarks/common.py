@@ -1,0 +1,59 @@
+"""What the benchmarks share: the split, a stopwatch, and a whole run under watch."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+import psutil
+
+from popbias_pipeline.data.history import History
+from popbias_pipeline.data.ingest import ingest
+from popbias_pipeline.data.settings import DataSettings
+from popbias_pipeline.data.split import SplitSettings, split
+from popbias_pipeline.evaluation.truth import Truth
+from popbias_pipeline.runtime.manifest import Manifest
+
+
+def truth_of(path, score_on="test"):
+    train, test = split(ingest(DataSettings(path=path)).rows, SplitSettings(score_on=score_on))
+    return Truth(History.of(train), test)
+
+
+def timed(function, *args, **options):
+    start = time.perf_counter()
+    result = function(*args, **options)
+    return time.perf_counter() - start, result
+
+
+def watched_run(path, *options):
+    """Seconds from process start to exit, and each stage's core-seconds and memory.
+
+    `process_gb` is the largest process, and `total_gb` all of them, while the stage ran.
+    """
+    with tempfile.TemporaryDirectory() as out:
+        command = [Path(sys.executable).with_name("popbias"), "run", path, "--out", out, *options]
+        start, samples = time.time(), []
+        run = psutil.Popen(command, stderr=subprocess.DEVNULL)
+        while run.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                sizes = [process.memory_info().rss / 1e9 for process in (run, *run.children())]
+                samples.append((time.time(), max(sizes), sum(sizes)))
+            time.sleep(0.1)
+        seconds, manifest = time.time() - start, Manifest.read(Path(out))
+        disk = sum(file.stat().st_size for file in Path(out).rglob("*") if file.is_file())
+    memory = pd.DataFrame(samples, columns=["time", "process_gb", "total_gb"]).set_index("time")
+    stages = pd.DataFrame(
+        {"stage": name.rpartition(".")[2], "seconds": stage.seconds}
+        | memory.loc[stage.start - 0.1 : stage.start + stage.seconds].max().to_dict()
+        for name, stage in manifest.stages.items()
+    )
+    table = stages.groupby("stage", sort=False).agg(
+        {"seconds": "sum", "process_gb": "max", "total_gb": "max"}
+    )
+    table.loc["whole run, wall clock"] = seconds, *memory.max()
+    print(table.round(2).to_string(), f"\n{disk / 1e9:.2f} GB on disk", flush=True)
+    return seconds

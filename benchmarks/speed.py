@@ -1,0 +1,139 @@
+"""Our trainer beside Cornac's and implicit's, with 64 factors, in one run.
+
+    uv run --group bench python benchmarks/speed.py ML_1M_FILE [--parts abcd]
+
+Every timing is the median of three, taken in turns. Imports and the making of each library's
+own data structure are left out for all alike, except in (d).
+"""
+
+import itertools
+from pathlib import Path
+
+import click
+import numpy as np
+import pandas as pd
+
+from common import timed, truth_of, watched_run
+from peers import FACTORS, SYSTEMS, Cornac, Implicit, Ours
+from popbias_pipeline.config import load_settings
+from popbias_pipeline.evaluation.metrics import metrics_at
+from popbias_pipeline.ranking import rank
+from popbias_pipeline.workers import as_task, cores, executor
+
+CELLS = "pairwise_sam_reg", "pairwise_sam", "pairwise_reg", "pairwise_baseline"
+STEPS = 1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 26, 32, 48, 64
+TARGET, VALIDATION_TARGET = 0.13, 0.115  # validation has less to learn from, and fewer to find
+
+
+def in_turns(jobs):
+    times = [{name: timed(job)[0] for name, job in jobs.items()} for _ in range(3)]
+    return pd.DataFrame(times).median()
+
+
+def mine_and_train(cell, history):
+    cell.fit(history, list(cell.examples(history, 0)), 0)
+
+
+def throughput(history):
+    """(a) Million triplets a second, with sampling and compilation, over the pair-wise cells."""
+    rows, epochs = len(history.items), 24
+
+    def cells(**changes):
+        model, own = {"factors": FACTORS, "epochs": epochs}, dict.fromkeys(CELLS, changes)
+        return [load_settings({"every_model": model, "cells": own}).cells[name] for name in CELLS]
+
+    with executor(cores()) as pool:
+
+        def ours(cells):
+            tasks = [pool.submit(as_task, "", mine_and_train, cell, history) for cell in cells]
+            return [task.result() for task in tasks]
+
+        usual, fresh = cells(), cells(mining={"rounds": epochs})
+        ours(cells(model={"epochs": 1}, mining={"rounds": 1}))  # imports
+        cornac, implicit = Cornac(history), Implicit(history)
+        jobs = {
+            "ours": (lambda: ours(usual), len(CELLS) * epochs * 4),
+            "ours, new negatives every epoch": (lambda: ours(fresh), len(CELLS) * epochs * 4),
+            "cornac": (lambda: cornac.fit(64), 64),
+            "implicit": (lambda: implicit.fit(64), 64),
+        }
+        seconds = in_turns({name: job for name, (job, _) in jobs.items()})
+    rates = pd.Series({name: passes * rows / 1e6 for name, (_, passes) in jobs.items()}) / seconds
+    return pd.DataFrame({"rate": rates, "ratio": rates / rates[["cornac", "implicit"]].max()})
+
+
+def ndcg(scorer, truth):
+    history = truth.history
+    lists = rank(lambda users: np.nan_to_num(scorer(users)), history, 10)
+    return metrics_at(truth, lists.frame(history.user_ids, history.item_ids), 10)["ndcg"]
+
+
+def climb(system, truth, target, settings, ladder):
+    """The first number of steps that reaches the target, or None; and the best NDCG on the way."""
+    best = 0
+    for steps in ladder:
+        best = max(best, ndcg(system.fit(steps, *settings), truth))
+        if best >= target:
+            return steps, best
+    return None, best
+
+
+def time_to_accuracy(truth, validation):
+    """(b) Seconds to NDCG@10 0.13 on test. Rate and L2 are the quickest on validation."""
+    found, jobs = {}, {}
+    for name, kind in SYSTEMS.items():
+        system, tried = kind(validation.history), {}
+        ladder = [steps for steps in STEPS[1::2] if steps <= (8 if "ALS" in name else 32)]
+        for settings in itertools.product(kind.rates[::-1], kind.l2s[::-1]):
+            steps, best = climb(system, validation, VALIDATION_TARGET, settings, ladder)
+            tried[settings] = steps or np.inf, -best
+            ladder = [rung for rung in ladder if rung <= tried[settings][0]]
+        settings, system = min(tried, key=tried.get), kind(truth.history)
+        reached = tried[settings][0] < np.inf
+        steps, best = climb(system, truth, TARGET, settings, STEPS if reached else STEPS[-3::2])
+        found[name] = {"rate": settings[0], "l2": settings[1], "steps": steps, "ndcg": best}
+        if steps:
+            jobs[name] = lambda fit=system.fit, how=(steps, *settings): fit(*how)
+    return pd.DataFrame(found).T.assign(seconds=in_turns(jobs))
+
+
+def ranking(history):
+    """(c) Seconds to list ten unseen items for every user."""
+    users, cornac, implicit = np.arange(history.n_users), Cornac(history), Implicit(history)
+    scorer, _, _ = Ours(history).fit(2, 0.3, 0.01), cornac.fit(8), implicit.fit(8)
+    options = {"k": 10, "remove_seen": True, "train_set": cornac.data}
+    jobs = {
+        "ours": lambda: rank(scorer, history, 10),
+        "cornac": lambda: [cornac.model.recommend(user, **options) for user in users],
+        "implicit": lambda: implicit.model.recommend(users, implicit.data, N=10),
+    }
+    return in_turns(jobs)
+
+
+def whole_run(file, history):
+    """(d) The paper's eight cells, from process start to report, in Cornac fits of 32 passes."""
+    cornac = Cornac(history)
+    fits = [timed(cornac.fit, 32)[0] for _ in range(2)]
+    seconds = watched_run(file, "--pipeline", "paper")
+    fit = np.median([*fits, timed(cornac.fit, 32)[0]])
+    return pd.Series({"run": seconds, "one Cornac fit": fit, "ratio": seconds / fit})
+
+
+@click.command(help=__doc__)
+@click.argument("file", type=Path)
+@click.option("--parts", default="abcd")
+def main(file, parts):
+    truth = truth_of(file)
+    work = {
+        "a": (throughput, truth.history),
+        "b": (time_to_accuracy, truth, truth_of(file, "validation")),
+        "c": (ranking, truth.history),
+        "d": (whole_run, file, truth.history),
+    }
+    for function, *args in (work[part] for part in parts):
+        print(f"\n{function.__doc__}", flush=True)
+        print(function(*args).to_string(float_format="{:.3f}".format), flush=True)
+
+
+if __name__ == "__main__":
+    main()
