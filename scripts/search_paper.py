@@ -108,7 +108,7 @@ def search(path, kind, treatment, trials, least_ndcg=None):
 @click.command(help=__doc__)
 @click.argument("file", type=Path)
 @click.option("--out", type=Path, required=True)
-@click.option("--trials", default=20, show_default=True, help="For each of the eight cells.")
+@click.option("--trials", default=15, show_default=True, help="For each of the eight cells.")
 def main(file, out, trials):
     out.mkdir(parents=True, exist_ok=True)
     with executor(cores()) as pool:

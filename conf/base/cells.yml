@@ -17,7 +17,7 @@ cells:
     objective: reg
     against: [pairwise_baseline, pairwise_sam, pairwise_reg]
   pointwise_baseline:
-    model: {kind: pointwise}
+    model: &pointwise {kind: pointwise}
   pointwise_sam:
     model: {kind: pointwise}
     mining: sam
@@ -31,13 +31,10 @@ cells:
     mining: sam
     objective: reg
     against: [pointwise_baseline, pointwise_sam, pointwise_reg]
-  untreated: &untreated
-    model: {kind: ease, fallback: pairwise}
-    recency: {half_life: 3, floor: 0.02}
-  recommended:
-    <<: *untreated
-    reranker: exposure
-    against: [untreated]
+  # sam and reg also weight the observed pair t. This cell does only that.
+  pointwise_control:
+    model: {<<: *pointwise, observed_weight: 4}
+    against: [pointwise_baseline]
 
   # The paper's own model, treated at all three stages.
   pairwise_recent: &recent
@@ -49,6 +46,15 @@ cells:
     objective: {kind: reg, weight: 0.05, reading: score, penalty: square}
     reranker: exposure
     against: [pairwise_recent]
+
+  # One setting for all data, chosen on five validation splits by scripts/search_combined.py.
+  untreated: &untreated
+    model: {kind: ease, fallback: *recent_model}
+    recency: {half_life: 3, floor: 0.02}
+  recommended:
+    <<: *untreated
+    reranker: exposure
+    against: [untreated]
 
 # The first is what `kedro run` does when no pipeline is named.
 pipelines:
@@ -67,3 +73,4 @@ pipelines:
     - pointwise_sam_reg
   combined: [pairwise_baseline, pairwise_sam_reg, untreated, recommended]
   three_stage: [pairwise_recent, pairwise_three_stage]
+  control: [pointwise_baseline, pointwise_control]

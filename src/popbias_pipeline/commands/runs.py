@@ -15,7 +15,7 @@ from popbias_pipeline.commands import shared
     "pipelines",
     multiple=True,
     metavar="NAME",
-    help="baseline, sam, reg, sam_reg (the default), paper or combined.",
+    help="baseline, sam, reg, sam_reg (the default), paper, combined, three_stage or control.",
 )
 @shared.home
 @shared.settings
