@@ -2,34 +2,35 @@
 # The paper's cells were chosen on ML-1M's validation split by scripts/search_paper.py.
 cells:
   pairwise_baseline:
-    model: {kind: pairwise, factors: 32, epochs: 40, learning_rate: 0.42, l2: 0.017}
+    model: {kind: pairwise, factors: 64, epochs: 32, learning_rate: 0.56, l2: 0.013}
   pairwise_sam:
-    model: {kind: pairwise}
+    model: {kind: pairwise, factors: 64, epochs: 32, learning_rate: 0.18, l2: 0.0074}
     mining: sam
     against: [pairwise_baseline]
   pairwise_reg:
-    model: {kind: pairwise}
-    objective: reg
+    model: {kind: pairwise, factors: 32, epochs: 40, learning_rate: 0.073, l2: 0.0017}
+    objective: {kind: reg, weight: 0.023, reading: loss, penalty: square}
     against: [pairwise_baseline]
   pairwise_sam_reg:
-    model: {kind: pairwise}
+    model: {kind: pairwise, factors: 32, epochs: 40, learning_rate: 0.21, l2: 0.0079}
     mining: sam
-    objective: reg
+    objective: {kind: reg, weight: 0.043, reading: margin, penalty: abs}
     against: [pairwise_baseline, pairwise_sam, pairwise_reg]
   pointwise_baseline:
-    model: &pointwise {kind: pointwise}
+    model: &pointwise
+      {kind: pointwise, factors: 96, epochs: 16, learning_rate: 0.088, l2: 0.013, hidden_l2: 0.76}
   pointwise_sam:
-    model: {kind: pointwise}
+    model: {kind: pointwise, factors: 64, epochs: 20, learning_rate: 0.23, l2: 0.0021, hidden_l2: 1.6}
     mining: sam
     against: [pointwise_baseline]
   pointwise_reg:
-    model: {kind: pointwise}
-    objective: reg
+    model: {kind: pointwise, factors: 64, epochs: 4, learning_rate: 0.15, l2: 0.0042, hidden_l2: 1.4}
+    objective: {kind: reg, weight: 0.26, reading: loss, penalty: square}
     against: [pointwise_baseline]
   pointwise_sam_reg:
-    model: {kind: pointwise}
+    model: {kind: pointwise, factors: 64, epochs: 24, learning_rate: 0.23, l2: 0.0021, hidden_l2: 1.6}
     mining: sam
-    objective: reg
+    objective: {kind: reg, weight: 0.3, reading: loss, penalty: square}
     against: [pointwise_baseline, pointwise_sam, pointwise_reg]
   # sam and reg also weight the observed pair t. This cell does only that.
   pointwise_control:
