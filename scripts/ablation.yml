@@ -5,7 +5,7 @@ cells:
     model: &pairwise {kind: pairwise, factors: 64, epochs: 24, learning_rate: 0.3, l2: 0.02}
   recent: &recent
     model: *pairwise
-    recency: &recency {half_life: 3, floor: 0.02}
+    recency: {half_life: 3, floor: 0.02}
     against: [pairwise]
   sam: {<<: &treated {<<: *recent, against: [recent]}, mining: sam}
   popular: {<<: *treated, mining: popular}
@@ -16,10 +16,10 @@ cells:
   exposure: {<<: *treated, reranker: exposure}
 
   ease:
-    model: &ease {kind: ease, l2: 500}
+    model: &ease {kind: ease, l2: 700}
   ease_recent: &ease_recent
     model: *ease
-    recency: *recency
+    recency: {half_life: 2, floor: 0.01}
     against: [ease]
   ease_xquad_smooth: {<<: &reranked {<<: *ease_recent, against: [ease_recent]}, reranker: xquad}
   ease_xquad_binary: {<<: *reranked, reranker: {kind: xquad, smooth: false}}

@@ -1,9 +1,9 @@
 """Choose `recommended`, one setting for all data, on the validation splits of several logs.
 
-    python scripts/search_combined.py FILE... --out DIR
+    python scripts/search_combined.py FILE... --out DIR --least-ieo 0.35
 
-The bundled sample always takes part. Among the settings that are as accurate as
-`pairwise_baseline` on every log, the winner has the highest geometric mean of NDCG x IEO.
+The bundled sample always takes part. A setting must be as accurate as `pairwise_baseline` on every
+log, and reach `--least-ieo` on the first. The winner has the highest geometric mean of NDCG x IEO.
 """
 
 import itertools
@@ -57,22 +57,28 @@ def search(data):
     return pd.DataFrame(rows)
 
 
+def ranked(table, least_ieo):
+    fair = (table.ieo >= least_ieo) | (table.data != table.data.iloc[0])
+    table = table.assign(
+        merit=np.log(table.ndcg * table.ieo), enough=fair & (table.ndcg >= table.baseline_ndcg)
+    )
+    means = table.groupby(SETTINGS)[["enough", "merit"]].mean()
+    return means.sort_values(["enough", "merit"], ascending=False)
+
+
 @click.command(help=__doc__)
 @click.argument("files", type=Path, nargs=-1)
 @click.option("--out", type=Path, required=True)
+@click.option("--least-ieo", default=0.0)
 @click.option("--workers", default=cores())
-def main(files, out, workers):
+def main(files, out, least_ieo, workers):
     out.mkdir(parents=True, exist_ok=True)
     logs = [DataSettings(path=path) for path in (*files, None)]
     with executor(workers) as pool:
         futures = [pool.submit(as_task, data.label, search, data) for data in logs]
         table = pd.concat([future.result() for future in futures])
     table.to_csv(out / "trials.csv", index=False)
-    table = table.assign(
-        merit=np.log(table.ndcg * table.ieo), enough=table.ndcg >= table.baseline_ndcg
-    )
-    ranked = table.groupby(SETTINGS).agg({"enough": "mean", "merit": "mean"})
-    click.echo(ranked.sort_values(["enough", "merit"], ascending=False).head(10).to_string())
+    click.echo(ranked(table, least_ieo).head(10).to_string())
 
 
 if __name__ == "__main__":

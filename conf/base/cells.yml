@@ -50,8 +50,8 @@ cells:
 
   # One setting for all data, chosen on five validation splits by scripts/search_combined.py.
   untreated: &untreated
-    model: {kind: ease, fallback: *recent_model}
-    recency: {half_life: 3, floor: 0.02}
+    model: {kind: ease, l2: 700, fallback: *recent_model}
+    recency: {half_life: 2, floor: 0.01}
   recommended:
     <<: *untreated
     reranker: exposure
