@@ -39,7 +39,7 @@ cells:
 
   # The paper's own model, treated at all three stages.
   pairwise_recent: &recent
-    model: &recent_model {kind: pairwise, factors: 64, epochs: 24, learning_rate: 0.3, l2: 0.02}
+    model: {kind: pairwise, factors: 64, epochs: 24, learning_rate: 0.3, l2: 0.02}
     recency: {half_life: 3, floor: 0.02}
   pairwise_three_stage:
     <<: *recent
@@ -50,7 +50,11 @@ cells:
 
   # One setting for all data, chosen on five validation splits by scripts/search_combined.py.
   untreated: &untreated
-    model: {kind: ease, l2: 700, fallback: *recent_model}
+    model:
+      kind: ease
+      l2: 700
+      # Large catalogs are sparse, and few updates an item need larger steps.
+      fallback: {kind: pairwise, factors: 128, epochs: 40, learning_rate: 1.0, l2: 0.03}
     recency: {half_life: 2, floor: 0.01}
   recommended:
     <<: *untreated
