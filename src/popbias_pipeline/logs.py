@@ -4,6 +4,7 @@ import logging
 import os
 import warnings
 from contextvars import ContextVar
+from pathlib import Path
 
 import click
 
@@ -45,6 +46,9 @@ def set_up() -> None:
     logging.getLogger("optuna.study").setLevel(logging.WARNING)
     logging.getLogger("optuna.storages").setLevel(logging.WARNING)
     logging.getLogger("popbias_pipeline.runtime.runner").setLevel(logging.WARNING)
+    os.environ.setdefault(
+        "KEDRO_LOGGING_CONFIG", str(Path(__file__).with_name("kedro_logging.yml"))
+    )
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
     for message in (
         r"(?s).*register_new_resolver",
