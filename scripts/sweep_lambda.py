@@ -50,6 +50,24 @@ def score(cell, truth):
     return found["ndcg"], found["ieo"]
 
 
+def compare(table, plot):
+    with styled():
+        figure = Figure((9, 3.6))
+        for axes, (model, own) in zip(figure.subplots(1, 2), table.groupby("model"), strict=True):
+            sam = own[own["curve"] == "sam alone"].sort_values("ndcg")
+            sam = sam[sam["ieo"] == sam["ieo"][::-1].cummax()[::-1]]  # its frontier
+            level = np.interp(own["ndcg"], sam["ndcg"], sam["ieo"], left=np.nan, right=np.nan)
+            click.echo(own.assign(over_sam=own["ieo"] - level).round(4).to_string(index=False))
+            for curve, points in own.groupby("curve"):
+                axes.plot(points["ndcg"], points["ieo"], "o-", label=curve, ms=4)
+                for point in points.itertuples():
+                    axes.annotate(f" {point.setting:g}", (point.ndcg, point.ieo), fontsize=7)
+            axes.set(title=model, xlabel="NDCG", ylabel="IEO")
+            axes.locator_params(nbins=5)
+            axes.legend()
+        plot.write_bytes(png(figure))
+
+
 @click.command(help=__doc__)
 @click.argument("file", type=Path)
 @click.option("--plot", type=Path, required=True)
@@ -59,20 +77,7 @@ def main(file, plot):
     with executor(cores()) as pool:
         tasks = {key: pool.submit(as_task, key[0], score, cell, truth) for key, cell in variants()}
         rows = [(*key, *task.result()) for key, task in tasks.items()]
-    table = pd.DataFrame(rows, columns=["model", "curve", "setting", "ndcg", "ieo"])
-    with styled():
-        figure = Figure((9, 3.6))
-        for axes, (model, own) in zip(figure.subplots(1, 2), table.groupby("model"), strict=True):
-            sam = own[own["curve"] == "sam alone"].sort_values("ndcg")
-            level = np.interp(own["ndcg"], sam["ndcg"], sam["ieo"], left=np.nan, right=np.nan)
-            click.echo(own.assign(over_sam=own["ieo"] - level).round(4).to_string(index=False))
-            for curve, points in own.groupby("curve"):
-                axes.plot(points["ndcg"], points["ieo"], "o-", label=curve, ms=4)
-                for point in points.itertuples():
-                    axes.annotate(f" {point.setting:g}", (point.ndcg, point.ieo), fontsize=7)
-            axes.set(title=model, xlabel="NDCG", ylabel="IEO")
-            axes.legend()
-        plot.write_bytes(png(figure))
+    compare(pd.DataFrame(rows, columns=["model", "curve", "setting", "ndcg", "ieo"]), plot)
 
 
 if __name__ == "__main__":

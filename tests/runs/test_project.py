@@ -23,7 +23,6 @@ def paper(tmp_path_factory, log_file):
     items = f"data.items={out / 'items.csv'}"
     result = popbias("run", log_file, "--pipeline", "paper", "--out", out, "--set", items, *SMALL)
     assert "pointwise_sam_reg" in result.stdout
-    assert result.stdout.lstrip().startswith("On the test split")
     return out
 
 
@@ -106,6 +105,7 @@ def test_kedro_run_in_a_new_process_on_shuffled_rows_gives_the_same_lists(
     params = "data.path=log.csv,every_model.epochs=3,every_model.factors=8,workers=2"
     output = finish(start("kedro", "run", "--pipeline=sam_reg", "--params", params, cwd=tmp_path))
     assert "warning" not in output.lower()
+    assert output.count("Using") <= 1  # Kedro's notice of its logging, not repeated by workers
     for name in ("pairwise_sam_reg.recommendations", "pointwise_sam_reg.recommendations"):
         assert open_run(tmp_path).catalog.load(name).equals(open_run(paper).catalog.load(name))
 

@@ -93,6 +93,17 @@ def test_ranking_scores_are_the_trained_scores(model, history):
     assert model.scorer(weights, history, None)(rows[:, 0]) == pytest.approx(expected, abs=1e-3)
 
 
+def test_hidden_units_that_died_keep_their_constant_part(history):
+    model = Pointwise(factors=8)
+    weights = model.initial_weights(history.n_users, history.n_items, np.random.default_rng(0))
+    weights["hidden"][:, :2] = 1e-30
+    weights["hidden_bias"][:], weights["output"][:] = [2, -3, 0.01, -0.01], [1, 2, 3, 4]
+    product = weights["user"][0] * weights["item"]
+    layer = np.maximum(product @ weights["hidden"] + weights["hidden_bias"], 0)
+    (scores,) = model.scorer(weights, history, None)(np.array([0]))
+    assert scores == pytest.approx(product.sum(axis=1) + layer @ weights["output"][0], abs=1e-5)
+
+
 def test_a_nan_loss_stops_training(history):
     with pytest.raises(UserError, match="NaN"):
         mean_popularity(history, model=SMALL["pairwise"] | {"learning_rate": 1e30})

@@ -10,6 +10,8 @@ from popbias_pipeline.models.base import Scorer, Weights
 from popbias_pipeline.models.sampled import SampledModel
 from popbias_pipeline.objectives import Deconfounding, Objective
 
+NEGLIGIBLE = 1e-9
+
 
 class Pointwise(SampledModel):
     """`output . relu(x hidden + hidden_bias)`, where x is the embeddings' element-wise product.
@@ -67,9 +69,12 @@ class Pointwise(SampledModel):
 
     def scorer(self, weights: Weights, history: History, recency: Recency | None) -> Scorer:
         items = weights["item"].T
-        units = list(
-            zip(weights["hidden"].T, *weights["hidden_bias"], *weights["output"], strict=True)
-        )
+        hidden, (biases,), (output,) = (weights[n] for n in ("hidden", "hidden_bias", "output"))
+        # L2 leaves unused units near 0: too small to move a score, and slow to multiply.
+        largest = np.abs(weights["user"]).max(axis=0) * np.abs(items).max(axis=1)
+        live = largest @ np.abs(hidden) * np.abs(output) > NEGLIGIBLE
+        units = list(zip(hidden.T[live], biases[live], output[live], strict=True))
+        constant = np.where(live, biases, np.maximum(biases, 0)) @ output
 
         def score(users: np.ndarray) -> np.ndarray:
             rows = weights["user"][users]
@@ -80,7 +85,7 @@ class Pointwise(SampledModel):
                 np.maximum(np.matmul(rows * incoming, items, out=unit), -bias, out=unit)
                 unit *= outgoing
                 scores += unit
-            scores += np.sum(weights["hidden_bias"] * weights["output"])
+            scores += constant
             if self.biases:
                 scores += weights["user_bias"][users] + weights["global_bias"]
                 scores += weights["item_bias"].T
