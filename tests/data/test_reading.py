@@ -150,3 +150,9 @@ def test_the_versions_of_an_artifact_are_not_read_as_parts(tmp_path):
         log_of({1: run}).to_parquet(tmp_path / "train.parquet" / run / "train.parquet")
     with pytest.raises(UserError, match="several runs"):
         ingest(DataSettings(path=tmp_path / "train.parquet"))
+
+
+def test_a_position_counts_empty_columns(read):
+    columns = {"user": 0, "item": 2, "time": 4}
+    log = read("ann,,007,a,1700000000,1\nNA,,7,b,1700000001,2\n", columns=columns)
+    assert log.rows.to_numpy().tolist() == ROWS

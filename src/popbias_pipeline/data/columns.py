@@ -107,7 +107,9 @@ def _matches(names: Sequence[str], role: str, settings: FileSettings) -> list[in
 def _body(grid: Grid, layout: Layout, settings: FileSettings) -> tuple[pd.DataFrame, list[str]]:
     """The rows below the header, and the header's names if there is one."""
     cells = grid.cells.apply(lambda column: column.astype("str").str.strip().replace("", None))
-    cells = cells.dropna(how="all").dropna(how="all", axis=1)
+    cells = cells.dropna(how="all")
+    if not any(isinstance(at, int) for _, at in settings.columns):  # positions count empty ones
+        cells = cells.dropna(how="all", axis=1)
     top = cells.head(HEADER_WITHIN).fillna("").to_numpy().tolist()
     if not top:
         return cells, []
