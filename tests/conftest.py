@@ -10,6 +10,14 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def kedro_logging():
+    """Kedro closes all log handlers as it sets up. Under CliRunner, that shuts pytest's stderr."""
+    from kedro.framework.project import configure_project
+
+    configure_project("popbias_pipeline")
+
+
 @pytest.fixture(scope="session")
 def truth():
     return truth_of(skewed_log())

@@ -62,11 +62,23 @@ class _InProcess(Executor):
         return future
 
 
+class _Processes(ProcessPoolExecutor):
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        """This may start a worker. It inherits the mask, so Ctrl-C cannot strike its imports."""
+        if not hasattr(signal, "pthread_sigmask"):  # Windows
+            return super().submit(function, *args, **kwargs)
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            return super().submit(function, *args, **kwargs)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 @contextmanager
 def _processes(workers: int) -> Iterator[Executor]:
     others = set(multiprocessing.active_children())
     # TensorFlow does not survive a fork.
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker) as pool:
+    with _Processes(workers, multiprocessing.get_context("spawn"), _start_worker) as pool:
         try:
             yield pool
         except BrokenProcessPool:

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import multiprocessing
 import os
 import signal
 import socket
@@ -11,6 +12,7 @@ import pytest
 
 from popbias_pipeline import arrays, open_run
 from popbias_pipeline.runtime.manifest import Manifest
+from popbias_pipeline.workers import executor
 from support import EASE, cells_file, finish, mlflow_runs, popbias, skewed_log, start, wait_for
 
 
@@ -42,6 +44,15 @@ def test_kill_during_a_save_then_resume(tmp_path, log_file, plain_lists):
     assert not {"ingest", "temporal_split", "cell.mine_examples"} & set(run.manifest.stages)
     assert run.catalog.load("cell.recommendations").equals(plain_lists)
     assert statuses(tmp_path) == (["interrupted", "finished"], ["KILLED", "FINISHED"])
+
+
+def test_ctrl_c_spares_a_worker_that_is_still_starting():
+    others = set(multiprocessing.active_children())
+    with executor(2) as pool:
+        result = pool.submit(abs, -1)
+        (worker,) = set(multiprocessing.active_children()) - others
+        os.kill(worker.pid, signal.SIGINT)
+        assert result.result() == 1
 
 
 def test_ctrl_c_marks_the_run_and_stops_its_workers(tmp_path, log_file):
