@@ -17,6 +17,7 @@ def _tensorflow() -> ModuleType:
     os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
     import tensorflow
 
+    tensorflow.get_logger().setLevel("ERROR")  # it takes each new model's trace for a fault
     return tensorflow
 
 

@@ -105,6 +105,7 @@ def test_kedro_run_in_a_new_process_on_shuffled_rows_gives_the_same_lists(
     params = "data.path=log.csv,every_model.epochs=3,every_model.factors=8,workers=2"
     output = finish(start("kedro", "run", "--pipeline=sam_reg", "--params", params, cwd=tmp_path))
     assert "warning" not in output.lower()
+    assert "train_model done in" in output and "Loading data" not in output
     assert output.count("Using") <= 1  # Kedro's notice of its logging, not repeated by workers
     for name in ("pairwise_sam_reg.recommendations", "pointwise_sam_reg.recommendations"):
         assert open_run(tmp_path).catalog.load(name).equals(open_run(paper).catalog.load(name))

@@ -6,7 +6,6 @@ from typing import Any
 
 from kedro.framework.project import configure_project
 
-from popbias_pipeline import logs
 from popbias_pipeline.config import CONF
 from popbias_pipeline.runtime.manifest import Manifest
 from popbias_pipeline.runtime.session import Session
@@ -15,7 +14,6 @@ from popbias_pipeline.runtime.session import Session
 def launch(out: Path, pipelines: Sequence[str], overrides: Mapping[str, Any]) -> None:
     """A run that resumes another has that one's pipelines, unless others are named."""
     configure_project("popbias_pipeline")
-    logs.set_up()
     if not pipelines and overrides.get("from_run"):
         pipelines = Manifest.read(out, overrides["from_run"]).pipelines
     session: Any = Session.create(out, runtime_params=dict(overrides), conf_source=str(CONF))

@@ -6,12 +6,14 @@ from kedro.framework.project import settings as project
 from kedro.framework.session import KedroSession
 from kedro.runner import SequentialRunner
 
+from popbias_pipeline import logs
 from popbias_pipeline.runtime.hooks import SELECTORS, RunHooks
 from popbias_pipeline.runtime.runner import ExecutorRunner
 
 
 class Session(KedroSession):
     def run(self, pipeline_name: str | None = None, **options: Any) -> dict[str, Any]:  # type: ignore[override]
+        logs.set_up()  # Kedro has reset the loggers since it read settings.py
         settings = self.load_context().settings  # type: ignore[attr-defined]
         names = sorted(options.get("pipeline_names") or [pipeline_name or "__default__"])
         settings.cells_of(names)
