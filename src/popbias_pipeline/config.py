@@ -57,13 +57,14 @@ class Settings(Options):
 
     def cells_of(self, pipelines: Iterable[str]) -> dict[str, Cell]:
         """The cells of some pipelines. The first that is declared is Kedro's default."""
-        names: list[str] = []
+        lists = []
         for pipeline in pipelines:
             pipeline = next(iter(self.pipelines)) if pipeline == "__default__" else pipeline
             if pipeline not in self.pipelines:
                 raise UserError(f"No pipeline {pipeline!r}; there are {', '.join(self.pipelines)}.")
-            names += self.pipelines[pipeline]
-        return {name: self.cells[name] for name in names}
+            lists.append(self.pipelines[pipeline])
+        lists.sort(key=len, reverse=True)  # the longest sets the order of the report
+        return {name: self.cells[name] for names in lists for name in names}
 
 
 def resolve(configured: Mapping[str, Any], overrides: Mapping[str, Any]) -> Settings:

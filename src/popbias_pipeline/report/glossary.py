@@ -50,5 +50,7 @@ def describe(cell: Cell, n_items: int) -> str:
     parts = cell.model.for_catalog(n_items), cell.mining, cell.objective, cell.reranker
     kinds = [part.kind for part in parts if part and part.kind not in ("uniform", "plain")]
     model, *treatments = (PART_WORDS.get(kind, kind) for kind in kinds)
+    if weight := getattr(parts[0], "observed_weight", None):
+        treatments.append(f"a weight of {weight:g} on what users chose")
     recency = " that favours recent history" * bool(cell.recency)
     return f"The {model}{recency}, with {' and '.join(treatments) or 'no treatment of bias'}."
