@@ -14,6 +14,7 @@ import pandas as pd
 import yaml
 
 from popbias_pipeline.cell import Cell
+from popbias_pipeline.config import load_settings
 from popbias_pipeline.data.history import History
 from popbias_pipeline.data.ingest import ingest
 from popbias_pipeline.data.settings import DataSettings
@@ -105,6 +106,12 @@ def search(path, kind, treatment, trials, least_ndcg=None):
     return pd.DataFrame(rows)
 
 
+def write_cells(chosen, path):
+    paper = load_settings({}).cells_of(["paper"])
+    cells = {name: chosen[name] | {"against": list(cell.against)} for name, cell in paper.items()}
+    path.write_text(yaml.safe_dump({"cells": cells}, sort_keys=False))
+
+
 @click.command(help=__doc__)
 @click.argument("file", type=Path)
 @click.option("--out", type=Path, required=True)
@@ -126,7 +133,7 @@ def main(file, out, trials):
         table = pd.concat([t.result() for t in (*untreated.values(), *treated)], ignore_index=True)
     table.to_csv(out / "trials.csv", index=False)
     best = table.loc[table.groupby("cell")["merit"].idxmax()].set_index("cell")
-    (out / "cells.yml").write_text(yaml.safe_dump({"cells": best["settings"].to_dict()}))
+    write_cells(best["settings"], out / "cells.yml")
     click.echo(best[["ndcg", "ieo"]].to_string())
 
 
