@@ -13,6 +13,7 @@ import optuna
 import pandas as pd
 import yaml
 
+from popbias_pipeline import logs
 from popbias_pipeline.cell import Cell
 from popbias_pipeline.config import load_settings
 from popbias_pipeline.data.history import History
@@ -109,7 +110,8 @@ def search(path, kind, treatment, trials, least_ndcg=None):
 def write_cells(chosen, path):
     paper = load_settings({}).cells_of(["paper"])
     cells = {name: chosen[name] | {"against": list(cell.against)} for name, cell in paper.items()}
-    path.write_text(yaml.safe_dump({"cells": cells}, sort_keys=False))
+    declared = {"cells": cells, "pipelines": {"paper": list(cells)}}
+    path.write_text(yaml.safe_dump(declared, sort_keys=False))
 
 
 @click.command(help=__doc__)
@@ -117,6 +119,7 @@ def write_cells(chosen, path):
 @click.option("--out", type=Path, required=True)
 @click.option("--trials", default=15, show_default=True, help="For each of the eight cells.")
 def main(file, out, trials):
+    logs.set_up()
     out.mkdir(parents=True, exist_ok=True)
     with executor(cores()) as pool:
 

@@ -1,3 +1,4 @@
+import runpy
 import subprocess
 import sys
 
@@ -6,7 +7,7 @@ import pytest
 from popbias_pipeline.config import load_settings
 from popbias_pipeline.options import Options
 from popbias_pipeline.pipelines import build_pipelines
-from support import FIXTURES, popbias
+from support import FIXTURES, ROOT, popbias
 
 
 @pytest.mark.parametrize(
@@ -76,3 +77,13 @@ def test_slow_libraries_load_only_when_needed(code, unwanted):
     clean = FIXTURES / "forms" / "same" / "clean.csv"
     loaded = subprocess.check_output([sys.executable, "-c", program, clean], text=True)
     assert not set(unwanted) & set(loaded.splitlines()[-1].split())
+
+
+def test_the_cells_that_the_search_writes_are_the_paper_pipeline(tmp_path):
+    paper = load_settings({}).cells_of(["paper"])
+    chosen = {
+        name: cell.model_dump(mode="json", exclude={"against"}) for name, cell in paper.items()
+    }
+    write_cells = runpy.run_path(str(ROOT / "scripts" / "search_paper.py"))["write_cells"]
+    write_cells(chosen, tmp_path / "cells.yml")
+    assert load_settings({"cells_file": tmp_path / "cells.yml"}).cells_of(["paper"]) == paper
