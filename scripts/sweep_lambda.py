@@ -22,6 +22,7 @@ from popbias_pipeline.evaluation.metrics import metrics_at
 from popbias_pipeline.evaluation.truth import Truth
 from popbias_pipeline.objectives import Plain, Reg
 from popbias_pipeline.report.plots import png, styled
+from popbias_pipeline.tuning.frontier import frontier_of
 from popbias_pipeline.workers import as_task, cores, executor
 
 L2 = 0.0005, 0.002, 0.005, 0.012, 0.025
@@ -54,8 +55,7 @@ def compare(table, plot):
     with styled():
         figure = Figure((9, 3.6))
         for axes, (model, own) in zip(figure.subplots(1, 2), table.groupby("model"), strict=True):
-            sam = own[own["curve"] == "sam alone"].sort_values("ndcg")
-            sam = sam[sam["ieo"] == sam["ieo"][::-1].cummax()[::-1]]  # its frontier
+            sam = frontier_of(own[own["curve"] == "sam alone"], "ieo").sort_values("ndcg")
             level = np.interp(own["ndcg"], sam["ndcg"], sam["ieo"], left=np.nan, right=np.nan)
             click.echo(own.assign(over_sam=own["ieo"] - level).round(4).to_string(index=False))
             for curve, points in own.groupby("curve"):

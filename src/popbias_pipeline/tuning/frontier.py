@@ -1,5 +1,6 @@
-"""The plot of a search."""
+"""The frontier of accuracy and fairness, and the plot of a search."""
 
+import pandas as pd
 from matplotlib.figure import Figure
 
 from popbias_pipeline.evaluation.metrics import METRICS
@@ -8,10 +9,15 @@ from popbias_pipeline.report.plots import COLOURS, png, styled
 from popbias_pipeline.tuning.search import Outcome
 
 
-def frontier_plot(outcome: Outcome, metric: str, title: str) -> bytes:
-    table = outcome.table.dropna(subset=metric).sort_values("ndcg", ascending=False)
+def frontier_of(table: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """The rows that no more accurate row beats on `metric`, the most accurate first."""
+    table = table.dropna(subset=metric).sort_values("ndcg", ascending=False)
     fairness = table[metric] * (1 if METRICS[metric] else -1)
-    frontier = table[fairness == fairness.cummax()]
+    return table[fairness == fairness.cummax()]
+
+
+def frontier_plot(outcome: Outcome, metric: str, title: str) -> bytes:
+    frontier = frontier_of(outcome.table, metric)
     rerankers = [cell.reranker.kind if cell.reranker else "no re-ranker" for cell in outcome.cells]
     with styled():
         figure = Figure((7.5, 4.2))
