@@ -23,6 +23,7 @@ def paper(tmp_path_factory, log_file):
     items = f"data.items={out / 'items.csv'}"
     result = popbias("run", log_file, "--pipeline", "paper", "--out", out, "--set", items, *SMALL)
     assert "pointwise_sam_reg" in result.stdout
+    assert result.stdout.lstrip().startswith("On the test split")
     return out
 
 
