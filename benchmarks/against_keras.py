@@ -13,9 +13,9 @@ import click
 import numpy as np
 
 from common import timed, truth_of
-from popbias_pipeline.cell import Cell
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.core.workers import executor
 from popbias_pipeline.models import Task
-from popbias_pipeline.workers import executor
 
 KERAS_TRIPLETS = 256 * 1000
 

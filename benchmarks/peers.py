@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from popbias_pipeline.cell import Cell
-from popbias_pipeline.workers import cores
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.core.workers import cores
 
 FACTORS = 64
 

@@ -15,10 +15,10 @@ import pandas as pd
 
 from common import timed, truth_of, watched_run
 from peers import FACTORS, SYSTEMS, Cornac, Implicit, Ours
-from popbias_pipeline.config import load_settings
+from popbias_pipeline.core.workers import as_task, cores, executor
 from popbias_pipeline.evaluation.metrics import metrics_at
-from popbias_pipeline.ranking import rank
-from popbias_pipeline.workers import as_task, cores, executor
+from popbias_pipeline.models.ranking import rank
+from popbias_pipeline.runtime.config import load_settings
 
 CELLS = "pairwise_sam_reg", "pairwise_sam", "pairwise_reg", "pairwise_baseline"
 STEPS = 1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 26, 32, 48, 64

@@ -13,8 +13,8 @@ import click
 import numpy as np
 import pandas as pd
 
-from popbias_pipeline.cell import Cell
-from popbias_pipeline.config import load_settings
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.core.workers import as_task, cores, executor
 from popbias_pipeline.data.history import History
 from popbias_pipeline.data.ingest import ingest
 from popbias_pipeline.data.settings import DataSettings
@@ -22,7 +22,7 @@ from popbias_pipeline.data.split import SplitSettings, split
 from popbias_pipeline.evaluation.metrics import metrics_at
 from popbias_pipeline.evaluation.truth import Truth
 from popbias_pipeline.rerankers import ExposureCalibration
-from popbias_pipeline.workers import as_task, cores, executor
+from popbias_pipeline.runtime.config import load_settings
 
 L2 = 200, 700
 RECENCY = (2, 0.01), (3, 0.02), (10, 0.03)  # half-life and floor

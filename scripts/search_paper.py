@@ -13,9 +13,9 @@ import optuna
 import pandas as pd
 import yaml
 
-from popbias_pipeline import logs
-from popbias_pipeline.cell import Cell
-from popbias_pipeline.config import load_settings
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.core import logs
+from popbias_pipeline.core.workers import as_task, cores, executor
 from popbias_pipeline.data.history import History
 from popbias_pipeline.data.ingest import ingest
 from popbias_pipeline.data.settings import DataSettings
@@ -23,7 +23,7 @@ from popbias_pipeline.data.split import SplitSettings, split
 from popbias_pipeline.evaluation.metrics import metrics_at
 from popbias_pipeline.evaluation.truth import Truth
 from popbias_pipeline.models import Task
-from popbias_pipeline.workers import as_task, cores, executor
+from popbias_pipeline.runtime.config import load_settings
 
 log = logging.getLogger("popbias_pipeline.search")
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from popbias_pipeline.config import load_settings
+from popbias_pipeline.core.workers import as_task, cores, executor
 from popbias_pipeline.data.history import History
 from popbias_pipeline.data.ingest import ingest
 from popbias_pipeline.data.settings import DataSettings
@@ -21,9 +21,9 @@ from popbias_pipeline.data.split import SplitSettings, split
 from popbias_pipeline.evaluation.metrics import metrics_at
 from popbias_pipeline.evaluation.truth import Truth
 from popbias_pipeline.objectives import Plain, Reg
+from popbias_pipeline.report.frontier import frontier_of
 from popbias_pipeline.report.plots import png, styled
-from popbias_pipeline.tuning.frontier import frontier_of
-from popbias_pipeline.workers import as_task, cores, executor
+from popbias_pipeline.runtime.config import load_settings
 
 L2 = 0.0005, 0.002, 0.005, 0.012, 0.025
 LAMBDAS = 0.05, 0.2, 0.5

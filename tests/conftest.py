@@ -6,6 +6,7 @@ import pytest
 from support import QUICK_CELLS, cells_file, skewed_log, truth_of
 
 os.environ.pop("MLFLOW_TRACKING_URI", None)  # tests never write to the user's own store
+os.environ["KEDRO_ENV"] = "base"  # nor read their conf/local
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")
 

@@ -4,11 +4,12 @@ import os
 import signal
 import time
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.models import Ease
+from popbias_pipeline.models import Ease, Model
 from popbias_pipeline.rerankers import Reranker
 
 
@@ -53,3 +54,17 @@ class DiesWhileSaving(Ease):
 class Reversed(Reranker):
     def choose(self, candidates, history, prices, k):
         return candidates.pick(np.tile(np.arange(k)[::-1], (len(candidates.users), 1)))
+
+
+class Silent(Model):
+    """Declares nothing."""
+
+    def fit(self, task):
+        return Ease().fit(task)
+
+    def scorer(self, weights, history, recency):
+        return Ease().scorer(weights, history, None)
+
+
+class Plain(Silent):
+    takes: ClassVar = ()

@@ -33,6 +33,18 @@ _reporting: &reporting
   type: popbias_pipeline.runtime.datasets.TableDataset
   versioned: true
   metadata: {kedro-viz: {layer: reporting}}
+_file: &file
+  <<: *reporting
+  type: popbias_pipeline.runtime.datasets.FileDataset
+_plot: &plot
+  <<: *reporting
+  type: popbias_pipeline.runtime.datasets.PlotDataset
+
+# Our reader over the `data` parameters. Any dataset that loads a DataFrame can replace it in
+# conf/local/catalog.yml: see docs/kedro.md.
+raw_log:
+  type: popbias_pipeline.runtime.datasets.LogDataset
+  metadata: {kedro-viz: {layer: raw}}
 
 interactions:
   <<: *intermediate
@@ -41,6 +53,10 @@ interactions:
 dropped:
   <<: *intermediate
   filepath: data/02_intermediate/dropped.parquet
+
+reading:
+  <<: *intermediate
+  filepath: data/02_intermediate/reading.parquet
 
 titles:
   <<: *intermediate
@@ -156,22 +172,22 @@ exposure_table:
   <<: *reporting
   filepath: data/08_reporting/exposure_table.parquet
 
-"{table}_csv":
-  <<: *reporting
-  type: popbias_pipeline.runtime.datasets.FileDataset
-  filepath: data/08_reporting/{table}.csv
+# Named one by one: a pattern such as "{name}_plot" would catch datasets of your own.
+table1_csv: {<<: *file, filepath: data/08_reporting/table1.csv}
+table1_tex: {<<: *file, filepath: data/08_reporting/table1.tex}
+table2_csv: {<<: *file, filepath: data/08_reporting/table2.csv}
+table2_tex: {<<: *file, filepath: data/08_reporting/table2.tex}
+table3_csv: {<<: *file, filepath: data/08_reporting/table3.csv}
+table3_tex: {<<: *file, filepath: data/08_reporting/table3.tex}
+exposure_table_csv: {<<: *file, filepath: data/08_reporting/exposure_table.csv}
+exposure_table_tex: {<<: *file, filepath: data/08_reporting/exposure_table.tex}
 
-"{table}_tex":
-  <<: *reporting
-  type: popbias_pipeline.runtime.datasets.FileDataset
-  filepath: data/08_reporting/{table}.tex
+long_tail_plot: {<<: *plot, filepath: data/08_reporting/long_tail.png}
+trade_off_plot: {<<: *plot, filepath: data/08_reporting/trade_off.png}
+exposure_plot: {<<: *plot, filepath: data/08_reporting/exposure.png}
+true_positive_rate_plot: {<<: *plot, filepath: data/08_reporting/true_positive_rate.png}
+scores_plot: {<<: *plot, filepath: data/08_reporting/scores.png}
+losses_plot: {<<: *plot, filepath: data/08_reporting/losses.png}
+who_pays_plot: {<<: *plot, filepath: data/08_reporting/who_pays.png}
 
-"{name}_plot":
-  <<: *reporting
-  type: popbias_pipeline.runtime.datasets.PlotDataset
-  filepath: data/08_reporting/{name}.png
-
-report:
-  <<: *reporting
-  type: popbias_pipeline.runtime.datasets.FileDataset
-  filepath: data/08_reporting/report.html
+report: {<<: *file, filepath: data/08_reporting/report.html}

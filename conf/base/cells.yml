@@ -63,10 +63,10 @@ cells:
 
 # The first is what `kedro run` does when no pipeline is named.
 pipelines:
-  sam_reg: [pairwise_sam_reg, pointwise_sam_reg]
+  sam_reg: [pairwise_baseline, pairwise_sam_reg, pointwise_baseline, pointwise_sam_reg]
   baseline: [pairwise_baseline, pointwise_baseline]
-  sam: [pairwise_sam, pointwise_sam]
-  reg: [pairwise_reg, pointwise_reg]
+  sam: [pairwise_baseline, pairwise_sam, pointwise_baseline, pointwise_sam]
+  reg: [pairwise_baseline, pairwise_reg, pointwise_baseline, pointwise_reg]
   paper:
     - pairwise_baseline
     - pairwise_sam

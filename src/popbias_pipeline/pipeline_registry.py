@@ -1,10 +1,13 @@
-"""The named pipelines of `conf/base/cells.yml`."""
+"""The named pipelines of `conf/base/cells.yml`, and those of `kedro pipeline create`."""
 
 from kedro.pipeline import Pipeline
 
-from popbias_pipeline.config import load_settings
-from popbias_pipeline.pipelines import build_pipelines
+from popbias_pipeline.pipelines import own_pipelines
+from popbias_pipeline.runtime.config import load_settings
+from popbias_pipeline.runtime.selection import DEFAULT, select
 
 
 def register_pipelines() -> dict[str, Pipeline]:
-    return build_pipelines(load_settings({}))
+    settings, own = load_settings({}), own_pipelines()
+    ours = {name: select([name], settings, {}) for name in settings.pipelines}
+    return {DEFAULT: Pipeline([next(iter(ours.values())), *own.values()])} | ours | own

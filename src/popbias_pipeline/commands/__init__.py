@@ -2,8 +2,8 @@
 
 import click
 
-from popbias_pipeline import logs
 from popbias_pipeline.commands import files, runs
+from popbias_pipeline.core import logs
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})

@@ -22,8 +22,9 @@ form = click.option("--format", "form", type=click.Choice(["parquet", "csv"]), d
 @shared.settings
 def inspect(file: Path | None, as_json: bool, settings: dict[str, Any]) -> None:
     """Show how FILE is read, and how long-tailed it is."""
-    from popbias_pipeline.data.inspection import inspect
-    from popbias_pipeline.options import Options, nested
+    from popbias_pipeline.core.overrides import nested
+    from popbias_pipeline.runtime.config import Options
+    from popbias_pipeline.studies.inspection import inspect
 
     options = Options.parse(nested(settings | shared.given(data__path=file)))
     facts = inspect(options.data, options.groups)
@@ -43,10 +44,11 @@ def inspect(file: Path | None, as_json: bool, settings: dict[str, Any]) -> None:
 @shared.settings
 def split(file: Path | None, out: Path, form: str, settings: dict[str, Any]) -> None:
     """Write train and test files, for another system to train on."""
+    from popbias_pipeline.core.overrides import nested
+    from popbias_pipeline.core.storage import write_table
     from popbias_pipeline.data.ingest import ingest
     from popbias_pipeline.data.split import split
-    from popbias_pipeline.options import Options, nested
-    from popbias_pipeline.storage import write_table
+    from popbias_pipeline.runtime.config import Options
 
     options = Options.parse(nested(settings | shared.given(data__path=file)))
     prefix = "validation_" * (options.split.score_on == "validation")
@@ -103,7 +105,7 @@ def rerank(
     The re-ranker's own settings go under `reranker`: --set reranker.strength=0.5
     """
     from popbias_pipeline import api
-    from popbias_pipeline.storage import write_table
+    from popbias_pipeline.core.storage import write_table
 
     own = [key for key in settings if key.startswith("reranker.")]
     treatment = {"kind": reranker} | {key.partition(".")[2]: settings.pop(key) for key in own}

@@ -36,7 +36,7 @@ def run(
     dask: str | None,
 ) -> None:
     """Train, rank, score and report, on FILE or the bundled sample."""
-    from popbias_pipeline.options import nested
+    from popbias_pipeline.core.overrides import nested
     from popbias_pipeline.runtime.launch import launch
 
     flags = shared.given(
@@ -85,11 +85,11 @@ def tune(
     The search sees only a validation split. Its choice goes to tuned.yml, and is then trained on
     all of train and scored on test. To resume a search, run the same command again.
     """
-    from popbias_pipeline.config import load_settings
-    from popbias_pipeline.options import nested
+    from popbias_pipeline.core.overrides import nested
+    from popbias_pipeline.runtime.config import load_settings
     from popbias_pipeline.runtime.launch import launch
-    from popbias_pipeline.tuning.search import Goal
-    from popbias_pipeline.tuning.tune import tune
+    from popbias_pipeline.runtime.tune import tune
+    from popbias_pipeline.studies.tuning.search import Goal
 
     flags = shared.given(data__path=file, data__test=test, cells_file=cells, dask=dask)
     overrides = nested(settings | flags)
@@ -113,12 +113,12 @@ def recommend(
     users: tuple[str, ...], k: int, cell: str | None, run_id: str | None, out: Path, to: Path | None
 ) -> None:
     """List the top items for USERS, or for everyone, from a stored run."""
+    from popbias_pipeline.core.storage import write_table
     from popbias_pipeline.runtime.stored import open_run
-    from popbias_pipeline.storage import write_table
 
     stored = open_run(out, run_id)
     lists = stored.recommender(cell).recommend(users or None, k)
-    click.echo(f"{cell or list(stored.cells)[-1]} of run {stored.manifest.run_id}", err=True)
+    click.echo(f"{cell or stored.manifest.cells[-1]} of run {stored.manifest.run_id}", err=True)
     if to:
         write_table(to, lists)
     else:

@@ -70,14 +70,24 @@ class Table(NamedTuple):
     form: str
 
 
+def read_frame(path: Path, layout: Layout, settings: FileSettings) -> pd.DataFrame:
+    """A file's rows under its header, or else under column numbers. `attrs` say where from."""
+    grid = read_grid(path, settings)
+    cells = grid.cells
+    if not grid.named:
+        cells, names = _body(grid, layout, settings)
+        cells = cells.set_axis(names or range(cells.shape[1]), axis=1)
+    cells.attrs = {"source": str(path), "form": grid.form}
+    return cells
+
+
 def read_table(source: Path | pd.DataFrame, layout: Layout, settings: FileSettings) -> Table:
-    if isinstance(source, pd.DataFrame):
-        grid = Grid(source.set_axis(pd.RangeIndex(1, len(source) + 1)), True, "DataFrame")
-    else:
-        grid = read_grid(source, settings)
-    cells, names = (
-        (grid.cells, list(map(str, grid.cells))) if grid.named else _body(grid, layout, settings)
-    )
+    cells = read_frame(source, layout, settings) if isinstance(source, Path) else source
+    form = cells.attrs.get("form", "DataFrame")
+    if form == "DataFrame" or not cells.index.is_unique:
+        cells = cells.set_axis(pd.RangeIndex(1, len(cells) + 1))
+    cells = pd.DataFrame(cells)  # without the attrs, which pandas would copy at every step
+    names = [] if isinstance(cells.columns, pd.RangeIndex) else list(map(str, cells.columns))
     if cells.empty:
         raise UserError("it has no rows of data. Export it again, with its rows.")
     positions = _positions(names, cells.shape[1], layout, settings)
@@ -85,7 +95,7 @@ def read_table(source: Path | pd.DataFrame, layout: Layout, settings: FileSettin
     sources = {role: names[at] if names else f"column {at}" for role, at in positions.items()}
     for role in {"user", "item"} & set(rows):
         rows[role] = as_ids(rows[role], sources[role])
-    return Table(rows, sources, grid.form)
+    return Table(rows, sources, form)
 
 
 def _squeezed(name: str) -> str:

@@ -50,7 +50,7 @@ def blamed_on(source: Path | pd.DataFrame) -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        name = source if isinstance(source, Path) else "the DataFrame"
+        name = source if isinstance(source, Path) else source.attrs.get("source", "the DataFrame")
         raise UserError(f"Cannot use {name}: {error.message}") from None
 
 

@@ -9,7 +9,15 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.data import movielens
-from popbias_pipeline.data.columns import ITEMS, LOG, Table, as_numbers, parse_numbers, read_table
+from popbias_pipeline.data.columns import (
+    ITEMS,
+    LOG,
+    Table,
+    as_numbers,
+    parse_numbers,
+    read_frame,
+    read_table,
+)
 from popbias_pipeline.data.files import blamed_on, check_size, digest
 from popbias_pipeline.data.ids import pair_hash
 from popbias_pipeline.data.settings import Columns, DataSettings
@@ -49,10 +57,15 @@ def data_digest(settings: DataSettings, *paths: Path | None) -> str:
     return digest(*filter(None, paths))
 
 
-def ingest(settings: DataSettings) -> Log:
+def read_raw(settings: DataSettings) -> pd.DataFrame:
     path = located(settings).path
     assert path is not None
-    return read_log(path, settings.test, settings)
+    with blamed_on(path):
+        return read_frame(path, LOG, settings)
+
+
+def ingest(settings: DataSettings) -> Log:
+    return read_log(read_raw(settings), settings.test, settings)
 
 
 def read_log(

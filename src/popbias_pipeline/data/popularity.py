@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
-from popbias_pipeline.spec import Spec
+from popbias_pipeline.core.spec import Spec
 
 GROUPS = ("head", "mid", "tail")
 HEAD, MID, TAIL = range(3)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from popbias_pipeline.spec import Spec
+from popbias_pipeline.core.spec import Spec
 
 
 def _position_if_digits(value: Any) -> Any:

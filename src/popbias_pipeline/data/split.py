@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from popbias_pipeline.core.spec import Spec
 from popbias_pipeline.data.ids import pair_hash, place_in_run
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.spec import Spec
 
 
 class SplitSettings(Spec):

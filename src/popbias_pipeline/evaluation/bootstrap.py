@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from popbias_pipeline.blocks import blocks
+from popbias_pipeline.core.blocks import blocks
 from popbias_pipeline.evaluation.measures import ratio
 from popbias_pipeline.evaluation.metrics import METRICS, USER_MEANS, item_metrics, user_results
 from popbias_pipeline.evaluation.truth import Truth

@@ -1,6 +1,7 @@
 """Means over seeds, and differences between systems with their 95% intervals."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,20 @@ DIFFERENCE_COLUMNS = [
     *("cell", "against", "metric", "before", "after", "change", "relative"),
     *("low", "high", "seed_low", "seed_high", "verdict"),
 ]
+
+
+@dataclass
+class System:
+    """A cell, or an outside recommender. Lists have one table a seed; the rest is of the first."""
+
+    per_user: pd.DataFrame
+    per_item: pd.DataFrame
+    recommendations: pd.DataFrame
+    metrics: list[pd.DataFrame]
+    draws: list[pd.DataFrame]
+    pair_accuracy: list[pd.DataFrame] = field(default_factory=list)
+    losses: pd.DataFrame | None = None
+    item_scores: pd.DataFrame | None = None
 
 
 def summarise(metrics: pd.DataFrame) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from popbias_pipeline.evaluation.bootstrap import draws
 from popbias_pipeline.evaluation.measures import ratio
 from popbias_pipeline.evaluation.truth import Truth
 from popbias_pipeline.models import Scorer
-from popbias_pipeline.ranking import scored_blocks
+from popbias_pipeline.models.ranking import scored_blocks
 
 # The group of the observed item, then that of the unobserved one, in the paper's order.
 PAIRS = ("head/any", "mid/any", "head/head", "head/mid", "mid/head", "mid/mid")

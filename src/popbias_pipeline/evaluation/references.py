@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from popbias_pipeline.blocks import blocks
+from popbias_pipeline.core.blocks import blocks
 from popbias_pipeline.data.history import History
+from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.evaluation.metrics import evaluate
 from popbias_pipeline.evaluation.truth import Truth
 from popbias_pipeline.mining.unobserved import Unobserved
-from popbias_pipeline.ranking import Lists
 
 REFERENCES = ("most_popular", "random")
 

@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from popbias_pipeline.blocks import blocks
+from popbias_pipeline.core.blocks import blocks
+from popbias_pipeline.core.spec import Part
 from popbias_pipeline.data.history import History
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.mining.recency import Recency
-from popbias_pipeline.spec import Part
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class Examples(Sequence[np.ndarray]):
     """Shuffled rounds of int32 rows. Each is mined when asked for, so one is in memory at once."""
 
     def __init__(self, history: History, miner: Miner, recency: Recency | None, seed: int) -> None:
-        self._history, self._miner, self._seed = history, miner, seed
+        self._history, self._miner, self._recency, self._seed = history, miner, recency, seed
         has_unobserved = np.diff(history.starts) < history.n_items
         self._rows = np.flatnonzero(has_unobserved[history.users])
         if not len(self._rows):
@@ -43,6 +43,9 @@ class Examples(Sequence[np.ndarray]):
             log.info("%d users have every item and give no examples", (~has_unobserved).sum())
         self._weights = recency.weights(history)[self._rows].astype(float) if recency else None
         self._sample = miner.sampler(history)
+
+    def __reduce__(self) -> Any:
+        return Examples, (self._history, self._miner, self._recency, self._seed)
 
     def __len__(self) -> int:
         return self._miner.rounds

@@ -3,8 +3,8 @@
 import numpy as np
 from pydantic import Field
 
+from popbias_pipeline.core.spec import Spec
 from popbias_pipeline.data.history import History
-from popbias_pipeline.spec import Spec
 
 
 class Recency(Spec):

@@ -1,16 +1,16 @@
 """The interface of a model."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from popbias_pipeline.core.spec import Part
 from popbias_pipeline.data.history import History
 from popbias_pipeline.mining import Miner, Recency
 from popbias_pipeline.objectives import Objective, Terms
-from popbias_pipeline.spec import Part
 
 Weights = dict[str, np.ndarray]  # float32 matrices
 Scorer = Callable[[np.ndarray], np.ndarray]  # a block of users -> their scores of every item
@@ -37,12 +37,15 @@ def loss_table(epochs: Sequence[Sequence[float]]) -> pd.DataFrame:
 
 
 class Model(Part):
+    # Which of "mining", "objective" and "recency" it uses. A cell that gives another is refused.
+    takes: ClassVar[Collection[str] | None] = None
+
     def for_catalog(self, n_items: int) -> "Model":
         """The model to use on this many items. It raises where there is none."""
         return self
 
     def refusal(self, miner: Miner, objective: Objective) -> str | None:
-        """Why this model does not combine with these treatments, if it does not."""
+        """Why it does not combine with this miner or objective, though it takes others."""
         return None
 
     @abstractmethod

@@ -6,12 +6,11 @@ import numpy as np
 from pydantic import Field, SerializeAsAny
 from scipy.linalg import lapack
 
-from popbias_pipeline.blocks import blocks
+from popbias_pipeline.core.blocks import blocks
 from popbias_pipeline.data.history import History
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.mining import Miner, Recency, Uniform
+from popbias_pipeline.mining import Recency
 from popbias_pipeline.models.base import Fit, Model, Scorer, Task, Weights, loss_table
-from popbias_pipeline.objectives import Objective, Plain
 
 
 class Ease(Model):
@@ -24,6 +23,7 @@ class Ease(Model):
     l2: float = Field(500, gt=0)
     max_items: int = Field(25_000, ge=1)
     fallback: SerializeAsAny[Model] | None = None
+    takes: ClassVar = ("recency",)
     BLOCK: ClassVar[int] = 512
 
     def for_catalog(self, n_items: int) -> Model:
@@ -36,11 +36,6 @@ class Ease(Model):
             f"would need {4e-9 * n_items**2:.1f} GB. Use the pairwise model (kind: pairwise), "
             "name it as the model's fallback, or raise the model's max_items."
         )
-
-    def refusal(self, miner: Miner, objective: Objective) -> str | None:
-        if isinstance(miner, Uniform) and isinstance(objective, Plain):
-            return None
-        return "ease has no examples and no loss to treat; use recency and a reranker, or pairwise"
 
     def fit(self, task: Task) -> Fit:
         rows, n = task.history.seen, task.history.n_items

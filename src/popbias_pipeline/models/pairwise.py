@@ -1,7 +1,7 @@
 """The pair-wise model."""
 
+from popbias_pipeline.core.lazy import Tensor, tf
 from popbias_pipeline.data.history import History
-from popbias_pipeline.lazy import Tensor, tf
 from popbias_pipeline.mining import Recency
 from popbias_pipeline.models.base import Scorer, Weights
 from popbias_pipeline.models.sampled import SampledModel

@@ -3,8 +3,8 @@
 import numpy as np
 from pydantic import Field
 
+from popbias_pipeline.core.lazy import Tensor, tf
 from popbias_pipeline.data.history import History
-from popbias_pipeline.lazy import Tensor, tf
 from popbias_pipeline.mining import Miner, Recency
 from popbias_pipeline.models.base import Scorer, Weights
 from popbias_pipeline.models.sampled import SampledModel

@@ -1,13 +1,14 @@
 """Models that learn embeddings from mined examples by gradient steps."""
 
 from abc import abstractmethod
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
 
-from popbias_pipeline.blocks import progress
+from popbias_pipeline.core.blocks import progress
+from popbias_pipeline.core.lazy import Tensor
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.lazy import Tensor
 from popbias_pipeline.models.base import Fit, Model, Task, Weights, loss_table
 from popbias_pipeline.models.trainer import Trainer
 
@@ -20,6 +21,7 @@ class SampledModel(Model):
     learning_rate: float = Field(0.1, gt=0)
     l2: float = Field(0.005, ge=0)
     batch_size: int = Field(256, ge=1, le=2**16)  # (observed, unobserved) pairs
+    takes: ClassVar = ("mining", "objective", "recency")
 
     def initial_weights(self, n_users: int, n_items: int, rng: np.random.Generator) -> Weights:
         return {

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from popbias_pipeline.blocks import blocks
-from popbias_pipeline.lazy import Tensor, tf
+from popbias_pipeline.core.blocks import blocks
+from popbias_pipeline.core.lazy import Tensor, tf
 from popbias_pipeline.models.base import Weights
 from popbias_pipeline.objectives import Batch, Terms
 

@@ -6,8 +6,8 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from popbias_pipeline.lazy import Tensor, tf
-from popbias_pipeline.spec import Part
+from popbias_pipeline.core.lazy import Tensor, tf
+from popbias_pipeline.core.spec import Part
 
 # A model's loss of each (observed, unobserved) pair, from the two scores.
 PairLoss = Callable[[Tensor, Tensor], Tensor]

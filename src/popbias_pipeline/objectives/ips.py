@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field
 
-from popbias_pipeline.lazy import tf
+from popbias_pipeline.core.lazy import tf
 from popbias_pipeline.objectives.base import Batch, Objective, PairLoss, Terms
 
 

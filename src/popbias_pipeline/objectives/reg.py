@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from popbias_pipeline.lazy import Tensor, tf
+from popbias_pipeline.core.lazy import Tensor, tf
 from popbias_pipeline.objectives.base import Batch, Objective, PairLoss, Terms, mix
 
 

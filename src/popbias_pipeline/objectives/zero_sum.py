@@ -4,7 +4,7 @@ import math
 
 from pydantic import Field
 
-from popbias_pipeline.lazy import tf
+from popbias_pipeline.core.lazy import tf
 from popbias_pipeline.objectives.base import Batch, Objective, PairLoss, Terms, mix
 
 

@@ -1,11 +1,13 @@
 """The DAG. Each stage is a package; `build_pipeline` joins them, once for each cell and seed."""
 
-from collections.abc import Mapping
+import importlib
+import pkgutil
+from collections.abc import Mapping, Sequence
 
 from kedro.pipeline import Pipeline
 
-from popbias_pipeline.cell import Cell
-from popbias_pipeline.config import Settings
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.cells.plan import Job, plan
 from popbias_pipeline.pipelines.ingest import pipeline as ingest
 from popbias_pipeline.pipelines.metrics import pipeline as metrics
 from popbias_pipeline.pipelines.mining import pipeline as mining
@@ -15,16 +17,23 @@ from popbias_pipeline.pipelines.reporting import pipeline as reporting
 from popbias_pipeline.pipelines.reranking import pipeline as reranking
 from popbias_pipeline.pipelines.split import pipeline as split
 from popbias_pipeline.pipelines.training import pipeline as training
-from popbias_pipeline.plan import Job, plan
+
+TAG = "popbias"  # on each of our nodes, to tell them from a user's own
 
 
-def build_pipelines(settings: Settings) -> dict[str, Pipeline]:
-    names = "__default__", *settings.pipelines
-    return {name: build_pipeline(settings.cells_of([name]), settings) for name in names}
+def own_pipelines() -> dict[str, Pipeline]:
+    """Those of `kedro pipeline create`. Kedro's `find_pipelines` would warn of each stage."""
+    names = [found.name for found in pkgutil.iter_modules(__path__) if found.ispkg]
+    packages = {name: importlib.import_module(f"{__name__}.{name}") for name in names}
+    return {n: p.create_pipeline() for n, p in packages.items() if hasattr(p, "create_pipeline")}
 
 
-def build_pipeline(cells: Mapping[str, Cell], settings: Settings) -> Pipeline:
-    jobs, scored = plan(cells, settings.seeds), settings.split.score_on != "nothing"
+def own_nodes(pipeline: Pipeline) -> Pipeline:
+    return Pipeline([node for node in pipeline.nodes if TAG not in node.tags])
+
+
+def build_pipeline(cells: Mapping[str, Cell], seeds: Sequence[int], scored: bool) -> Pipeline:
+    jobs = plan(cells, seeds)
     # Table 2 sets a model against an untreated one; a re-ranker changes no model.
     pairs = [
         (name, other)
@@ -42,10 +51,10 @@ def build_pipeline(cells: Mapping[str, Cell], settings: Settings) -> Pipeline:
                 scores=job.namespace == job.name == job.owner,
             )
         parts.append(_as_job(stages, job))
-    whole = Pipeline(parts)
-    if not scored:
-        return whole
-    return whole + metrics.references() + reporting.create_pipeline(jobs, whole.all_outputs())
+    if scored:
+        made = {name for part in parts for name in part.all_outputs()}
+        parts += [metrics.references(), reporting.create_pipeline(jobs, made)]
+    return Pipeline(parts, tags=TAG)
 
 
 def _lists(job: Job) -> Pipeline:
@@ -64,8 +73,8 @@ def _as_job(stages: Pipeline, job: Job) -> Pipeline:
     sources = {
         "weights": f"{job.owner}.weights",
         "params:cell": f"params:cells.{job.name}",
-        "params:training": f"params:training.{job.name}",
-        "params:seed": f"params:seed.{job.seed}",
+        "params:training": f"params:cell_plan.training.{job.name}",
+        "params:seed": f"params:cell_plan.seed.{job.seed}",
     }
     needed = {name: sources.get(name, name) for name in stages.inputs()}
     parameters = {name: needed.pop(name) for name in list(needed) if name.startswith("params:")}

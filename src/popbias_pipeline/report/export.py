@@ -7,7 +7,7 @@ import pandas as pd
 from popbias_pipeline.report.tables import TABLES, worded
 
 
-def exports(tables: Mapping[str, pd.DataFrame]) -> dict[str, bytes]:
+def exports(tables: Mapping[str, pd.DataFrame]) -> dict[str, str]:
     """Files by name. CSV keeps every number, and LaTeX is laid out for print."""
     files = {}
     for name, table in tables.items():
@@ -17,17 +17,17 @@ def exports(tables: Mapping[str, pd.DataFrame]) -> dict[str, bytes]:
     return files
 
 
-def as_csv(table: pd.DataFrame) -> bytes:
+def as_csv(table: pd.DataFrame) -> str:
     """An apostrophe leads any text that a spreadsheet could take for a formula, number or date."""
     risky = r"(?i)^(?=[^a-z]|(?:true|false)$|[a-z]{3,9}[ /.-]?\d)"
     guarded = {
         name: column.astype(object).str.replace(risky, "'", regex=True)
         for name, column in table.select_dtypes("str").items()
     }
-    return table.assign(**guarded).to_csv(index=False).encode("utf-8-sig")
+    return "\N{BYTE ORDER MARK}" + table.assign(**guarded).to_csv(index=False)
 
 
-def as_latex(table: pd.DataFrame) -> bytes:
+def as_latex(table: pd.DataFrame) -> str:
     """A booktabs table, with the index as its first column."""
     style = table.reset_index(names="").style.hide().format(escape="latex", precision=0, na_rep="")
-    return style.format_index(escape="latex", axis=1).to_latex(hrules=True).encode()
+    return style.format_index(escape="latex", axis=1).to_latex(hrules=True)

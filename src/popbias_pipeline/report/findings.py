@@ -1,30 +1,15 @@
 """The results of all systems, gathered into the few tables that the report is made from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from popbias_pipeline.evaluation.comparison import differences, summarise
+from popbias_pipeline.evaluation.comparison import System, differences, summarise
 from popbias_pipeline.evaluation.pairs import PAIRS
 
 TASTES = ("niche", "mixed", "mainstream")
-
-
-@dataclass
-class System:
-    """A cell, or an outside recommender. Lists have one table a seed; the rest is of the first."""
-
-    per_user: pd.DataFrame
-    per_item: pd.DataFrame
-    recommendations: pd.DataFrame
-    metrics: list[pd.DataFrame]
-    draws: list[pd.DataFrame]
-    pair_accuracy: list[pd.DataFrame] = field(default_factory=list)
-    losses: pd.DataFrame | None = None
-    item_scores: pd.DataFrame | None = None
 
 
 class Findings(NamedTuple):

@@ -1,6 +1,6 @@
 """Plain words for the metrics and the parts of a cell."""
 
-from popbias_pipeline.cell import Cell
+from popbias_pipeline.cells.cell import Cell
 
 METRIC_WORDS = {
     "ndcg": (

@@ -23,7 +23,7 @@ def page(
     facts: Mapping[str, str],
     titles: pd.DataFrame,
     split: str = "test",
-) -> bytes:
+) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("popbias_pipeline", "report"),
         autoescape=True,
@@ -40,7 +40,7 @@ def page(
         for name, metrics in tables.TABLES.items()
     }
     at_k = findings.summary[findings.summary["k"] == findings.k]
-    html = environment.get_template("page.html").render(
+    return environment.get_template("page.html").render(
         title=title,
         split=split,
         k=findings.k,
@@ -63,7 +63,6 @@ def page(
         families=findings.families,
         lists=_named(lists).groupby(["user_id", "taste"], sort=False),
     )
-    return html.encode()
 
 
 def data_facts(

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.tables import number, percent
@@ -14,16 +15,22 @@ class Sentence(NamedTuple):
 
 
 def opening(findings: Findings) -> list[Sentence]:
-    changes = findings.differences.set_index(["cell", "against", "metric"])
+    changes = findings.differences
     sentences = []
     for cell in findings.cells:
         if other := findings.untreated.get(cell):
-            ieo, ndcg = (changes.loc[cell, other, metric] for metric in ("ieo", "ndcg"))
-            rest = f"{_fairness(ieo)} and {_accuracy(ndcg)}, against {other}."
+            rows = changes[(changes["cell"] == cell) & (changes["against"] == other)]
+            rest = gain_and_cost(rows.set_index("metric"))
         else:
             rest = _on_its_own(findings, cell)
         sentences.append(Sentence(cell, rest))
     return sentences
+
+
+def gain_and_cost(changes: pd.DataFrame) -> str:
+    """From one comparison's rows, by metric."""
+    ieo, ndcg = changes.loc["ieo"], changes.loc["ndcg"]
+    return f"{_fairness(ieo)} and {_accuracy(ndcg)}, against {ndcg.against}."
 
 
 def _on_its_own(findings: Findings, cell: str) -> str:

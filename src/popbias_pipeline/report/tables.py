@@ -10,7 +10,6 @@ from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.glossary import label
 
 TABLES = {"table1": ("ndcg", "ieo"), "table2": PAIRS, "table3": ("novelty", "coverage", "ieo")}
-PRINTED = ("ndcg", "ieo", "coverage", "novelty", "arp")
 EXTREMES = 5
 
 
@@ -70,7 +69,3 @@ def worded(table: pd.DataFrame, metrics: Sequence[str], changes: bool = True) ->
     wide = entries.pivot(index="cell", columns="metric", values="entry")
     wide = wide.reindex(index=table["cell"].unique(), columns=metrics)
     return wide.rename(columns=label).rename_axis(index=None, columns=None)
-
-
-def console_table(summary: pd.DataFrame, k: int) -> str:
-    return worded(summary[summary["k"] == k], PRINTED, changes=False).to_string()

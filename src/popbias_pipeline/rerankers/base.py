@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 from pydantic import Field
 
-from popbias_pipeline.blocks import blocks
+from popbias_pipeline.core.blocks import blocks
+from popbias_pipeline.core.spec import Part
 from popbias_pipeline.data.history import History
+from popbias_pipeline.data.lists import Lists, top_columns
 from popbias_pipeline.data.popularity import GROUPS
-from popbias_pipeline.ranking import Lists, top_columns
-from popbias_pipeline.spec import Part
 
 USERS_PER_BLOCK = 1024
 

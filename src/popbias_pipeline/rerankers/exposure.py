@@ -3,9 +3,9 @@
 import numpy as np
 from pydantic import Field
 
-from popbias_pipeline.blocks import blocks, progress
+from popbias_pipeline.core.blocks import blocks, progress
 from popbias_pipeline.data.history import History
-from popbias_pipeline.ranking import Lists
+from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.rerankers.base import USERS_PER_BLOCK, Reranker, best_by
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from popbias_pipeline.data.history import History
-from popbias_pipeline.ranking import Lists
+from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.rerankers.base import Reranker, greedy
 
 

@@ -1,27 +1,74 @@
-"""Kedro's context, with our typed settings as its parameters."""
+"""Kedro's context, with our typed settings beside the user's own parameters."""
 
+import difflib
+import re
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from kedro.framework.context import KedroContext
+from kedro.framework.project import pipelines
+from kedro.pipeline import Pipeline
+from kedro.validation import ParameterValidationError, ParameterValidator
 
-from popbias_pipeline.config import Settings, load_settings, resolve
+from popbias_pipeline.errors import UserError
+from popbias_pipeline.pipelines import own_nodes
+from popbias_pipeline.runtime.config import KEYS, Settings, ours, resolve
+from popbias_pipeline.runtime.loader import ConfigLoader
 from popbias_pipeline.runtime.manifest import Manifest
 
 
 class Context(KedroContext):
+    config_loader: ConfigLoader
+
+    @cached_property
+    def configured(self) -> dict[str, Any]:
+        return self.config_loader.parameters_but(KEYS)
+
+    @property
+    def overrides(self) -> dict[str, Any]:
+        return ours(self.config_loader.runtime_params)
+
     @cached_property
     def settings(self) -> Settings:
         """A run that resumes another starts from that run's settings, not from `conf`."""
-        overrides = self._runtime_params or {}
-        if source := overrides.get("from_run"):
+        if source := self.overrides.get("from_run"):
             manifest = Manifest.read(self.project_path, str(source))
             stored = manifest.settings | {"workers": None, "dask": None}
-            return resolve(stored, overrides | {"from_run": manifest.run_id})
-        return load_settings(overrides, self.config_loader.conf_source, self.env)
+            return resolve(stored, self.overrides | {"from_run": manifest.run_id})
+        return resolve(ours(self.configured), self.overrides)
 
     @property
     def params(self) -> dict[str, Any]:
         seeds = {str(seed): seed for seed in self.settings.seeds}
         trained = {name: cell.trained for name, cell in self.settings.cells.items()}
-        return dict(self.settings) | {"seed": seeds, "training": trained}
+        plan = {"cell_plan": {"seed": seeds, "training": trained}}
+        return self.own_parameters() | dict(self.settings) | plan
+
+    def own_parameters(self) -> dict[str, Any]:
+        """The keys that are not ours, typed by the hints of the user's nodes, as Kedro does."""
+        values = {key: value for key, value in self.configured.items() if key not in KEYS}
+        own = {name: own_nodes(pipeline) for name, pipeline in pipelines.items()}
+        for key in values:
+            if self._is_mistyped(key, list(own.values())):
+                raise UserError(
+                    f"Bad settings:\n  unknown key {key!r}; use one of {', '.join(KEYS)}, "
+                    "or a parameter that a node of yours reads"
+                )
+        try:
+            return ParameterValidator(own).validate_raw_params(values) if values else {}
+        except ParameterValidationError as error:
+            raise UserError(str(error)) from None
+
+    def _is_mistyped(self, key: str, own: list[Pipeline]) -> bool:
+        """No node names it, and it is either nearly one of ours or nowhere in `conf`."""
+        read = {name.partition(".")[0] for pipeline in own for name in pipeline.inputs()}
+        if f"params:{key}" in read:
+            return False
+        if difflib.get_close_matches(str(key), KEYS, cutoff=0.8):
+            return True
+        if key not in self.config_loader.runtime_params:
+            return False
+        files = Path(self.config_loader.conf_source).rglob("*.y*ml")
+        named = rf"(?m)(^|runtime_params: ?){re.escape(key)}\b"
+        return not any(re.search(named, file.read_text("utf-8")) for file in files)

@@ -1,40 +1,120 @@
-"""The catalog's datasets: versioned, on a local or mounted disk, and never half-written."""
+"""The catalog's datasets: the log's reader, and artifacts that are never half-written."""
 
 import base64
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NewType, TypeGuard
 
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
-from kedro.io import AbstractVersionedDataset, Version
-from kedro_datasets._typing import ImagePreview, TablePreview
-from kedro_datasets.pandas import ParquetDataset
+from kedro.io import AbstractDataset, AbstractVersionedDataset, DatasetError, MemoryDataset, Version
+from kedro.io.core import get_protocol_and_path
 
-from popbias_pipeline import arrays
-from popbias_pipeline.ranking import Lists
-from popbias_pipeline.storage import whole_file
+from popbias_pipeline.core.storage import whole_file
+from popbias_pipeline.data import arrays
+from popbias_pipeline.data.ingest import read_raw
+from popbias_pipeline.data.lists import Lists
+from popbias_pipeline.data.settings import DataSettings
+from popbias_pipeline.errors import UserError
+from popbias_pipeline.models import Weights
+
+# kedro-viz picks a preview's look by the name of its type.
+TablePreview = NewType("TablePreview", dict[str, Any])
+ImagePreview = NewType("ImagePreview", str)
+Metadata = dict[str, Any] | None
 
 
-def _saving(dataset: Any) -> AbstractContextManager[Path]:
-    """The scratch file lies outside the version's folder, so the folder appears only when whole.
+class LogDataset(AbstractDataset[None, pd.DataFrame]):
+    """The log that the `data` settings name, with its own columns. A hook gives it the settings."""
 
-    Unlike Kedro's datasets this may overwrite: Dask repeats a task whose worker died after saving.
-    """
-    path = Path(dataset._get_versioned_path(dataset.resolve_save_version()))
-    return whole_file(path, beside=path.parent)
+    def __init__(self, metadata: Metadata = None) -> None:
+        self.settings, self.metadata = DataSettings(), metadata
+
+    def load(self) -> pd.DataFrame:
+        return read_raw(self.settings)
+
+    def save(self, data: None) -> None:
+        raise DatasetError("The raw log is only ever read.")
+
+    def _describe(self) -> dict[str, Any]:
+        return {"filepath": self.settings.path or self.settings.label}
 
 
-class TableDataset(ParquetDataset):
-    def save(self, data: pd.DataFrame) -> None:
-        with _saving(self) as scratch:
-            data.to_parquet(scratch, index=False)
+class ArtifactDataset(AbstractVersionedDataset[Any, Any]):
+    """A file on a local or mounted disk. A run sets `pinned` to the one version that it reads."""
+
+    def __init__(
+        self, filepath: str, version: Version | None = None, metadata: Metadata = None, **more: Any
+    ) -> None:
+        protocol, path = get_protocol_and_path(filepath)
+        if protocol != "file" or more:
+            raise UserError(
+                f"{type(self).__name__} writes only to a local or mounted disk, and takes no "
+                f"options, so it cannot write {filepath}. Give that catalog entry a stock type, "
+                "such as pandas.ParquetDataset."
+            )
+        super().__init__(PurePosixPath(path), version)
+        self.filepath, self.metadata = Path(path), metadata
+        self.pinned: str | None = None
+
+    @abstractmethod
+    def read(self, path: Path) -> Any: ...
+
+    @abstractmethod
+    def write(self, path: Path, data: Any) -> None: ...
+
+    @property
+    def is_versioned(self) -> bool:
+        return self.resolve_save_version() is not None
+
+    def path(self, version: str | None) -> Path:
+        return self.filepath / version / self.filepath.name if version else self.filepath
+
+    def resolve_load_version(self) -> str | None:
+        return self.pinned or super().resolve_load_version()
+
+    def load(self) -> Any:
+        return self.read(self.path(self.resolve_load_version()))
+
+    def save(self, data: Any) -> None:
+        """The scratch file lies outside the version's folder, so that appears only when whole.
+
+        Unlike Kedro's datasets this may overwrite: Dask repeats a task whose worker died.
+        """
+        path = self.path(self.resolve_save_version())
+        with whole_file(path, beside=path.parent if self.is_versioned else path) as scratch:
+            self.write(scratch, data)
+
+    def _exists(self) -> bool:
+        return self.path(self.resolve_load_version()).exists()
+
+    def _describe(self) -> dict[str, Any]:
+        return {"filepath": self.filepath.as_posix()}
+
+
+def is_artifact(dataset: Any) -> TypeGuard[ArtifactDataset]:
+    """Whether runs keep track of it. Any other dataset is the user's own."""
+    return isinstance(dataset, ArtifactDataset) and dataset.is_versioned
+
+
+def stock_class(dataset: ArtifactDataset) -> type:
+    """The class here that reads it, also where the user has made a subclass."""
+    return next(kind for kind in type(dataset).__mro__ if kind.__module__ == __name__)
+
+
+class TableDataset(ArtifactDataset):
+    def read(self, path: Path) -> Any:
+        return pd.read_parquet(path)
+
+    def write(self, path: Path, data: Any) -> None:
+        data.to_parquet(path, index=False)
 
     def preview(self, nrows: int = 10) -> TablePreview:
         """The first rows alone, with long lists cut short."""
-        with pq.ParquetFile(self._get_load_path()) as file:
+        with pq.ParquetFile(self.path(self.resolve_load_version())) as file:
             batch = next(file.iter_batches(nrows), file.schema_arrow.empty_table())
         rows = [[_cell(value) for value in row.values()] for row in batch.to_pylist()]
         return TablePreview(
@@ -49,53 +129,37 @@ def _cell(value: Any) -> str:
 
 
 class ExamplesDataset(TableDataset):
-    def save(self, data: Sequence[np.ndarray]) -> None:
-        with _saving(self) as scratch:
-            arrays.write_examples(scratch, data)
+    def read(self, path: Path) -> Sequence[np.ndarray]:
+        return arrays.StoredExamples(path)
 
-    def load(self) -> Sequence[np.ndarray]:
-        return arrays.StoredExamples(Path(self._get_load_path()))
+    def write(self, path: Path, data: Sequence[np.ndarray]) -> None:
+        arrays.write_examples(path, data)
 
 
 class WeightsDataset(TableDataset):
-    def save(self, data: dict[str, np.ndarray]) -> None:
-        with _saving(self) as scratch:
-            arrays.write_matrices(scratch, data)
+    def read(self, path: Path) -> Weights:
+        return arrays.read_matrices(path)
 
-    def load(self) -> dict[str, np.ndarray]:
-        return arrays.read_matrices(Path(self._get_load_path()))
+    def write(self, path: Path, data: Weights) -> None:
+        arrays.write_matrices(path, data)
 
 
 class CandidatesDataset(TableDataset):
-    def save(self, data: Lists) -> None:
-        with _saving(self) as scratch:
-            arrays.write_lists(scratch, data)
+    def read(self, path: Path) -> Lists:
+        return arrays.read_lists(path)
 
-    def load(self) -> Lists:
-        return arrays.read_lists(Path(self._get_load_path()))
+    def write(self, path: Path, data: Lists) -> None:
+        arrays.write_lists(path, data)
 
 
-class FileDataset(AbstractVersionedDataset[bytes, bytes]):
-    """A finished document, as its bytes."""
+class FileDataset(ArtifactDataset):
+    """A finished document. It loads as bytes."""
 
-    def __init__(
-        self, filepath: str, version: Version | None = None, metadata: dict[str, Any] | None = None
-    ) -> None:
-        super().__init__(PurePosixPath(filepath), version)
-        self.metadata = metadata
+    def read(self, path: Path) -> bytes:
+        return path.read_bytes()
 
-    def save(self, data: bytes) -> None:
-        with _saving(self) as scratch:
-            scratch.write_bytes(data)
-
-    def load(self) -> bytes:
-        return Path(self._get_load_path()).read_bytes()
-
-    def _exists(self) -> bool:
-        return Path(self._get_load_path()).exists()
-
-    def _describe(self) -> dict[str, Any]:
-        return {"filepath": self._filepath, "version": self._version}
+    def write(self, path: Path, data: str | bytes) -> None:
+        path.write_bytes(data.encode() if isinstance(data, str) else data)
 
 
 class PlotDataset(FileDataset):
@@ -103,10 +167,38 @@ class PlotDataset(FileDataset):
         return ImagePreview(base64.b64encode(self.load()).decode())
 
 
-def pin(dataset: Any, load: str, save: str) -> None:
-    """Kedro has no public way to fix a version once the catalog exists."""
-    dataset._version = Version(load, save)
+class Kept(AbstractDataset[Any, Any]):
+    """A stock dataset in place of one of ours. It is written, but the run reads from memory.
+
+    So CSV cannot turn `007` into 7, nor another run overwrite it meanwhile. Kedro's CachedDataset
+    would let go of the data before MLflow has it.
+    """
+
+    def __init__(self, dataset: AbstractDataset[Any, Any]) -> None:
+        self.dataset, self.memory = dataset, MemoryDataset()
+
+    def load(self) -> Any:
+        if not self.memory.exists():
+            self.memory.save(self.dataset.load())
+        return self.memory.load()
+
+    def save(self, data: Any) -> None:
+        self.dataset.save(data)
+        self.memory.save(data)
+
+    def _describe(self) -> dict[str, Any]:
+        return {"dataset": type(self.dataset).__name__}
 
 
-def path_of(dataset: Any) -> Path:
-    return Path(dataset._get_load_path())
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Kedro wraps whatever a dataset raises, and prints it with a traceback."""
+    try:
+        yield
+    except DatasetError as error:
+        cause: BaseException = error
+        while isinstance(cause, DatasetError) and cause.__cause__:
+            cause = cause.__cause__
+        if isinstance(cause, UserError | MemoryError):
+            raise cause from None
+        raise UserError(f"Check the catalog. {str(error).strip()}") from error

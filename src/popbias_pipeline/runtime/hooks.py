@@ -10,26 +10,23 @@ from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
 
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.pipelines import build_pipeline
+from popbias_pipeline.pipelines import own_nodes
+from popbias_pipeline.runtime import versions
 from popbias_pipeline.runtime.context import Context
+from popbias_pipeline.runtime.datasets import LogDataset, plain_errors
 from popbias_pipeline.runtime.run import Run
+from popbias_pipeline.runtime.selection import DEFAULT, select
 
-SELECTORS = (
-    "tags",
-    "from_nodes",
-    "to_nodes",
-    "node_names",
-    "from_inputs",
-    "to_outputs",
-    "namespaces",
-)
+RUNNERS = "ExecutorRunner", "SequentialRunner", "None"
 
 
 def _for_validation(catalog: dict[str, Any]) -> dict[str, Any]:
     """These four file names always mean the test split, so validation gets its own."""
-    for name in ("train", "test", "{cell}.recommendations", "{cell}.metrics"):
-        folder, _, file = catalog[name]["filepath"].rpartition("/")
-        catalog[name]["filepath"] = f"{folder}/validation_{file}"
+    for name, entry in catalog.items():
+        scored = name.rpartition(".")[2] in ("train", "test", "recommendations", "metrics")
+        if scored and "filepath" in entry:
+            folder, slash, file = entry["filepath"].rpartition("/")
+            entry["filepath"] = f"{folder}{slash}validation_{file}"
     return catalog
 
 
@@ -40,29 +37,43 @@ class RunHooks:
 
     @hook_impl
     def after_context_created(self, context: Context) -> None:
-        """The registry sees no run-time settings, so the DAG is built again from those."""
-        self._context = context
-        if context.settings.split.score_on == "validation":
+        self._context, settings = context, context.settings
+        if settings.split.score_on == "validation":
             context.config_loader["catalog"] = _for_validation(context.config_loader["catalog"])
-        for name in pipelines._requested_pipelines or ["__default__"]:
-            if "+" in name or name in (*context.settings.pipelines, "__default__"):
-                cells = context.settings.cells_of(name.split("+"))
-                pipelines[name] = build_pipeline(cells, context.settings)
+        if context.overrides:  # the registry has not seen them, and they may change the DAG
+            for name in (DEFAULT, *settings.pipelines):
+                pipelines[name] = select([name], settings, pipelines)
+
+    @hook_impl
+    def after_catalog_created(self, catalog: Any, parameters: dict[str, Any]) -> None:
+        if "raw_log" not in catalog:  # a catalog from before it had that entry
+            catalog["raw_log"] = LogDataset()
+        with plain_errors():
+            if isinstance(raw_log := catalog["raw_log"], LogDataset):
+                raw_log.settings = parameters["params:data"]
 
     @hook_impl
     def before_pipeline_run(
         self, run_params: dict[str, Any], pipeline: Pipeline, catalog: Any
     ) -> None:
-        if not any(name in run_params["runner"] for name in ("ExecutorRunner", "SequentialRunner")):
-            raise UserError(
-                "Leave --runner out: cells run side by side, and workers=N sets how many."
-            )
-        resumes = self._context.settings.from_run
-        if run_params["load_versions"] or (run_params["only_missing_outputs"] and not resumes):
-            raise UserError(
-                "That could mix the artifacts of two runs. Use --params from_run=RUN_ID."
-            )
-        self._run = Run(self._context, run_params, pipeline, catalog)
+        with plain_errors():
+            if (
+                len(own_nodes(pipeline).nodes) == len(pipeline.nodes)
+                and not self._context.overrides
+            ):
+                versions.pin_to_latest(pipeline, catalog, self._context.project_path)
+                return
+            if not any(name in run_params["runner"] for name in RUNNERS):
+                raise UserError(
+                    "Leave --runner out, and workers=N sets how many cells run side by side; "
+                    "or use SequentialRunner."
+                )
+            resumes = self._context.settings.from_run
+            if run_params["load_versions"] or (run_params["only_missing_outputs"] and not resumes):
+                raise UserError(
+                    "That could mix the artifacts of two runs. Use --params from_run=RUN_ID."
+                )
+            self._run = Run(self._context, run_params, pipeline, catalog)
 
     @hook_impl
     def before_node_run(self, node: Node) -> None:

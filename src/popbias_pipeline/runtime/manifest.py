@@ -1,16 +1,17 @@
 """A run's manifest: the only way from one run to the artifacts of another."""
 
 import json
+from collections.abc import Set
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
+from popbias_pipeline.core.storage import write_text
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.storage import write_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RUNS = Path("data", "runs")
 
 
@@ -18,7 +19,7 @@ class Artifact(BaseModel):
     type: str  # its class in runtime/datasets.py
     version: str
     path: str  # from the run's folder
-    fingerprint: str  # of the input and of every setting that it depends on
+    fingerprint: str  # of the input, and of every setting and all code that it depends on
 
 
 class Stage(BaseModel):
@@ -31,11 +32,25 @@ class Manifest(BaseModel):
     run_id: str
     status: Literal["running", "finished", "failed", "interrupted"] = "running"
     pipelines: list[str]
+    cells: list[str]
     input_sha256: str
     settings: dict[str, Any]
     artifacts: dict[str, Artifact] = {}
     stages: dict[str, Stage] = {}
     mlflow_runs: dict[str, str] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: Any) -> Any:
+        if "cells" in stored:
+            return stored
+        lists = [stored["settings"]["pipelines"][name] for name in stored["pipelines"]]
+        names = [name for cells in sorted(lists, key=len, reverse=True) for name in cells]
+        return stored | {"cells": list(dict.fromkeys(names))}
+
+    @property
+    def has_results(self) -> bool:
+        return self.status == "finished" and bool(self.cells)
 
     @classmethod
     def all(cls, folder: Path) -> list[Self]:
@@ -47,7 +62,7 @@ class Manifest(BaseModel):
         """A run by its id; `latest`; or, with no id, the latest that finished."""
         runs = cls.all(folder)
         for run in reversed(runs):
-            if run_id in ("latest", run.run_id) or (run_id is None and run.status == "finished"):
+            if run_id in ("latest", run.run_id) or (run_id is None and run.has_results):
                 return run
         known = (
             f"Its latest are {', '.join(run.run_id for run in runs[-3:])}."
@@ -57,6 +72,11 @@ class Manifest(BaseModel):
         raise UserError(
             f"{folder.absolute()} has no {f'run {run_id}' if run_id else 'finished run'}. {known}"
         )
+
+    @classmethod
+    def latest_with(cls, folder: Path, names: Set[str]) -> Self | None:
+        runs = (run for run in reversed(cls.all(folder)) if run.status == "finished")
+        return next((run for run in runs if names <= run.artifacts.keys()), None)
 
     @classmethod
     def _load(cls, path: Path) -> Self:

@@ -4,9 +4,9 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
+from popbias_pipeline.core.storage import PARTIAL
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.runtime.manifest import RUNS, Manifest, folder_lock
-from popbias_pipeline.storage import PARTIAL
 
 
 class Pruned(NamedTuple):
@@ -21,7 +21,7 @@ def prune(folder: Path, keep: int, dry_run: bool) -> Pruned:
     with folder_lock(folder):
         runs = Manifest.all(folder)
         alive = {run.run_id for run in runs if run.is_alive(folder)}
-        finished = [run.run_id for run in runs if run.status == "finished"]
+        finished = [run.run_id for run in runs if run.has_results]
         oldest_kept = finished[-keep:][0] if finished else ""
         old = {run.run_id for run in runs if run.run_id < oldest_kept} - alive
         used = {

@@ -3,24 +3,27 @@
 import logging
 import os
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
+from kedro.framework.project import pipelines
 from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
 
-from popbias_pipeline.data.ingest import data_digest, located
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.cells.plan import Job, plan
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.pipelines import build_pipeline
-from popbias_pipeline.plan import plan
-from popbias_pipeline.report.tables import console_table
+from popbias_pipeline.report.console import console
 from popbias_pipeline.runtime import versions
 from popbias_pipeline.runtime.context import Context
-from popbias_pipeline.runtime.datasets import path_of, pin
+from popbias_pipeline.runtime.datasets import is_artifact, stock_class
 from popbias_pipeline.runtime.manifest import RUNS, Artifact, Manifest, Stage, folder_lock
-from popbias_pipeline.runtime.tracking import Tracker
+from popbias_pipeline.runtime.selection import DEFAULT, our_names
+from popbias_pipeline.runtime.stored import recommender_of
+from popbias_pipeline.runtime.tracking import Results, Tracker
 
 log = logging.getLogger(__name__)
 
@@ -32,48 +35,57 @@ class Run:
         self.folder, self.settings, self.catalog = context.project_path, context.settings, catalog
         self.started: dict[str, float] = {}
         self.failed_in: str | None = None
-        names = "+".join(run_params["pipeline_names"] or ["__default__"]).split("+")
-        names = [
-            next(iter(self.settings.pipelines)) if name == "__default__" else name for name in names
-        ]
-        cells, data = self.settings.cells_of(names), located(self.settings.data)
+        given = run_params["pipeline_names"] or [DEFAULT]
+        whole = Pipeline([pipelines[name] for name in given])
+        names = "+".join(given).split("+")
+        ours = our_names(names, self.settings)
+        cells = self.settings.cells_of(ours)
+        spaces = {node.namespace for node in whole.nodes}
+        cells |= {name: cell for name, cell in self.settings.cells.items() if name in spaces}
+        _warn_of_ignored(cells)
+        self.saved: set[str] = set()
+        self.source = versions.source_of(catalog, self.settings.data)
         self.manifest = Manifest(
             run_id=run_params["run_id"],
-            pipelines=names,
-            input_sha256=data_digest(data, data.path, data.test),
+            pipelines=[*ours, *(name for name in names if name not in (*ours, DEFAULT))],
+            cells=list(cells),
+            input_sha256=self.source.sha256,
             settings=self.settings.model_dump(mode="json"),
         )
-        whole = build_pipeline(cells, self.settings)
-        files = self.manifest.input_sha256 + data_digest(data, data.items)
-        self.fingerprints = versions.fingerprints(whole, catalog, files)
+        self.fingerprints = versions.fingerprints(whole, catalog, self.source, self.manifest.run_id)
+        running = {node.namespace for node in pipeline.nodes}
+        self.jobs = [job for job in plan(cells, self.settings.seeds) if job.namespace in running]
         self.lock = self.manifest.lock(self.folder)
         try:
             with folder_lock(self.folder):
-                self.tracker = Tracker(self.folder, self.settings.mlflow, self.manifest, catalog)
+                self.tracker = Tracker(self.folder, self.settings.mlflow, self.manifest)
                 self._adopt(whole, pipeline, keep_outputs=run_params["only_missing_outputs"])
                 self._close_dead_runs()
                 (self.folder / RUNS / self.manifest.run_id).mkdir()
                 self.lock.acquire()
-                self.tracker.open(plan(cells, self.settings.seeds), pipeline, self.settings)
+                self.tracker.open(self.jobs, self.source)
                 self.manifest.write(self.folder)
         except OSError as error:
             raise UserError(f"Cannot start a run in {self.folder}: {error}.") from None
         log.info(
-            "Run %s: %s on %s", self.manifest.run_id, " and ".join(names), self.settings.data.label
+            "Run %s: %s on %s",
+            self.manifest.run_id,
+            " and ".join(self.manifest.pipelines),
+            self.source.label,
         )
 
     def _adopt(self, whole: Pipeline, selected: Pipeline, keep_outputs: bool) -> None:
         """List what this run takes over from the one that it resumes, and pin every version."""
         if source := self.settings.from_run:
-            found = versions.reusable(
-                Manifest.read(self.folder, source), whole, self.fingerprints, self.folder
-            )
+            earlier = Manifest.read(self.folder, source)
+            found = versions.reusable(earlier, whole, self.fingerprints, self.catalog)
             rewritten = set() if keep_outputs else selected.all_outputs()
             self.manifest.artifacts = {name: found[name] for name in found if name not in rewritten}
             log.info("Reusing %d artifacts of run %s", len(self.manifest.artifacts), source)
-        for name, artifact in self.manifest.artifacts.items():
-            pin(self.catalog.get(name), artifact.version, self.manifest.run_id)
-        versions.pin_the_rest(selected, self.catalog, self.manifest, source)
+            if earlier.artifacts and not found:
+                log.info("The data, the settings or the code has changed since that run")
+        self.saved = set(self.manifest.artifacts)
+        versions.pin(selected, self.catalog, self.manifest, source)
 
     def _close_dead_runs(self) -> None:
         """A run that was killed outright could not mark itself."""
@@ -86,27 +98,49 @@ class Run:
 
     def record(self, name: str, node: Node) -> None:
         """Note a saved artifact. A node is on record once all of its outputs are."""
-        dataset = self.catalog.get(name)
-        self.manifest.artifacts[name] = Artifact(
-            type=type(dataset).__name__,
-            version=self.manifest.run_id,
-            path=Path(os.path.relpath(path_of(dataset), self.folder)).as_posix(),
-            fingerprint=self.fingerprints[name],
-        )
-        if all(output in self.manifest.artifacts for output in node.outputs):
+        self.saved.add(name)
+        if is_artifact(dataset := self.catalog[name]):
+            path = os.path.relpath(dataset.path(self.manifest.run_id), self.folder)
+            self.manifest.artifacts[name] = Artifact(
+                type=stock_class(dataset).__name__,
+                version=self.manifest.run_id,
+                path=Path(path).as_posix(),
+                fingerprint=self.fingerprints[name],
+            )
+        if self.saved.issuperset(node.outputs):
             start = self.started[node.name]
             stage = self.manifest.stages[node.name] = Stage(
                 start=start, seconds=time.time() - start
             )
             self.manifest.write(self.folder)
             log.info("%s done in %.1f s", node.name, stage.seconds)
-            self.tracker.close_ready()
+            self._log_finished_jobs()
+
+    def _log_finished_jobs(self) -> None:
+        last = "recommendations" if self.settings.split.score_on == "nothing" else "metrics"
+        for job in self.tracker.unfinished:
+            if {
+                f"{job.namespace}.{last}",
+                f"{job.owner}.losses",
+                f"{job.owner}.timing",
+            } <= self.saved:
+                self.tracker.close(job, self._results(job, scored=last == "metrics"))
+
+    def _results(self, job: Job, scored: bool) -> Results:
+        load = self.catalog.load
+        return Results(
+            job.cell.for_catalog(len(load("popularity"))),
+            load(f"{job.owner}.losses"),
+            load(f"{job.owner}.timing")["seconds"].sum(),
+            load(f"{job.namespace}.metrics") if scored else None,
+        )
 
     def end(self, status: Any) -> None:
         self.manifest.status = "failed" if status == "finished" else status
         try:
             if status == "finished":
-                self.tracker.finish()
+                self._log_finished_jobs()
+                self.tracker.finish(lambda job: recommender_of(job, self.catalog))
                 self.manifest.status = status
                 self.manifest.write(self.folder)
                 click.echo(self._closing_words())
@@ -129,14 +163,19 @@ class Run:
             places = {"Report": str(self.folder / artifacts["report"].path)} | places
         places |= {"Artifacts": str(self.folder / "data"), "MLflow": self.tracker.hint}
         lines = [f"{what + ':':<11}{where}" for what, where in places.items()]
-        if "summary" in artifacts:
+        if {"summary", "differences"} <= self.saved:
             title = (
                 f"On the {self.settings.split.score_on} split, at k = {self.settings.evaluation.k}:"
             )
-            lines = [
-                title,
-                console_table(self.catalog.load("summary"), self.settings.evaluation.k),
-                "",
-                *lines,
-            ]
+            summary, differences = map(self.catalog.load, ("summary", "differences"))
+            lines = [title, console(summary, differences, self.settings.evaluation.k), "", *lines]
         return "\n".join(["", *lines])
+
+
+def _warn_of_ignored(cells: Mapping[str, Cell]) -> None:
+    for name, cell in cells.items():
+        if cell.model.takes is None and (given := cell.training_treatments):
+            log.warning(
+                "%s: %s does not say what it takes, and may ignore the %s. Declare its `takes`.",
+                *(name, cell.model.kind, " and ".join(f"{k} ({v})" for k, v in given.items())),
+            )

@@ -1,24 +1,28 @@
 """A run that has ended, opened through its manifest."""
 
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from kedro.io import DataCatalog, Version
 
-from popbias_pipeline.config import Settings
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.cells.plan import Job
+from popbias_pipeline.cells.recommender import Recommender
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.plan import plan
-from popbias_pipeline.recommender import Recommender
 from popbias_pipeline.runtime import datasets
+from popbias_pipeline.runtime.config import Settings
 from popbias_pipeline.runtime.manifest import Manifest
 
 
 class StoredRun:
-    """`catalog` is a Kedro catalog of this run's artifacts, each at this run's version."""
+    """`catalog` is a Kedro catalog of this run's artifacts, each at this run's version.
+
+    It opens without the run's plug-ins: only a cell that is served needs its own.
+    """
 
     def __init__(self, folder: Path, manifest: Manifest) -> None:
-        self.manifest, self.settings = manifest, Settings.parse(manifest.settings)
-        self.cells = self.settings.cells_of(manifest.pipelines)
+        self.manifest = manifest
         self.catalog = DataCatalog(
             {
                 name: getattr(datasets, artifact.type)(
@@ -29,20 +33,42 @@ class StoredRun:
             }
         )
 
+    @cached_property
+    def settings(self) -> Settings:
+        return Settings.parse(self.manifest.settings)
+
+    @property
+    def cells(self) -> dict[str, Cell]:
+        return {name: self.settings.cells[name] for name in self.manifest.cells}
+
     def recommender(self, cell: str | None = None) -> Recommender:
         """The named cell, or else the run's last, with the run's first seed."""
-        jobs = {job.name: job for job in plan(self.cells, self.settings.seeds[:1])}
-        run, job = self.manifest.run_id, jobs.get(cell or list(jobs)[-1])
-        if job is None:
-            raise UserError(f"Run {run} has no cell {cell!r}; it has {', '.join(jobs)}.")
-        names = ["train", "popularity", f"{job.owner}.weights"]
-        names += [f"{job.name}.prices"] * bool(job.cell.reranker)
-        for name in names:
-            if not self.catalog.exists(name):
-                raise UserError(f"Run {run} lacks {name}. Finish it: popbias run --resume {run}")
-        train, popularity, weights, *priced = map(self.catalog.load, names)
-        prices = priced[0]["price"].to_numpy() if priced else np.zeros(len(popularity), np.float32)
-        return Recommender(job.cell, train, popularity, weights, prices)
+        run, names, declared = self.manifest.run_id, self.manifest.cells, self.manifest.settings
+        name = cell or "".join(names[-1:])
+        if name not in names:
+            raise UserError(f"Run {run} has no cell {cell!r}; it has {', '.join(names) or 'none'}.")
+        own = declared["cells"][name]
+        shared = {key: own[key] for key in ("reranker", "against")}
+        owner = next(other for other in names if declared["cells"][other] | shared == own)
+        job = Job(name, Cell.parse(own), declared["seeds"][0], name, owner)
+        for needed in _served_from(job):
+            if not self.catalog.exists(needed):
+                raise UserError(
+                    f"Run {run} lacks {needed}. Finish it: popbias run --resume {run}. A stored "
+                    "run has no entry that you swapped for a stock dataset."
+                )
+        return recommender_of(job, self.catalog)
+
+
+def _served_from(job: Job) -> list[str]:
+    prices = [f"{job.namespace}.prices"] * bool(job.cell.reranker)
+    return ["train", "popularity", f"{job.owner}.weights", *prices]
+
+
+def recommender_of(job: Job, catalog: DataCatalog) -> Recommender:
+    train, popularity, weights, *priced = map(catalog.load, _served_from(job))
+    prices = priced[0]["price"].to_numpy() if priced else np.zeros(len(popularity), np.float32)
+    return Recommender(job.cell, train, popularity, weights, prices)
 
 
 def open_run(folder: Path | str = ".", run_id: str | None = None) -> StoredRun:

@@ -7,21 +7,22 @@ import re
 import shlex
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
 import pandas as pd
 import requests
-from kedro.pipeline import Pipeline
 
-from popbias_pipeline.config import Settings, Tracking
-from popbias_pipeline.data.ingest import located
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.cells.plan import Job
+from popbias_pipeline.cells.recommender import Recommender
+from popbias_pipeline.core.overrides import WORDS
+from popbias_pipeline.core.spec import Spec
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.plan import Job
 from popbias_pipeline.runtime.manifest import Manifest
 
 log = logging.getLogger(__name__)
@@ -30,16 +31,31 @@ PROBE_SECONDS = 5
 UNUSED = "-"
 
 
+class Tracking(Spec):
+    experiment: str = "popbias"
+    log_models: Annotated[tuple[str, ...], WORDS] = ()
+
+
+class Source(NamedTuple):
+    """The log of a run."""
+
+    label: str
+    uri: str
+    sha256: str
+
+
+class Results(NamedTuple):
+    cell: Cell  # as it was trained, which may not be as it was declared
+    losses: pd.DataFrame
+    seconds: float
+    metrics: pd.DataFrame | None
+
+
 class Tracker:
-    def __init__(self, folder: Path, settings: Tracking, manifest: Manifest, catalog: Any) -> None:
-        self._folder, self._settings, self._manifest, self._catalog = (
-            folder,
-            settings,
-            manifest,
-            catalog,
-        )
-        self._open: dict[str, Job] = {}
+    def __init__(self, folder: Path, settings: Tracking, manifest: Manifest) -> None:
+        self._folder, self._settings, self._manifest = folder, settings, manifest
         self._jobs: list[Job] = []
+        self.unfinished: tuple[Job, ...] = ()
         given = os.environ.get("MLFLOW_TRACKING_URI")
         self._uri = given or f"sqlite:///{quote((folder / 'mlflow.db').as_posix(), safe='/: ')}"
         self._shown = re.sub(r"//[^/@]*@", "//", self._uri)  # without any password
@@ -82,66 +98,56 @@ class Tracker:
                 "Check the store, or unset MLFLOW_TRACKING_URI to use a local mlflow.db."
             ) from None
 
-    def open(self, jobs: list[Job], pipeline: Pipeline, settings: Settings) -> None:
-        from mlflow.entities import Dataset, DatasetInput, Param
+    def open(self, jobs: list[Job], source: Source) -> None:
+        from mlflow.entities import Dataset, DatasetInput
 
-        data, manifest = settings.data, self._manifest
-        source = json.dumps({"uri": str(located(data).path)})
-        dataset = Dataset(data.label, manifest.input_sha256[:32], "local", source)
-        shared = _flat(settings.model_dump(mode="json", include={"split", "groups"}))
-        shared |= {"data": data.label, "data.sha256": manifest.input_sha256}
-        shared |= {"data.k_core": data.k_core, "data.min_rating": data.min_rating}
-        # Every cell logs every name, so that the comparison's rows line up.
-        names = {
-            key
-            for cell in settings.cells.values()
-            for key in _flat(cell.model_dump(exclude={"against"}))
-        }
-        self._last = "recommendations" if settings.split.score_on == "nothing" else "metrics"
-        namespaces = {node.namespace for node in pipeline.nodes}
-        self._jobs = [job for job in jobs if job.namespace in namespaces]
+        manifest, settings = self._manifest, self._manifest.settings
+        uri = json.dumps({"uri": source.uri})
+        dataset = Dataset(source.label, source.sha256[:32], "local", uri)
+        shared = _flat({key: settings[key] for key in ("split", "groups")})
+        shared |= {"data": source.label, "data.sha256": source.sha256}
+        shared |= {f"data.{key}": settings["data"][key] for key in ("k_core", "min_rating")}
+        tags = {"run_id": manifest.run_id, "pipeline": "+".join(manifest.pipelines)}
         with self._reported():
-            for job in self._jobs:
-                own = _flat(job.cell.model_dump(exclude={"against"}))
-                params = (
-                    dict.fromkeys(names, UNUSED)
-                    | own
-                    | shared
-                    | {"cell": job.name, "seed": job.seed}
-                )
-                tags = {"run_id": manifest.run_id, "pipeline": "+".join(manifest.pipelines)}
-                run = self._client.create_run(
+            for job in jobs:
+                created = self._client.create_run(
                     self._experiment, tags=tags, run_name=job.namespace
-                ).info.run_id
-                manifest.mlflow_runs[job.namespace], self._open[run] = run, job
-                self._client.log_batch(
-                    run, params=[Param(key, str(params[key])) for key in sorted(params)]
                 )
+                run = manifest.mlflow_runs[job.namespace] = created.info.run_id
+                self._jobs.append(job)
+                self.unfinished += (job,)
+                self._log_params(run, shared | {"cell": job.name, "seed": job.seed})
                 self._client.log_inputs(run, [DatasetInput(dataset)])
 
-    def close_ready(self) -> None:
-        """Log and close each job whose last artifact is saved."""
-        for run, job in list(self._open.items()):
-            needed = f"{job.namespace}.{self._last}", f"{job.owner}.losses"
-            if all(name in self._manifest.artifacts for name in needed):
-                with self._reported():
-                    self._log_results(run, job)
-                    self._client.set_terminated(run)
-                del self._open[run]
+    def _log_params(self, run: str, params: dict[str, Any]) -> None:
+        from mlflow.entities import Param
 
-    def _log_results(self, run: str, job: Job) -> None:
+        self._client.log_batch(run, params=[Param(key, str(params[key])) for key in sorted(params)])
+
+    def close(self, job: Job, results: Results | None, status: str = "FINISHED") -> None:
+        """The cell's settings are logged only now, when it is known which model trained."""
+        run, cell = self._manifest.mlflow_runs[job.namespace], results.cell if results else job.cell
+        # Every cell logs every name, so that the comparison's rows line up.
+        names = [key for other in self._manifest.settings["cells"].values() for key in _flat(other)]
+        params = dict.fromkeys(names, UNUSED) | _flat(cell.model_dump())
+        del params["against"]
+        with self._reported():
+            self._log_params(run, params)
+            if results:
+                self._log_results(run, job, results)
+            self._client.set_terminated(run, status)
+        self.unfinished = tuple(other for other in self.unfinished if other is not job)
+
+    def _log_results(self, run: str, job: Job, results: Results) -> None:
         from mlflow.entities import Metric, RunTag
 
         now = int(time.time() * 1000)
-        losses = self._catalog.load(f"{job.owner}.losses")
-        seconds = self._catalog.load(f"{job.owner}.timing")["seconds"].sum()
-        values = [("training_seconds", seconds, 0)]
+        losses, values = results.losses, [("training_seconds", results.seconds, 0)]
         for term in losses.columns.drop("epoch"):
             # A closed-form model has no loss; NaN keeps its metric names like the others'.
             curve = list(zip(losses[term], losses["epoch"], strict=True)) or [(float("nan"), 0)]
             values += [(f"loss_{term}", value, epoch) for value, epoch in curve]
-        if self._last == "metrics":
-            scores = self._catalog.load(f"{job.namespace}.metrics")
+        if (scores := results.metrics) is not None:
             values += [(f"{row.metric}_at_{row.k}", row.value, 0) for row in scores.itertuples()]
         names = ["train", "test", "popularity", f"{job.owner}.examples", f"{job.owner}.weights"]
         names += [f"{job.namespace}.recommendations", f"{job.namespace}.metrics"]
@@ -153,24 +159,20 @@ class Tracker:
         metrics = [Metric(key, float(value), now, int(step)) for key, value, step in values]
         self._client.log_batch(run, metrics=metrics, tags=tags)
 
-    def finish(self) -> None:
-        self.close_ready()
+    def finish(self, recommender: Callable[[Job], Recommender]) -> None:
         report = self._manifest.artifacts.get("report")
         with self._reported():
             for job in self._jobs:
                 run = self._manifest.mlflow_runs[job.namespace]
                 if report:
                     self._client.log_artifact(run, str(self._folder / report.path))
-                if job.namespace in self._settings.log_models and run not in self._open:
-                    self._log_model(run, job)
-                if run in self._open:  # only some of its nodes were asked for
-                    self._client.set_terminated(run)
-        self._open.clear()
+                if job in self.unfinished:  # only some of its nodes were asked for
+                    self.close(job, None)
+                elif job.namespace in self._settings.log_models:
+                    self._log_model(run, job, recommender(job))
 
-    def _log_model(self, run: str, job: Job) -> None:
+    def _log_model(self, run: str, job: Job, recommender: Recommender) -> None:
         import mlflow
-
-        from popbias_pipeline.runtime.stored import StoredRun
 
         columns = {"user_id": "string", "item_id": "string", "rank": "integer"}
         columns |= {"score": "float", "fallback": "boolean"}
@@ -184,9 +186,7 @@ class Tracker:
         mlflow.set_tracking_uri(self._uri)
         try:
             with tempfile.TemporaryDirectory() as scratch, mlflow.start_run(run, self._experiment):
-                StoredRun(self._folder, self._manifest).recommender(job.name).save(
-                    Path(scratch, "cell")
-                )
+                recommender.save(Path(scratch, "cell"))
                 logged = mlflow.pyfunc.log_model(
                     name=job.name,
                     python_model=str(Path(__file__).with_name("mlflow_model.py")),
@@ -200,10 +200,9 @@ class Tracker:
 
     def abandon(self, failed: bool, namespace: str | None) -> None:
         """The jobs that an error struck have FAILED; those that were only stopped are KILLED."""
-        with self._reported():
-            for run, job in self._open.items():
-                struck = failed and namespace in (None, job.namespace, job.owner)
-                self._client.set_terminated(run, "FAILED" if struck else "KILLED")
+        for job in self.unfinished:
+            struck = failed and namespace in (None, job.namespace, job.owner)
+            self.close(job, None, "FAILED" if struck else "KILLED")
 
     def close_dead(self, other: Manifest) -> None:
         from mlflow.exceptions import MlflowException

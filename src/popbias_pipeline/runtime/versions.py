@@ -1,65 +1,109 @@
 """Which version of each artifact a run reads. It is never simply the latest."""
 
 import hashlib
+import logging
 from pathlib import Path
 from typing import Any
 
-from kedro.io import CatalogProtocol
+import pandas as pd
+from kedro.io.core import is_parameter
 from kedro.pipeline import Pipeline
-from pydantic_core import to_json
 
+from popbias_pipeline.core.code import fingerprint
+from popbias_pipeline.data.ingest import data_digest, located
 from popbias_pipeline.data.settings import DataSettings
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.runtime.datasets import pin
+from popbias_pipeline.pipelines import TAG
+from popbias_pipeline.runtime.datasets import Kept, LogDataset, is_artifact
 from popbias_pipeline.runtime.manifest import Artifact, Manifest
+from popbias_pipeline.runtime.tracking import Source
+
+log = logging.getLogger(__name__)
 
 PLACES = {"path", "name", "test", "items", "base_url", "cache"}
 
 
-def fingerprints(pipeline: Pipeline, catalog: CatalogProtocol, files_sha256: str) -> dict[str, str]:
-    """For each artifact, a hash of the input files' content and of all settings upstream."""
+def source_of(catalog: Any, data: DataSettings) -> Source:
+    """What `raw_log` holds. A dataset of the user's is loaded here, once for the whole run."""
+    dataset = catalog["raw_log"]
+    if isinstance(dataset, LogDataset):
+        files = located(data)
+        return Source(data.label, str(files.path), data_digest(data, files.path, files.test))
+    if data.path or data.name:
+        raise UserError(
+            f"Both {data.label} and the catalog's raw_log name a log. Leave the first out, or "
+            "leave out your raw_log entry, for instance with KEDRO_ENV=base."
+        )
+    catalog["raw_log"] = Kept(dataset)
+    rows = catalog.load("raw_log")
+    if not isinstance(rows, pd.DataFrame):
+        raise UserError(f"raw_log must load a pandas DataFrame, not a {type(rows).__name__}.")
+    hashes = pd.util.hash_pandas_object(rows.astype("str"), index=False).to_numpy()
+    sha256 = hashlib.sha256(repr(list(rows)).encode() + hashes.tobytes()).hexdigest()
+    return Source("raw_log", type(dataset).__name__, sha256)
 
-    def setting(name: str) -> Any:
+
+def fingerprints(pipeline: Pipeline, catalog: Any, source: Source, run_id: str) -> dict[str, str]:
+    """For each output, a hash of the log's content, and of all settings and code upstream."""
+
+    def given(name: str) -> Any:
+        if not is_parameter(name) or name not in catalog:
+            return run_id  # a dataset of the user's may have changed at any time
         value = catalog.load(name)
         if isinstance(value, DataSettings):
-            return files_sha256, value.model_dump(exclude=PLACES)
+            return data_digest(value, located(value).items), value.model_dump(exclude=PLACES)
         return value
 
-    found: dict[str, str] = {}
+    found = {"raw_log": source.sha256}
     for node in pipeline.nodes:
-        inputs = {name: found.get(name) or setting(name) for name in node.inputs}
-        found |= dict.fromkeys(node.outputs, hashlib.sha256(to_json(inputs)).hexdigest()[:16])
+        inputs = {name: found.get(name) or given(name) for name in node.inputs}
+        found |= dict.fromkeys(node.outputs, fingerprint(node.func, inputs))
     return found
 
 
 def reusable(
-    source: Manifest, pipeline: Pipeline, wanted: dict[str, str], folder: Path
+    source: Manifest, pipeline: Pipeline, wanted: dict[str, str], catalog: Any
 ) -> dict[str, Artifact]:
     """The source's artifacts that this run would make the same, for nodes that it finished."""
-    found: dict[str, Artifact] = {}
-    for node in pipeline.nodes:
-        stored = {name: source.artifacts[name] for name in node.outputs if name in source.artifacts}
-        if len(stored) == len(node.outputs) and all(
-            artifact.fingerprint == wanted[name] and (folder / artifact.path).exists()
-            for name, artifact in stored.items()
-        ):
-            found |= stored
-    return found
+
+    def is_sound(name: str) -> bool:
+        artifact, dataset = source.artifacts.get(name), catalog.get(name)
+        if artifact is None or artifact.fingerprint != wanted[name] or not is_artifact(dataset):
+            return False
+        return dataset.path(artifact.version).exists()
+
+    nodes = [node for node in pipeline.nodes if all(map(is_sound, node.outputs))]
+    return {name: source.artifacts[name] for node in nodes for name in node.outputs}
 
 
-def pin_the_rest(
-    pipeline: Pipeline, catalog: CatalogProtocol, manifest: Manifest, source: str | None
-) -> None:
-    """Pin what the manifest does not list yet to this run's version, or refuse to go on."""
-    for name in sorted(pipeline.datasets()):
-        if name.startswith("params:") or name in manifest.artifacts:
-            continue
-        if name in pipeline.all_outputs():
-            pin(catalog.get(name), manifest.run_id, manifest.run_id)
+def pin(pipeline: Pipeline, catalog: Any, manifest: Manifest, source: str | None) -> None:
+    """Pin each artifact to the manifest's version, or else to this run's, or refuse to go on."""
+    for name, artifact in manifest.artifacts.items():
+        catalog[name].pinned = artifact.version
+    ours = {name for node in pipeline.nodes if TAG in node.tags for name in node.outputs}
+    outputs = pipeline.all_outputs()
+    for name in sorted(pipeline.datasets() - set(manifest.artifacts)):
+        dataset = catalog.get(name, fallback_to_runtime_pattern=name in outputs)
+        if dataset is None:
+            raise UserError(f"A node reads {name}, which neither a node nor the catalog gives.")
+        if not is_artifact(dataset):
+            if name in ours:
+                catalog[name] = Kept(dataset)
+        elif name in outputs:
+            dataset.pinned = manifest.run_id
         elif source is None:
             raise UserError(f"{name} must come from an earlier run: add --params from_run=RUN_ID.")
         else:
             raise UserError(
-                f"Run {source} did not write {name} from this data and these settings. "
+                f"Run {source} did not write {name} from this data, these settings and this code. "
                 "Select no nodes, and whatever is missing or out of date is run."
             )
+
+
+def pin_to_latest(pipeline: Pipeline, catalog: Any, folder: Path) -> None:
+    """A pipeline of the user's, run alone, reads our artifacts from one finished run."""
+    names = {name for name in pipeline.inputs() if is_artifact(catalog.get(name))}
+    if names and (run := Manifest.latest_with(folder, names)):
+        log.info("Reading %s of run %s", ", ".join(sorted(names)), run.run_id)
+        for name in names:
+            catalog[name].pinned = run.artifacts[name].version

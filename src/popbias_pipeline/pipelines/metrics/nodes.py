@@ -1,14 +1,14 @@
 import pandas as pd
 
-from popbias_pipeline.cell import Cell
+from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.history import History
 from popbias_pipeline.evaluation.bootstrap import metric_draws
 from popbias_pipeline.evaluation.metrics import evaluate
 from popbias_pipeline.evaluation.pairs import item_scores, pair_accuracy
 from popbias_pipeline.evaluation.references import reference_metrics
+from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.evaluation.truth import Truth
 from popbias_pipeline.models import Weights
-from popbias_pipeline.options import EvaluationSettings
 
 
 def score_lists(

@@ -3,13 +3,14 @@ from typing import Any
 
 import pandas as pd
 
-from popbias_pipeline.cell import Cell
+from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.settings import DataSettings
 from popbias_pipeline.data.split import SplitSettings
-from popbias_pipeline.options import EvaluationSettings
+from popbias_pipeline.evaluation.comparison import System
+from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.report import glossary
 from popbias_pipeline.report.export import exports
-from popbias_pipeline.report.findings import Findings, System, gather
+from popbias_pipeline.report.findings import Findings, gather
 from popbias_pipeline.report.page import data_facts, page
 from popbias_pipeline.report.plots import draw_all
 from popbias_pipeline.report.tables import all_tables
@@ -50,12 +51,13 @@ def write_report(
     train: pd.DataFrame,
     test: pd.DataFrame,
     dropped: pd.DataFrame,
+    reading: pd.DataFrame,
     titles: pd.DataFrame,
     data: DataSettings,
     split: SplitSettings,
     cells: dict[str, Cell],
     **parts: Any,
-) -> bytes:
+) -> str:
     """`parts` are the findings and the plots."""
     findings = Findings(*(parts.pop(name) for name in Findings._fields))
     n_items = train["item_id"].nunique()
@@ -71,7 +73,7 @@ def write_report(
     return page(
         findings,
         parts,
-        title=data.label,
+        title="raw_log" if reading["read_as"][0] == "DataFrame" else data.label,
         descriptions={name: glossary.describe(cells[name], n_items) for name in findings.cells},
         facts=facts,
         titles=titles,

@@ -2,8 +2,8 @@ from collections.abc import Collection, Sequence
 
 from kedro.pipeline import Node, Pipeline
 
+from popbias_pipeline.cells.plan import Job
 from popbias_pipeline.pipelines.reporting import nodes
-from popbias_pipeline.plan import Job
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.plots import PLOTS
 from popbias_pipeline.report.tables import TABLES
@@ -24,7 +24,9 @@ def create_pipeline(jobs: Sequence[Job], made: Collection[str]) -> Pipeline:
     names = [*TABLES, "exposure_table"]
     tables = _same(*names) | {f"{n}.{end}": f"{n}_{end}" for n in names for end in ("csv", "tex")}
     compared = _same("references", "test") | _params("evaluation", "cells") | results
-    about = _same("train", "test", "dropped", "titles") | _params("data", "split", "cells")
+    about = _same("train", "test", "dropped", "reading", "titles") | _params(
+        "data", "split", "cells"
+    )
     return Pipeline(
         [
             Node(nodes.compare_cells, compared, findings, name="compare_cells"),

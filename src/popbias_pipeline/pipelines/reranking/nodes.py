@@ -1,9 +1,9 @@
 import pandas as pd
 
-from popbias_pipeline.cell import Cell
+from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.history import History
-from popbias_pipeline.options import EvaluationSettings
-from popbias_pipeline.ranking import Lists
+from popbias_pipeline.data.lists import Lists
+from popbias_pipeline.evaluation.settings import EvaluationSettings
 
 
 def rerank_items(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from popbias_pipeline.cell import Cell
+from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.history import History
 from popbias_pipeline.models import Weights
 

@@ -1,0 +1,1 @@
+"""A cell, its settings, and serving it."""

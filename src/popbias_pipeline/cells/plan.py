@@ -1,0 +1,31 @@
+"""Which cells and seeds a run has, and which of them share a trained model."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.core.overrides import DISTINCT, WORDS
+
+Seeds = Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1), WORDS, DISTINCT]
+
+
+class Job(NamedTuple):
+    """One cell with one seed."""
+
+    name: str
+    cell: Cell
+    seed: int
+    namespace: str  # also the folder of its artifacts
+    owner: str  # the namespace that trains its model
+
+
+def plan(cells: Mapping[str, Cell], seeds: Sequence[int]) -> list[Job]:
+    jobs = []
+    for seed in seeds:
+        suffix = "" if seed == seeds[0] else f"__seed{seed}"
+        for name, cell in cells.items():
+            owner = next(other for other in cells if cells[other].trained == cell.trained)
+            jobs.append(Job(name, cell, seed, name + suffix, owner + suffix))
+    return jobs

@@ -1,0 +1,1 @@
+"""What every layer uses: settings, blocks, logs, files and workers."""

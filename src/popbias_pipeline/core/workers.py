@@ -1,0 +1,140 @@
+"""Where tasks run: in this process, in local processes or on Dask, behind one `Executor`."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from popbias_pipeline.core import logs
+from popbias_pipeline.errors import UserError
+
+log = logging.getLogger(__name__)
+
+DASK_CONNECT_SECONDS = 10
+DASK_WORKER_SECONDS = 600
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def as_task(label: str, function: Callable[..., Any], *args: Any) -> Any:
+    """Run on one core, so that results are the same wherever and beside whatever it runs."""
+    logs.set_up()
+    token = logs.current_cell.set(label)
+    try:
+        with threadpool_limits(1):
+            return function(*args)
+    except MemoryError:
+        raise UserError("Out of memory. Set workers=1, or use less data.") from None
+    finally:
+        logs.current_cell.reset(token)
+
+
+@contextmanager
+def executor(workers: int, dask: str | None = None) -> Iterator[Executor]:
+    """Leaving the block early stops the tasks that are still running."""
+    if dask:
+        with _dask(dask, workers) as pool:
+            yield pool
+    elif workers == 1:
+        yield _InProcess()
+    else:
+        with _processes(workers) as pool:
+            yield pool
+
+
+class _InProcess(Executor):
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        try:
+            future.set_result(function(*args, **kwargs))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+
+class _Processes(ProcessPoolExecutor):
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        """This may start a worker. It inherits the mask, so Ctrl-C cannot strike its imports."""
+        if not hasattr(signal, "pthread_sigmask"):  # Windows
+            return super().submit(function, *args, **kwargs)
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            return super().submit(function, *args, **kwargs)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+@contextmanager
+def _processes(workers: int) -> Iterator[Executor]:
+    others = set(multiprocessing.active_children())
+    # TensorFlow does not survive a fork.
+    with _Processes(workers, multiprocessing.get_context("spawn"), _start_worker) as pool:
+        try:
+            yield pool
+        except BrokenProcessPool:
+            raise UserError(
+                "A worker process died, most likely for lack of memory. Set workers=1."
+            ) from None
+        except BaseException:
+            for worker in set(multiprocessing.active_children()) - others:
+                worker.terminate()
+            raise
+
+
+def _start_worker() -> None:
+    def die_with_parent() -> None:
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    threading.Thread(target=die_with_parent, daemon=True).start()
+
+
+@contextmanager
+def _dask(address: str, workers: int) -> Iterator[Executor]:
+    try:
+        import distributed
+    except ImportError:
+        raise UserError('--dask needs the dask extra: in a clone, pip install ".[dask]"') from None
+
+    with ExitStack() as stack:
+        target: Any = address
+        if address == "local":
+            local = "127.0.0.1:0"
+            target = distributed.LocalCluster(
+                host="127.0.0.1",
+                n_workers=workers,
+                threads_per_worker=1,
+                memory_limit=0,
+                dashboard_address=local,
+                worker_dashboard_address=local,
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.ERROR,
+            )
+            stack.enter_context(target)
+        try:
+            client = distributed.Client(target, timeout=DASK_CONNECT_SECONDS, set_as_default=False)
+            stack.enter_context(client)
+            log.info("Using the Dask cluster at %s, once it has a worker", client.scheduler.address)
+            client.wait_for_workers(1, DASK_WORKER_SECONDS)
+        except (OSError, ValueError) as error:
+            raise UserError(
+                f"No Dask scheduler with a worker answers at {address} ({error}). "
+                "Check the address, or use --dask local."
+            ) from None
+        try:
+            yield client.get_executor(pure=False)
+        except distributed.KilledWorker:
+            raise UserError(
+                "One task killed several Dask workers. Give them more memory."
+            ) from None

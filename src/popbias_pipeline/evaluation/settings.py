@@ -1,0 +1,21 @@
+"""How lists are scored."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from popbias_pipeline.core.overrides import DISTINCT, WORDS
+from popbias_pipeline.core.spec import Spec
+
+MAX_K = 1000
+Cutoff = Annotated[int, Field(ge=1, le=MAX_K)]
+
+
+class EvaluationSettings(Spec):
+    cutoffs: Annotated[tuple[Cutoff, ...], Field(min_length=1), WORDS, DISTINCT] = (5, 10, 20)
+    resamples: int = Field(500, ge=20, le=100_000)
+
+    @property
+    def k(self) -> int:
+        """The cut-off of the report and the printed table."""
+        return 10 if 10 in self.cutoffs else self.cutoffs[0]

@@ -1,1 +1,0 @@
-"""Audit and repair the lists of any recommender."""

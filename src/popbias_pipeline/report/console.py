@@ -1,0 +1,29 @@
+"""What the terminal shows at the end: each system's figures, and what each treatment did."""
+
+import pandas as pd
+
+from popbias_pipeline.report.glossary import label
+from popbias_pipeline.report.sentences import gain_and_cost
+from popbias_pipeline.report.tables import number, worded
+
+PRINTED = ("ndcg", "ieo", "coverage", "novelty", "arp")
+CHANGES = ("ndcg", "ieo", "coverage")
+
+
+def console(summary: pd.DataFrame, differences: pd.DataFrame, k: int) -> str:
+    lines = [worded(summary[summary["k"] == k], PRINTED, changes=False).to_string()]
+    first = differences.groupby("cell", sort=False)["against"].transform("first")
+    for cell, rows in differences[differences["against"] == first].groupby("cell", sort=False):
+        changes = rows.set_index("metric")
+        lines += ["", f"{cell} {gain_and_cost(changes)}"]
+        lines += [_interval(changes.loc[metric]) for metric in CHANGES]
+    return "\n".join(lines)
+
+
+def _interval(row: pd.Series) -> str:
+    low, high, seed_low, seed_high = (
+        number(row[end], "+") for end in ("low", "high", "seed_low", "seed_high")
+    )
+    seeds = f"; over seeds, {seed_low} to {seed_high}" * bool(pd.notna(row["seed_low"]))
+    change = number(row["change"], "+")
+    return f"  {label(row.name):<9}{change:>8}  (95% interval {low} to {high}{seeds})"

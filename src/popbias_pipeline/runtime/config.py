@@ -1,0 +1,135 @@
+"""The one place where settings are loaded. Each is declared beside the code that it governs."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import yaml
+from pydantic import AfterValidator, Field, model_validator
+
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.cells.plan import Seeds
+from popbias_pipeline.core.overrides import merged, nested
+from popbias_pipeline.core.spec import Spec
+from popbias_pipeline.data.popularity import GroupSettings
+from popbias_pipeline.data.settings import DataSettings, FileSettings
+from popbias_pipeline.data.split import SplitSettings
+from popbias_pipeline.errors import UserError
+from popbias_pipeline.evaluation.settings import EvaluationSettings
+from popbias_pipeline.models import Model, SampledModel
+from popbias_pipeline.runtime.tracking import Tracking
+from popbias_pipeline.studies.tuning.space import Space
+
+RESERVED = ("most_popular", "random", "params", "parameters")
+
+
+class Options(Spec):
+    """The settings that every command shares: reading, splitting and scoring."""
+
+    data: DataSettings = DataSettings()
+    split: SplitSettings = SplitSettings()
+    groups: GroupSettings = GroupSettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
+
+
+class FileOptions(Options):
+    """The settings of commands that work on plain files, and read no `conf`."""
+
+    lists: FileSettings
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any] | None) -> Self:
+        """From dotted keys. Lists are read as the data is, but for what `lists` sets."""
+        values = nested(settings or {})
+        own = values.pop("lists", {})
+        inherited = Options.parse(values).data.model_dump(include=set(FileSettings.model_fields))
+        return cls.parse(values | {"lists": merged(inherited, own)})
+
+
+def _folder_name(name: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or "__" in name or name in RESERVED:
+        raise ValueError(
+            f"a cell's name is lower-case words joined by _, and not one of {RESERVED}"
+        )
+    return name
+
+
+class Settings(Options):
+    cells: dict[Annotated[str, AfterValidator(_folder_name)], Cell]
+    pipelines: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]] = Field(min_length=1)
+    seeds: Seeds = (0,)
+    workers: int | None = Field(None, ge=1)
+    dask: str | None = None
+    mlflow: Tracking = Tracking()
+    tune: Space = Space()
+    from_run: str | None = None
+
+    @model_validator(mode="after")
+    def _cells_exist(self) -> Self:
+        lists = {f"pipelines.{name}": cells for name, cells in self.pipelines.items()}
+        lists |= {f"cells.{name}.against": cell.against for name, cell in self.cells.items()}
+        for where, names in (lists | {"mlflow.log_models": self.mlflow.log_models}).items():
+            if unknown := [name for name in names if name not in self.cells]:
+                raise ValueError(
+                    f"{where}: no cell {unknown[0]!r}; there are {', '.join(self.cells)}"
+                )
+        return self
+
+    def cells_of(self, pipelines: Iterable[str]) -> dict[str, Cell]:
+        lists = [self.pipelines[name] for name in pipelines]
+        lists.sort(key=len, reverse=True)  # the longest sets the order of the report
+        return {name: self.cells[name] for names in lists for name in names}
+
+
+KEYS = (*Settings.model_fields, "cells_file", "every_model")
+
+
+def resolve(configured: Mapping[str, Any], overrides: Mapping[str, Any]) -> Settings:
+    """Settings from `conf`, then the `cells_file`, then `every_model`, then other overrides."""
+    values, overrides = dict(configured), dict(overrides)
+    if cells_file := overrides.pop("cells_file", values.pop("cells_file", None)):
+        values |= _read_cells(Path(str(cells_file)))
+    shared = merged(values.pop("every_model", {}), overrides.pop("every_model", {}))
+    if shared:
+        if not isinstance(shared, dict) or not set(shared) <= set(SampledModel.model_fields) - {
+            "kind"
+        }:
+            known = ", ".join(name for name in SampledModel.model_fields if name != "kind")
+            raise UserError(f"Bad settings:\n  every_model: use one of {known}, not {shared!r}")
+        cells = Settings.parse(values).cells
+        values["cells"] = {
+            name: cell.model_dump() | {"model": _changed(cell.model, shared)}
+            for name, cell in cells.items()
+        }
+    return Settings.parse(merged(values, overrides))
+
+
+def _changed(model: Model, shared: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(model, SampledModel):
+        return model.model_dump() | shared
+    if fallback := getattr(model, "fallback", None):
+        return model.model_dump() | {"fallback": _changed(fallback, shared)}
+    return model.model_dump()
+
+
+def _read_cells(path: Path) -> dict[str, Any]:
+    try:
+        declared = yaml.safe_load(path.read_bytes())
+    except (OSError, yaml.YAMLError) as error:
+        raise UserError(f"Cannot read the cells file {path}: {error}") from None
+    if not (isinstance(declared, dict) and isinstance(declared.get("cells"), dict)):
+        raise UserError(f"{path} needs a `cells:` section, like the one in conf/base/cells.yml.")
+    declared = {key: value for key, value in declared.items() if not str(key).startswith("_")}
+    return {"pipelines": {"all": list(declared["cells"])}} | declared
+
+
+def load_settings(overrides: Mapping[str, Any]) -> Settings:
+    """Our settings, from the package's `conf`. A key that is not ours is refused as an override."""
+    from popbias_pipeline.runtime.loader import package_loader
+
+    return resolve(ours(package_loader().parameters_but(KEYS)), overrides)
+
+
+def ours(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if key in KEYS}

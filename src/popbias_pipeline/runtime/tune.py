@@ -1,0 +1,73 @@
+"""From the user's settings to a file that declares the chosen cell."""
+
+import logging
+from pathlib import Path
+
+import yaml
+from filelock import FileLock, Timeout
+
+from popbias_pipeline.core.storage import whole_file, write_table, write_text
+from popbias_pipeline.core.workers import cores, executor
+from popbias_pipeline.data.ingest import ingest
+from popbias_pipeline.data.split import split
+from popbias_pipeline.errors import UserError
+from popbias_pipeline.evaluation.metrics import ACCURACY, METRICS
+from popbias_pipeline.mining import Uniform
+from popbias_pipeline.objectives import Plain
+from popbias_pipeline.report.frontier import frontier_plot
+from popbias_pipeline.runtime.config import Settings
+from popbias_pipeline.studies.tuning.search import Goal, search
+from popbias_pipeline.studies.tuning.trials import Trials
+
+log = logging.getLogger(__name__)
+
+
+def tune(settings: Settings, start: str, goal: Goal, out: Path) -> Path:
+    """Treat the model and recency of the cell `start`. The test split is cut off unread."""
+    if goal.metric in ACCURACY or goal.metric not in METRICS:
+        known = ", ".join(name for name in METRICS if name not in ACCURACY)
+        raise UserError(f"--metric must be one of {known}, not {goal.metric!r}.")
+    if start not in settings.cells:
+        raise UserError(f"No cell {start!r}; there are {', '.join(settings.cells)}.")
+    data = ingest(settings.data)
+    cut = settings.split.model_copy(update={"score_on": "validation"})
+    train, validation = split(data.rows, cut, data.given_test)
+    cell = settings.cells[start].trained
+    model = cell.model.for_catalog(train["item_id"].nunique())
+    mining = Uniform(negatives=cell.mining.negatives, rounds=cell.mining.rounds)
+    untreated = cell.model_copy(update={"mining": mining, "objective": Plain()})
+    if model is not cell.model:
+        untreated = untreated.model_copy(update={"model": model})
+    log.info("Tuning the treatments of the %s model on %s", model.kind, settings.data.label)
+
+    home, k = out.absolute() / "data" / "tuning", settings.evaluation.k
+    try:
+        with FileLock(home / "lock", blocking=False):
+            trials = Trials.on(train, validation, home, settings.groups, k, settings.seeds[0])
+            with executor(settings.workers or min(cores(), 4), settings.dask) as pool:
+                outcome = search(untreated, settings.tune, goal, trials, pool)
+            trials.tidy()
+    except Timeout:
+        raise UserError(
+            f"Another search is running in {out}. Wait, or use another --out."
+        ) from None
+
+    write_table(out / "trials.parquet", outcome.table)
+    with whole_file(out / "frontier.png") as scratch:
+        scratch.write_bytes(frontier_plot(outcome, goal.metric, settings.data.label))
+    if outcome.best is None:
+        raise UserError(
+            f"None of {goal.trials} trials improved {goal.metric} within {goal.max_ndcg_loss:.1%} "
+            f"of NDCG, so no cell was chosen. See {out / 'frontier.png'}, "
+            "and raise --max-ndcg-loss or --trials."
+        )
+    before, after = (outcome.table.loc[row] for row in (0, outcome.best))
+    changes = (f"{m} {before[m]:.3f} to {after[m]:.3f}" for m in (goal.metric, "ndcg"))
+    choice = f"Chose {after['treatments']}. On the validation split: {', '.join(changes)}."
+    log.info("%s", choice)
+    tuned = outcome.cells[outcome.best].model_copy(update={"against": ("untreated",)})
+    cells = {"untreated": untreated, "tuned": tuned}
+    declared = {name: c.model_dump(mode="json", exclude_none=True) for name, c in cells.items()}
+    text = yaml.safe_dump({"cells": declared, "pipelines": {"tuned": list(cells)}}, sort_keys=False)
+    write_text(out / "tuned.yml", f"# {choice}\n{text}")
+    return out / "tuned.yml"

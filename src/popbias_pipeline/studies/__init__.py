@@ -1,0 +1,1 @@
+"""Jobs that loop over the science: inspection, audit, repair and tuning."""

@@ -1,0 +1,78 @@
+"""Score outside lists with the code that scores our own."""
+
+import logging
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from popbias_pipeline.data.history import History
+from popbias_pipeline.data.ingest import Log
+from popbias_pipeline.data.outside_lists import require_match
+from popbias_pipeline.data.popularity import GroupSettings, popularity_stats
+from popbias_pipeline.data.split import in_history_order
+from popbias_pipeline.evaluation.bootstrap import metric_draws
+from popbias_pipeline.evaluation.comparison import System
+from popbias_pipeline.evaluation.metrics import evaluate
+from popbias_pipeline.evaluation.references import reference_metrics
+from popbias_pipeline.evaluation.settings import EvaluationSettings
+from popbias_pipeline.evaluation.truth import Truth, has
+
+log = logging.getLogger(__name__)
+
+
+class Audited(NamedTuple):
+    systems: dict[str, System]
+    oddities: dict[str, dict[str, int]]
+    references: pd.DataFrame
+
+
+def history_of(train: pd.DataFrame, groups: GroupSettings) -> History:
+    return History.of(in_history_order(train, 0), popularity_stats(train, groups))
+
+
+def audit_lists(
+    data: Log,
+    lists: Mapping[str, pd.DataFrame],
+    groups: GroupSettings,
+    settings: EvaluationSettings,
+) -> Audited:
+    train, test = data.rows, data.given_test
+    assert test is not None
+    require_match("item of the test data", test["item_id"], train["item_id"], "the training data")
+    listed = pd.concat([rows["user_id"] for rows in lists.values()])
+    truth = Truth(history_of(train, groups), test, listed)
+    systems, counts = {}, {}
+    for name, rows in lists.items():
+        require_match(f"user of {name}", rows["user_id"], test["user_id"], "the test data")
+        require_match(
+            f"item of {name}", rows["item_id"], truth.item_ids, "the training or test data"
+        )
+        counts[name] = oddities(truth, rows, settings.k)
+        log.info("%s: %s", name, worded(counts[name]))
+        metrics, per_user, per_item = evaluate(truth, rows, settings.cutoffs)
+        draws = metric_draws(truth, rows, settings.k, settings.resamples)
+        systems[name] = System(per_user, per_item, rows, [metrics], [draws])
+
+    return Audited(systems, counts, reference_metrics(truth, settings.cutoffs))
+
+
+def oddities(truth: Truth, lists: pd.DataFrame, k: int) -> dict[str, int]:
+    shown, history = truth.match(lists), truth.history
+    has_list = np.bincount(shown.users, minlength=truth.shape[0]) > 0
+    filled = np.bincount(shown.users[shown.ranks <= k], minlength=truth.shape[0])
+    found = {
+        "repeated_items": shown.repeat,
+        "unknown_items": shown.items < 0,
+        "items_already_seen": has(history.seen, shown.users, shown.items),
+        "users_absent_from_train": has_list[history.n_users :],
+        "test_users_with_no_list": ~has_list & (truth.per_user > 0),
+        "short_lists": has_list & (filled < k),
+    }
+    return {name: int(flags.sum()) for name, flags in found.items()}
+
+
+def worded(counts: Mapping[str, int]) -> str:
+    found = [f"{name.replace('_', ' ')}: {count:,}" for name, count in counts.items() if count]
+    return "; ".join(found) or "no repeated, unknown or seen item, and none short or missing"

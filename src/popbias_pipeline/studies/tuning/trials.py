@@ -1,0 +1,101 @@
+"""Cells scored on the validation split. Each step's result is a file, and is never made twice."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import pandas as pd
+
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.core.code import fingerprint
+from popbias_pipeline.core.storage import whole_file, write_table, write_text
+from popbias_pipeline.core.workers import as_task
+from popbias_pipeline.data import arrays
+from popbias_pipeline.data.history import History
+from popbias_pipeline.data.popularity import GroupSettings, popularity_stats
+from popbias_pipeline.evaluation.metrics import metrics_at
+from popbias_pipeline.evaluation.truth import Truth
+from popbias_pipeline.models.ranking import rank
+from popbias_pipeline.rerankers import Reranker
+
+
+@dataclass(frozen=True)
+class Trials:
+    folder: Path
+    groups: GroupSettings
+    k: int
+    seed: int
+
+    @classmethod
+    def on(
+        cls,
+        train: pd.DataFrame,
+        validation: pd.DataFrame,
+        home: Path,
+        groups: GroupSettings,
+        k: int,
+        seed: int,
+    ) -> Self:
+        """Their folder is named after all that a score depends on, but for the cell."""
+        parts = {"fit": train, "validation": validation}
+        hashes = (pd.util.hash_pandas_object(rows).to_numpy() for rows in parts.values())
+        folder = home / fingerprint(
+            [hashlib.sha256(h).hexdigest() for h in hashes], groups, k, seed
+        )
+        for name, rows in parts.items():
+            write_table(folder / f"{name}.parquet", rows)
+        return cls(folder, groups, k, seed)
+
+    def scores(self, cells: Sequence[Cell], pool: Executor) -> list[dict[str, float]]:
+        new = [cell for cell in cells if not self._result(cell).exists()]
+        untrained = {self._candidates(c): c for c in new if not self._candidates(c).exists()}
+        _run_all(pool, self._train, untrained.values())
+        _run_all(pool, self._score, {self._result(cell): cell for cell in new}.values())
+        return [json.loads(self._result(cell).read_bytes()) for cell in cells]
+
+    def tidy(self) -> None:
+        """Drop the large files. The scores stay, for a search with more trials."""
+        for path in self.folder.glob("*.parquet"):
+            path.unlink()
+
+    def _result(self, cell: Cell) -> Path:
+        return self.folder / f"{fingerprint(cell)}.json"
+
+    def _depth(self, cell: Cell) -> int:
+        usual = Reranker.model_fields["candidates"].default
+        return max(self.k, cell.reranker.candidates if cell.reranker else usual)
+
+    def _candidates(self, cell: Cell) -> Path:
+        return self.folder / f"candidates-{fingerprint(cell.trained, self._depth(cell))}.parquet"
+
+    def _history(self) -> History:
+        train = pd.read_parquet(self.folder / "fit.parquet")
+        return History.of(train, popularity_stats(train, self.groups))
+
+    def _train(self, cell: Cell) -> None:
+        history = self._history()
+        weights = cell.fit(history, list(cell.examples(history, self.seed)), self.seed).weights
+        candidates = rank(cell.scorer(history, weights), history, self._depth(cell), banded=True)
+        with whole_file(self._candidates(cell)) as scratch:
+            arrays.write_lists(scratch, candidates)
+
+    def _score(self, cell: Cell) -> None:
+        history, lists = self._history(), arrays.read_lists(self._candidates(cell))
+        if cell.reranker:
+            lists = cell.reranker.rerank(
+                lists, history, cell.reranker.prices(lists, history), self.k
+            )
+        else:
+            lists = lists._replace(items=lists.items[:, : self.k], scores=lists.scores[:, : self.k])
+        truth = Truth(history, pd.read_parquet(self.folder / "validation.parquet"))
+        found = metrics_at(truth, lists.frame(history.user_ids, history.item_ids), self.k)
+        write_text(self._result(cell), json.dumps(found))
+
+
+def _run_all(pool: Executor, step: Callable[[Cell], None], cells: Iterable[Cell]) -> None:
+    for future in [pool.submit(as_task, "tune", step, cell) for cell in cells]:
+        future.result()

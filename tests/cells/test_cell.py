@@ -1,0 +1,31 @@
+import pytest
+
+from popbias_pipeline import UserError
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.runtime.config import load_settings
+from support import EASE, cells_file, mlflow_runs, popbias
+
+
+@pytest.mark.parametrize("given", [{"mining": "sam"}, {"objective": "reg"}, {"recency": {}}])
+def test_a_model_is_refused_what_it_does_not_take(given):
+    with pytest.raises(UserError, match=f"parts.Plain takes no {next(iter(given))}"):
+        Cell.parse({"model": "parts.Plain"} | given)
+
+
+def test_the_tuner_gives_a_model_only_what_it_takes():
+    space = load_settings({}).tune
+    kinds = "parts.Plain", "parts.Silent", "ease", "pairwise"
+    tried = [len(space.trainable(Cell.parse({"model": kind}))) for kind in kinds]
+    assert tried == [1, 1, 1, 1 + len(space.training)]
+
+
+def test_a_run_warns_of_a_silent_model_and_logs_the_model_that_trained(log_file, tmp_path):
+    cells = {
+        "mine": {"model": "parts.Silent", "mining": "sam"},
+        "large": {"model": EASE | {"max_items": 5, "fallback": {"kind": "ease", "l2": 7}}},
+    }
+    said = popbias(
+        "run", log_file, "--cells", cells_file(tmp_path, cells), "--out", tmp_path
+    ).stderr
+    assert "mine: parts.Silent does not say what it takes, and may ignore the mining (sam)" in said
+    assert mlflow_runs(tmp_path)[1][1].data.params["model.l2"] == "7.0"

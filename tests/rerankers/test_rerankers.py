@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import jensenshannon
+
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.data.lists import Lists
+from popbias_pipeline.rerankers import Reranker
+from support import EASE
+
+K = 5
+
+
+@pytest.fixture(scope="module")
+def candidates(history):
+    cell = Cell.parse({"model": EASE, "reranker": {"kind": "xquad", "candidates": K}})
+    return cell.rank(history, cell.fit(history, [], 0).weights, K)
+
+
+def rerank(settings, candidates, history, k=K):
+    reranker = Reranker.parse(settings)
+    return reranker.rerank(candidates, history, reranker.prices(candidates, history), k)
+
+
+def real(lists, row):
+    keep = lists.scores[row] > -np.inf
+    return lists.items[row][keep], lists.scores[row][keep].astype(float)
+
+
+@pytest.mark.parametrize("kind", Reranker.members)
+def test_contract(kind, candidates, history):
+    """Distinct candidates, best first, less popular, and the same for a user served alone."""
+    reranker = Reranker.parse(kind)
+    prices = reranker.prices(candidates, history)
+    lists = reranker.rerank(candidates, history, prices, K)
+    for row in range(history.n_users):
+        assert len(set(lists.items[row]) & set(real(candidates, row)[0])) == K
+    assert (np.diff(lists.scores) <= 0).all()
+    popularity = history.popularity
+    assert popularity[lists.items].mean() < popularity[candidates.items[:, :K]].mean()
+    alone = reranker.rerank(candidates.block(slice(7, 8)), history, prices, K)
+    assert np.array_equal(alone.items[0], lists.items[7])
+
+
+@pytest.mark.parametrize("kind", Reranker.members)
+def test_contract_on_equal_scores_and_short_lists(kind, history):
+    scores = np.array([[1, 1, 1], [2, -np.inf, -np.inf], [-np.inf] * 3], "f4")
+    lists = rerank(kind, Lists(np.arange(3), np.tile([0, 30, 70], (3, 1)), scores), history)
+    assert [sorted(real(lists, row)[0]) for row in range(3)] == [[0, 30, 70], [0], []]
+
+
+def literal_greedy(candidates, history, row, value):
+    items, scores = real(candidates, row)
+    scaled = dict(zip(items, (scores - scores.min()) / np.ptp(scores), strict=True))
+    own = history.groups[history.items[history.users == row]]
+    taste, chosen = np.bincount(own, minlength=3) / len(own), []
+    while len(chosen) < K:
+        left = [item for item in items if item not in chosen]
+        chosen.append(max(left, key=lambda item: value(item, chosen, scaled, taste)))
+    return chosen
+
+
+@pytest.mark.parametrize("smooth", [True, False])
+def test_xquad(smooth, candidates, history):
+    def value(item, chosen, scaled, taste):
+        same = [history.groups[other] == history.groups[item] for other in chosen]
+        novelty = 1 - sum(same) / max(len(same), 1) if smooth else not any(same)
+        return 0.4 * scaled[item] + 0.6 * taste[history.groups[item]] * novelty
+
+    lists = rerank({"kind": "xquad", "weight": 0.6, "smooth": smooth}, candidates, history)
+    for row in range(30):
+        assert lists.items[row].tolist() == literal_greedy(candidates, history, row, value)
+
+
+def test_calibrated_popularity(candidates, history):
+    def value(item, chosen, scaled, taste):
+        counts = np.bincount(history.groups[[*chosen, item]], minlength=3)
+        divergence = jensenshannon(taste, counts, base=2) ** 2
+        return 0.2 * sum(scaled[other] for other in [*chosen, item]) - 0.8 * divergence
+
+    lists = rerank({"kind": "calibrated", "weight": 0.8}, candidates, history)
+    for row in range(20):
+        assert lists.items[row].tolist() == literal_greedy(candidates, history, row, value)
+
+
+def test_compensation(candidates, history):
+    lists = rerank({"kind": "compensation", "alpha": 0.7, "beta": 0.3}, candidates, history)
+    for row in range(30):
+        items, s = real(candidates, row)
+        c = (0.3 * s + 0.7) / history.popularity[items]
+        new = s + 0.7 * c * np.linalg.norm(s) / np.linalg.norm(c)
+        assert lists.items[row].tolist() == items[np.argsort(-new)[:K]].tolist()
+
+
+def test_exposure_calibration(candidates, history):
+    dense = np.full((history.n_users, history.n_items), -np.inf)
+    for row in range(history.n_users):
+        items, scores = real(candidates, row)
+        dense[row, items] = (scores - scores.mean()) / scores.std()
+    target = (history.popularity * (1 - history.popularity / history.n_users)) ** 0.8
+    target *= K * history.n_users / target.sum()
+
+    def exposure(prices):
+        return np.bincount(np.argsort(prices - dense)[:, :K].ravel(), minlength=history.n_items)
+
+    prices = np.zeros(history.n_items)
+    for done in range(40):
+        prices += 0.25 * 0.95**done * np.log((exposure(prices) + 1) / (target + 1))
+    found = Reranker.parse({"kind": "exposure", "beta": 0.8, "k": K}).prices(candidates, history)
+    assert found == pytest.approx(prices, abs=0.01)
+    assert np.abs(exposure(found) - target).sum() < 0.2 * np.abs(exposure(0) - target).sum()
