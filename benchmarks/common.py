@@ -18,8 +18,9 @@ from popbias_pipeline.evaluation.truth import Truth
 from popbias_pipeline.runtime.manifest import Manifest
 
 
-def truth_of(path, score_on="test"):
-    train, test = split(ingest(DataSettings(path=path)).rows, SplitSettings(score_on=score_on))
+def truth_of(path, score_on="test", **reading):
+    data = ingest(DataSettings(path=path, **reading))
+    train, test = split(data.rows, SplitSettings(score_on=score_on), data.given_test)
     return Truth(History.of(train), test)
 
 
@@ -27,6 +28,11 @@ def timed(function, *args, **options):
     start = time.perf_counter()
     result = function(*args, **options)
     return time.perf_counter() - start, result
+
+
+def in_turns(jobs):
+    times = [{name: timed(job)[0] for name, job in jobs.items()} for _ in range(3)]
+    return pd.DataFrame(times).median()
 
 
 def watched_run(path, *options):

@@ -7,7 +7,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.core.workers import cores
+from popbias_pipeline.core.blocks import cores
 
 FACTORS = 64
 

@@ -1,6 +1,9 @@
-"""`sam_reg` on a log, on ten copies of its users, and on a sparse made-up log.
+"""Whole runs at scale.
 
-uv run --group bench python benchmarks/scale.py ML_1M_FILE [--parts 1x,10x,sparse]
+    uv run --group bench python benchmarks/scale.py ML_1M_FILE [--parts 1x,10x,...]
+
+The two sam+reg cells run on the log, on ten copies of its users, and on a sparse made-up log.
+`untreated` and `recommended` run on a wide made-up log, and on one a tenth of its size.
 """
 
 import tempfile
@@ -31,20 +34,37 @@ def sparse_log(rows=10_000_000, users=500_000, items=100_000):
     return pd.DataFrame(drawn).drop_duplicates().head(rows).assign(timestamp=np.arange(rows))
 
 
+def wide_log(rows):
+    """Made up: an item for every ten rows. Half of the rows stay near the user's own item."""
+    rng, items = np.random.default_rng(0), rows // 10
+    log = sparse_log(int(rows * 1.15), rows // 20, items)
+    near = (log["user_id"] * 2 + rng.integers(30, size=len(log))) % items
+    log["item_id"] = log["item_id"].where(rng.random(len(log)) < 0.5, near)
+    return log.drop_duplicates(["user_id", "item_id"]).head(rows)
+
+
 @click.command(help=__doc__)
 @click.argument("file", type=Path)
-@click.option("--parts", default="1x,10x,sparse")
+@click.option("--parts", default="1x,10x,sparse,wide-1x,wide-10x")
 def main(file, parts):
-    logs = {"1x": lambda: copies(file, 1), "10x": lambda: copies(file, 10), "sparse": sparse_log}
+    paper, auto = "[pairwise_sam_reg, pointwise_sam_reg]", "[untreated, recommended]"
+    logs = {
+        "1x": (lambda: copies(file, 1), paper),
+        "10x": (lambda: copies(file, 10), paper),
+        "sparse": (sparse_log, paper),
+        "wide-1x": (lambda: wide_log(500_000), auto),
+        "wide-10x": (lambda: wide_log(5_000_000), auto),
+    }
     seconds = {}
     for name in parts.split(","):
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, f"{name}.parquet")
-            logs[name]().to_parquet(path, index=False)
-            print(f"\n{name}", flush=True)
-            seconds[name] = watched_run(path, "--pipeline", "sam_reg")
-    if {"1x", "10x"} <= set(seconds):
-        print(f"\nTen times the rows took {seconds['10x'] / seconds['1x']:.1f} times as long")
+            path, (make, cells) = Path(folder, f"{name}.parquet"), logs[name]
+            log = make()
+            log.to_parquet(path, index=False)
+            print(f"\n{name}: {len(log):,} rows, {log['item_id'].nunique():,} items", flush=True)
+            seconds[name] = watched_run(path, "--set", f"pipelines.sam_reg={cells}")
+        if (tenth := seconds.get(name.replace("10x", "1x"))) and "10x" in name:
+            print(f"\nTen times the rows took {seconds[name] / tenth:.1f} times as long")
 
 
 if __name__ == "__main__":

@@ -13,9 +13,10 @@ import click
 import numpy as np
 import pandas as pd
 
-from common import timed, truth_of, watched_run
+from common import in_turns, timed, truth_of, watched_run
 from peers import FACTORS, SYSTEMS, Cornac, Implicit, Ours
-from popbias_pipeline.core.workers import as_task, cores, executor
+from popbias_pipeline.core.blocks import cores
+from popbias_pipeline.core.workers import as_task, executor
 from popbias_pipeline.evaluation.metrics import metrics_at
 from popbias_pipeline.models.ranking import rank
 from popbias_pipeline.runtime.config import load_settings
@@ -23,11 +24,6 @@ from popbias_pipeline.runtime.config import load_settings
 CELLS = "pairwise_sam_reg", "pairwise_sam", "pairwise_reg", "pairwise_baseline"
 STEPS = 1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 26, 32, 48, 64
 TARGET, VALIDATION_TARGET = 0.13, 0.115  # validation has less to learn from, and fewer to find
-
-
-def in_turns(jobs):
-    times = [{name: timed(job)[0] for name, job in jobs.items()} for _ in range(3)]
-    return pd.DataFrame(times).median()
 
 
 def mine_and_train(cell, history):

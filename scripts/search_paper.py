@@ -15,7 +15,8 @@ import yaml
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.core import logs
-from popbias_pipeline.core.workers import as_task, cores, executor
+from popbias_pipeline.core.blocks import cores
+from popbias_pipeline.core.workers import as_task, executor
 from popbias_pipeline.data.history import History
 from popbias_pipeline.data.ingest import ingest
 from popbias_pipeline.data.settings import DataSettings

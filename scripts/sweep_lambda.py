@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from popbias_pipeline.core.workers import as_task, cores, executor
+from popbias_pipeline.core.blocks import cores
+from popbias_pipeline.core.workers import as_task, executor
 from popbias_pipeline.data.history import History
 from popbias_pipeline.data.ingest import ingest
 from popbias_pipeline.data.settings import DataSettings

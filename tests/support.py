@@ -15,11 +15,13 @@ from popbias_pipeline.commands import main
 from popbias_pipeline.data.history import History
 from popbias_pipeline.data.split import SplitSettings, split
 from popbias_pipeline.evaluation.truth import Truth
+from popbias_pipeline.rerankers import Reranker
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
 BIN = Path(sys.executable).parent
 EASE = {"kind": "ease", "l2": 20}
+RERANKERS = [kind for kind in Reranker.members if kind != "auto"]
 # Cells that need no TensorFlow.
 QUICK_CELLS = {
     "untreated": {"model": EASE},

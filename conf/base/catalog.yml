@@ -74,6 +74,24 @@ popularity:
   <<: *feature
   filepath: data/04_feature/popularity.parquet
 
+"{cell}.chosen_model":
+  <<: *feature
+  type: popbias_pipeline.runtime.datasets.CellDataset
+  filepath: data/04_feature/{cell}/chosen_model.parquet
+
+"{cell}.model_trials":
+  <<: *feature
+  filepath: data/04_feature/{cell}/model_trials.parquet
+
+"{cell}.chosen_cell":
+  <<: *feature
+  type: popbias_pipeline.runtime.datasets.CellDataset
+  filepath: data/04_feature/{cell}/chosen_cell.parquet
+
+"{cell}.treatment_trials":
+  <<: *feature
+  filepath: data/04_feature/{cell}/treatment_trials.parquet
+
 "{cell}.examples":
   <<: *model_input
   filepath: data/05_model_input/{cell}/examples.parquet

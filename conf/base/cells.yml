@@ -48,17 +48,14 @@ cells:
     reranker: exposure
     against: [pairwise_recent]
 
-  # One setting for all data, chosen on five validation splits by scripts/search_combined.py.
+  # These two fit themselves to the data, on validation: the most accurate of a few models, and
+  # its fairest treatment within the budget.
   untreated: &untreated
-    model:
-      kind: ease
-      l2: 700
-      # Large catalogs are sparse, and few updates an item need larger steps.
-      fallback: {kind: pairwise, factors: 128, epochs: 40, learning_rate: 1.0, l2: 0.03}
-    recency: {half_life: 2, floor: 0.01}
+    model: {kind: auto}
+    recency: {half_life: auto, floor: auto}
   recommended:
     <<: *untreated
-    reranker: exposure
+    reranker: {kind: auto, max_ndcg_loss: 0.1}
     against: [untreated]
 
 # The first is what `kedro run` does when no pipeline is named.

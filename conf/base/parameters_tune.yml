@@ -1,6 +1,6 @@
 # What `popbias tune` may try.
 tune:
-  # Each entry is one trained model, which its re-rankers share. EASE takes none of them.
+  # Each entry is one trained model, which its re-rankers share. Item-to-item models take none.
   training:
     - {mining: sam}
     - {mining: {kind: popular, alpha: 0.25}}
@@ -14,7 +14,8 @@ tune:
     - {mining: {kind: popular, alpha: 0.25}, objective: {kind: ips, eta: 0.25}}
   # [low, high] is a range.
   rerankers:
-    - {kind: exposure, strength: [0.0, 1.0], beta: [0.5, 1.2]}
+    - {kind: exposure, strength: [0.0, 1.0], beta: [0.5, 1.2], power: [0.0, 0.3]}
+    - {kind: power, power: [0.0, 0.6]}
     - {kind: xquad, weight: [0.0, 1.0]}
     - {kind: xquad, weight: [0.0, 1.0], smooth: false}
     - {kind: calibrated, weight: [0.0, 1.0]}

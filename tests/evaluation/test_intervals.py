@@ -43,7 +43,8 @@ def test_intervals_over_users_cover_as_claimed():
     found = pd.concat(sample(rng, history) for _ in range(SAMPLES))
     true = found.groupby("metric")["change"].transform("mean").to_numpy()
     covered = ((found["low"] <= true) & (true <= found["high"])).groupby(found["metric"]).mean()
-    assert covered[["ndcg", "ieo", "novelty", "coverage", "mid/head"]].between(0.9, 0.995).all()
+    shown = ["ndcg", "ieo", "opportunity_gap", "novelty", "coverage", "mid/head"]
+    assert covered[shown].between(0.9, 0.995).all()
 
 
 def test_intervals_over_seeds_cover_as_claimed():

@@ -3,8 +3,11 @@ import pandas as pd
 import pytest
 import pytrec_eval
 
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.data.history import History
+from popbias_pipeline.data.split import SplitSettings, split
 from popbias_pipeline.evaluation.bootstrap import metric_draws
-from popbias_pipeline.evaluation.metrics import metrics_at
+from popbias_pipeline.evaluation.metrics import ieo_by_chance, metrics_at
 from popbias_pipeline.evaluation.pairs import PAIRS, pair_accuracy
 from popbias_pipeline.evaluation.references import reference_lists
 from popbias_pipeline.evaluation.truth import Truth
@@ -18,7 +21,7 @@ def test_the_worked_case(tmp_path):
     cutoffs = ",".join(map(str, expected.index.levels[1]))
     popbias("audit", *files, "--out", tmp_path, "--set", f"evaluation.cutoffs={cutoffs}")
     found = pd.read_parquet(tmp_path / "metrics.parquet").set_index(["metric", "k"])["value"]
-    assert found.to_dict() == pytest.approx(expected.to_dict(), abs=1e-7)
+    assert found.drop("opportunity_gap").to_dict() == pytest.approx(expected.to_dict(), abs=1e-7)
 
 
 @pytest.fixture(scope="module")
@@ -77,3 +80,33 @@ def test_pair_accuracy_agrees_with_brute_force():
                 score = scores[user, item]
                 shares.append(np.mean((score > rivals) + 0.5 * (score == rivals)))
         assert found[pair] == pytest.approx(np.mean(shares))
+
+
+def test_the_gap_is_twice_the_mean_place_of_the_hits_less_one():
+    train, test = split(pd.concat([skewed_log(), log_of({"u0": [*"abcde"]})]), SplitSettings())
+    history = History.of(train)
+    lists = reference_lists(history, "most_popular", 10).frame(history.user_ids, history.item_ids)
+    popularity = test["item_id"].map(train["item_id"].value_counts()).fillna(0)
+    hits = test.assign(place=(popularity.rank() - 0.5) / len(test)).merge(lists)
+    found = metrics_at(Truth(history, test), lists, 10)["opportunity_gap"]
+    assert found == pytest.approx(2 * hits["place"].mean() - 1)
+
+
+def test_the_gap_holds_still_on_a_tenth_of_the_test_users():
+    truth = truth_of(log := skewed_log(3000, 1500))
+    history, test = truth.history, split(log, SplitSettings())[1]
+    lists = (
+        Cell.parse({"model": "counts"}).run(history, 10).frame(history.user_ids, history.item_ids)
+    )
+    whole = metrics_at(truth, lists, 10)
+    tenths = pd.DataFrame(
+        metrics_at(Truth(history, rows), lists, 10)
+        for _, rows in test.groupby(test["user_id"].str[-1])
+    ).mean()
+    assert tenths["opportunity_gap"] == pytest.approx(whole["opportunity_gap"], abs=0.005)
+    assert tenths["ieo"] > 1.5 * whole["ieo"]
+
+
+def test_ieo_by_chance():
+    assert ieo_by_chance(np.ones(100, int), 7) == pytest.approx(0.07)
+    assert ieo_by_chance(np.full(100, 10_000), 500_000) > 0.99

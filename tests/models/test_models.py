@@ -12,6 +12,8 @@ SMALL = {
     "pairwise": {"kind": "pairwise", "factors": 8, "epochs": 30},
     "pointwise": {"kind": "pointwise", "factors": 8, "epochs": 30},
     "ease": {"kind": "ease", "l2": 5},
+    "ridge": {"kind": "ridge", "l2": 5},
+    "counts": {"kind": "counts"},
 }
 
 
@@ -19,7 +21,7 @@ def mean_popularity(history, **cell):
     return history.popularity[Cell.parse(cell).run(history, 5).items].mean()
 
 
-@pytest.mark.parametrize("kind", Model.members)
+@pytest.mark.parametrize("kind", sorted(set(Model.members) - {"auto", "most_popular"}))
 def test_contract(kind):
     """A model learns a planted checkerboard, repeats itself, and keeps float32 matrices."""
     rng = np.random.default_rng(0)
@@ -28,7 +30,7 @@ def test_contract(kind):
     weights, again = (cell.fit(history, list(cell.examples(history, 0)), 0).weights for _ in "12")
     for name, matrix in weights.items():
         assert (matrix.dtype, matrix.ndim) == (np.float32, 2)
-        assert np.array_equal(matrix, again[name])
+        assert (matrix != again[name]).sum() == 0
     lists = cell.rank(history, weights, 5).frame(history.user_ids, history.item_ids)
     assert (lists["user_id"].astype(int) % 2 == lists["item_id"].astype(int) % 2).mean() > 0.95
 

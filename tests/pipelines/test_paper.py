@@ -63,7 +63,7 @@ def test_mlflow_has_one_comparable_run_for_each_cell(paper):
 
 def test_the_three_tables(paper):
     load = open_run(paper).catalog.load
-    assert [len(load(f"table{n}")) for n in (1, 2, 3)] == [10 * 2, 8 * 6, 10 * 3]
+    assert [len(load(f"table{n}")) for n in (1, 2, 3)] == [10 * 4, 8 * 6, 10 * 3]
     table = load("table3").set_index(["cell", "metric"])
     before, after = (table.loc[cell, "coverage"] for cell in ("pairwise_baseline", "pairwise_sam"))
     assert after["relative"] == pytest.approx(after["value"] / before["value"] - 1)

@@ -5,7 +5,7 @@ from scipy.spatial.distance import jensenshannon
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.rerankers import Reranker
-from support import EASE
+from support import EASE, RERANKERS
 
 K = 5
 
@@ -26,7 +26,7 @@ def real(lists, row):
     return lists.items[row][keep], lists.scores[row][keep].astype(float)
 
 
-@pytest.mark.parametrize("kind", Reranker.members)
+@pytest.mark.parametrize("kind", RERANKERS)
 def test_contract(kind, candidates, history):
     """Distinct candidates, best first, less popular, and the same for a user served alone."""
     reranker = Reranker.parse(kind)
@@ -41,7 +41,7 @@ def test_contract(kind, candidates, history):
     assert np.array_equal(alone.items[0], lists.items[7])
 
 
-@pytest.mark.parametrize("kind", Reranker.members)
+@pytest.mark.parametrize("kind", RERANKERS)
 def test_contract_on_equal_scores_and_short_lists(kind, history):
     scores = np.array([[1, 1, 1], [2, -np.inf, -np.inf], [-np.inf] * 3], "f4")
     lists = rerank(kind, Lists(np.arange(3), np.tile([0, 30, 70], (3, 1)), scores), history)
@@ -108,3 +108,34 @@ def test_exposure_calibration(candidates, history):
     found = Reranker.parse({"kind": "exposure", "beta": 0.8, "k": K}).prices(candidates, history)
     assert found == pytest.approx(prices, abs=0.01)
     assert np.abs(exposure(found) - target).sum() < 0.2 * np.abs(exposure(0) - target).sum()
+
+
+@pytest.mark.parametrize("shift", [0, 5, -5])
+def test_a_power_favours_rare_items_whatever_the_sign(shift, candidates, history):
+    shifted = candidates._replace(scores=candidates.scores + shift)
+    lists = rerank({"kind": "power", "power": 0.4}, shifted, history)
+    for row in range(30):
+        items, s = real(shifted, row)
+        new = (s - min(s.min(), 0)) * (history.popularity[items] + 5) ** -0.4
+        assert lists.items[row].tolist() == items[np.argsort(-new)[:K]].tolist()
+
+
+@pytest.mark.parametrize("model", [EASE, "counts"])
+@pytest.mark.parametrize("kind", RERANKERS)
+def test_a_longer_list_starts_with_the_shorter(kind, model, history):
+    cell = Cell.parse({"model": model, "reranker": {"kind": kind, "candidates": 3}})
+    weights, found = cell.fit(history, [], 0).weights, []
+    for k in (3, 40):
+        candidates = cell.rank(history, weights, k)
+        found.append(cell.rerank(candidates, history, cell.prices(candidates, history, 3), k))
+    assert np.array_equal(found[0].items, found[1].items[:, :3])
+    assert all(len(set(items)) == 40 for items in found[1].items)
+    assert (np.diff(found[1].scores) <= 0).all()
+
+
+def test_prices_are_fitted_for_the_length_that_is_served(history):
+    def lists(**own):
+        return Cell.parse({"model": EASE, "reranker": {"kind": "exposure"} | own}).run(history, 3)
+
+    assert np.array_equal(lists().items, lists(k=3).items)
+    assert not np.array_equal(lists().items, lists(k=10).items)

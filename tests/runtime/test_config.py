@@ -15,7 +15,7 @@ from support import ROOT, popbias
         ("cells.pairwise_sam.model.epoch=3", "unknown key 'epoch'"),
         ("cells.pairwise_sam.mining.negatives=3", "even"),
         ("cells.pairwise_sam.objective=rg", "unknown kind 'rg'"),
-        ("cells.untreated.mining=sam", "ease takes no mining (sam)"),
+        ("cells.untreated.mining=sam", "auto takes no mining (sam)"),
         ("cells.pointwise_sam.objective=pd", "use pairwise"),
         ("cells.untreated.against=[nobody]", "no cell 'nobody'"),
         ("every_model.epoch=3", "every_model"),

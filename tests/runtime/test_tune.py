@@ -19,7 +19,7 @@ def tuned(tmp_path_factory, log_file, quick_cells):
         "--trials",
         12,
         "--max-ndcg-loss",
-        "2%",
+        "6%",
         "--out",
         out,
     )
@@ -28,7 +28,7 @@ def tuned(tmp_path_factory, log_file, quick_cells):
 
 def test_the_choice_is_the_fairest_within_the_budget_and_run_accepts_it(tuned, log_file, tmp_path):
     trials = pd.read_parquet(tuned / "trials.parquet")
-    affordable = trials[trials["ndcg"] >= 0.98 * trials["ndcg"][0]]
+    affordable = trials[trials["ndcg_assured"] >= 0.94 * trials["ndcg"][0]]
     assert 1 < len(affordable) < len(trials) == 13
     assert list(open_run(tuned).cells) == ["untreated", "tuned"]
     assert (tuned / "frontier.png").read_bytes().startswith(b"\x89PNG")
@@ -49,7 +49,7 @@ def test_an_interrupted_search_resumes(tuned, log_file, quick_cells, tmp_path, m
         score(self, cell)
 
     monkeypatch.setattr(Trials, "_score", counted)
-    command = "tune", log_file, "--cells", quick_cells, "--trials", 12, "--max-ndcg-loss", "0.02"
+    command = "tune", log_file, "--cells", quick_cells, "--trials", 12, "--max-ndcg-loss", "0.06"
     popbias(*command, "--out", tmp_path, fails=True)
     popbias(*command, "--out", tmp_path)
     assert len(scored) == len(set(scored)) + 1

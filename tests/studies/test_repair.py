@@ -4,11 +4,10 @@ import pandas as pd
 import pytest
 
 from popbias_pipeline import open_run, rerank
-from popbias_pipeline.rerankers import Reranker
-from support import ROOT, lists_of, log_of, popbias
+from support import RERANKERS, ROOT, lists_of, log_of, popbias
 
 
-@pytest.mark.parametrize("kind", Reranker.members)
+@pytest.mark.parametrize("kind", RERANKERS)
 def test_ragged_candidates_with_strangers_and_repeats(kind):
     candidates = lists_of({1: "bccz", "stranger": "a"}).assign(score=[4, 3, 2, 1, 1])
     lists = rerank(log_of({1: "a", 2: "abc"}), candidates, kind, k=5)

@@ -1,7 +1,7 @@
 """A cell: one choice of mining, model, objective and re-ranker."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -11,10 +11,10 @@ from popbias_pipeline.core.spec import Spec
 from popbias_pipeline.data.history import History
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.mining import Examples, Miner, Recency, Uniform
-from popbias_pipeline.models import Fit, Model, Scorer, Task, Weights
-from popbias_pipeline.models.ranking import rank
+from popbias_pipeline.models import AutoModel, Fit, Model, Scorer, Task, Weights
+from popbias_pipeline.models.ranking import narrowed, rank
 from popbias_pipeline.objectives import Objective, Plain
-from popbias_pipeline.rerankers import Reranker
+from popbias_pipeline.rerankers import AutoReranker, Reranker
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +48,37 @@ class Cell(Spec):
         given = {"mining": self.mining.kind, "objective": self.objective.kind}
         given |= {"recency": "by half-life"} if self.recency else {}
         return {stage: kind for stage, kind in given.items() if kind not in ("uniform", "plain")}
+
+    @property
+    def is_open(self) -> bool:
+        """Whether any part of it is still to be chosen."""
+        parts = self.model, self.reranker
+        open_recency = bool(self.recency and self.recency.is_open)
+        return open_recency or any(isinstance(part, AutoModel | AutoReranker) for part in parts)
+
+    @property
+    def label(self) -> str:
+        recency = self.recency and "recency (half_life {half_life}, floor {floor})".format(
+            **dict(self.recency)
+        )
+        parts = self.model.label, recency, self.reranker and self.reranker.label
+        return " with ".join(part for part in parts if isinstance(part, str))
+
+    def cautions(self, ordered: bool) -> Iterator[str]:
+        """Settings that may not do what they seem to."""
+        if self.model.takes is None and (given := self.training_treatments):
+            asked = " and ".join(f"{stage} ({kind})" for stage, kind in given.items())
+            yield (
+                f"{self.model.kind} does not say what it takes, and may ignore the {asked}. "
+                "Declare its `takes`."
+            )
+        if not ordered and self.recency and self.recency.given:
+            yield (
+                "under data.order=random, recency forgets most of a history for nothing, and "
+                "may halve NDCG. Set the cell's recency to null."
+            )
+        if not ordered and self.model.needs_order:
+            yield f"{self.model.label} learns from order, and data.order=random has none."
 
     def for_catalog(self, n_items: int) -> "Cell":
         """This cell with the model that trains on so many items."""
@@ -86,10 +117,27 @@ class Cell(Spec):
             self.scorer(history, weights), history, depth, banded=bool(self.reranker), users=users
         )
 
+    def prices(self, candidates: Lists, history: History, k: int) -> np.ndarray:
+        """For lists of k."""
+        assert self.reranker
+        usual = narrowed(candidates, history, self.reranker.candidates)
+        return self.reranker.for_length(k).prices(usual, history)
+
+    def rerank(self, candidates: Lists, history: History, prices: np.ndarray, k: int) -> Lists:
+        """Longer lists need more candidates, but those must not move the first places."""
+        assert self.reranker
+        depth = self.reranker.candidates
+        first = self.reranker.rerank(
+            narrowed(candidates, history, depth), history, prices, min(k, depth)
+        )
+        if k <= depth:
+            return first
+        return first.followed_by(self.reranker.rerank(candidates, history, prices, k))
+
     def run(self, history: History, k: int, seed: int = 0) -> Lists:
         """Every stage at once, in memory."""
         weights = self.fit(history, list(self.examples(history, seed)), seed).weights
         lists = self.rank(history, weights, k)
         if self.reranker is None:
             return lists
-        return self.reranker.rerank(lists, history, self.reranker.prices(lists, history), k)
+        return self.rerank(lists, history, self.prices(lists, history, k), k)

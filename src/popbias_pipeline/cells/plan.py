@@ -20,6 +20,20 @@ class Job(NamedTuple):
     namespace: str  # also the folder of its artifacts
     owner: str  # the namespace that trains its model
 
+    @property
+    def chosen_model(self) -> str | None:
+        """The dataset with the model that is chosen for it, if one is."""
+        return f"{self.owner}.chosen_model" if self.cell.trained.is_open else None
+
+    @property
+    def chooses_treatment(self) -> bool:
+        return self.cell.is_open and self.cell.reranker is not None
+
+    @property
+    def chosen(self) -> str | None:
+        """The dataset with the whole cell, if any of it is chosen."""
+        return f"{self.namespace}.chosen_cell" if self.chooses_treatment else self.chosen_model
+
 
 def plan(cells: Mapping[str, Cell], seeds: Sequence[int]) -> list[Job]:
     jobs = []

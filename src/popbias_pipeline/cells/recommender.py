@@ -21,7 +21,7 @@ from popbias_pipeline.evaluation.settings import MAX_K
 from popbias_pipeline.models import Weights
 from popbias_pipeline.models.ranking import whole_blocks
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass
@@ -52,7 +52,7 @@ class Recommender:
             )
         lists = lists.block(np.isin(lists.users, known))
         if reranker and len(lists.users):
-            lists = reranker.rerank(lists, history, self.prices, k)
+            lists = self.cell.rerank(lists, history, self.prices, k)
         personal = lists.frame(history.user_ids, history.item_ids).assign(fallback=False)
         top = self.popularity[["item_id"]].head(k)
         top = top.assign(rank=np.arange(1, len(top) + 1, dtype=np.int32), score=np.float32("nan"))

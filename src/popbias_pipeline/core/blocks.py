@@ -1,8 +1,10 @@
 """Long work, cut into blocks, with a line of progress now and then."""
 
 import logging
+import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 log = logging.getLogger(__name__)
@@ -27,3 +29,19 @@ def progress(steps: Sequence[T], what: str) -> Iterator[T]:
             left = (now - start) / done * (len(steps) - done)
             log.info("%s %d of %d, about %.0f s to go", what, done, len(steps), left)
             last = now
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_threads(work: Callable[[slice], T], total: int, size: int, what: str) -> list[T]:
+    """`work` on each block, on all cores. It gains only where it frees the GIL."""
+    if total <= size:
+        return [work(slice(0, total))]
+    pool = ThreadPoolExecutor(cores())
+    try:
+        futures = [pool.submit(work, block) for block in blocks(total, size)]
+        return [future.result() for future in progress(futures, what)]
+    finally:
+        pool.shutdown(cancel_futures=True)

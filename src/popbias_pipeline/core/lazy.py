@@ -1,31 +1,34 @@
-"""TensorFlow, imported on first use, so that everything but training starts fast."""
+"""Slow libraries, imported on first use, so that whatever does without them starts fast."""
 
 import functools
+import importlib
 import os
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeAlias
 
 Tensor: TypeAlias = Any
 
 
-@functools.cache
-def _tensorflow() -> ModuleType:
+class Lazy:
+    def __init__(self, name: str, load: Callable[[str], ModuleType] = importlib.import_module):
+        self._module = functools.cache(lambda: load(name))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # pickle and inspect probe for these
+            raise AttributeError(name)
+        return getattr(self._module(), name)
+
+
+def _quietly(name: str) -> ModuleType:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     # A batch is too small to share between cores, and one thread adds in one order.
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
     os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
-    import tensorflow
-
+    tensorflow = importlib.import_module(name)
     tensorflow.get_logger().setLevel("ERROR")  # it takes each new model's trace for a fault
     return tensorflow
 
 
-class _Lazy:
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):  # pickle and inspect probe for these
-            raise AttributeError(name)
-        return getattr(_tensorflow(), name)
-
-
-tf: Any = _Lazy()
+tf: Any = Lazy("tensorflow", _quietly)

@@ -1,6 +1,7 @@
 """Base classes of all settings, and of the parts that a cell is assembled from."""
 
 import pkgutil
+import re
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
@@ -36,7 +37,8 @@ class Spec(BaseModel):
 
 
 def _word(fault: Any) -> str:
-    where = ".".join(str(step) for step in fault["loc"])
+    # The names of a union's members are of no use to the reader.
+    where = ".".join(str(step) for step in fault["loc"] if not re.search(r"[-[]", str(step)))
     what = fault["msg"].removeprefix("Value error, ")
     if fault["type"] not in ("value_error", "missing"):
         what += f", not {fault['input']!r}"
@@ -60,6 +62,13 @@ class Part(Spec):
             cls.family, cls.members = cls, {}
         elif isinstance(kind := cls.model_fields["kind"].default, str):
             cls.members.setdefault(kind, cls)
+
+    @property
+    def label(self) -> str:
+        """The kind, and the settings that are not its defaults."""
+        own = self.model_dump(exclude_defaults=True, exclude={"kind"})
+        words = ", ".join(f"{k} {v:g}" if type(v) is float else f"{k} {v}" for k, v in own.items())
+        return f"{self.kind} ({words})" if words else self.kind
 
     @model_validator(mode="wrap")
     @classmethod

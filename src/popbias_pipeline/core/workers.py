@@ -22,10 +22,6 @@ DASK_CONNECT_SECONDS = 10
 DASK_WORKER_SECONDS = 600
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def as_task(label: str, function: Callable[..., Any], *args: Any) -> Any:
     """Run on one core, so that results are the same wherever and beside whatever it runs."""
     logs.set_up()

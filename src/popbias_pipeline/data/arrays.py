@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from scipy import sparse
 
 from popbias_pipeline.core.blocks import blocks, progress
 from popbias_pipeline.data.lists import Lists
@@ -51,31 +52,52 @@ class StoredExamples(Sequence[np.ndarray]):
         return np.column_stack([column.to_numpy() for column in table.columns])
 
 
-def write_matrices(path: Path, matrices: Mapping[str, np.ndarray]) -> None:
-    """Columns `name`, `row` and `values`, a list of float32. The shapes are in the metadata."""
+def write_matrices(path: Path, matrices: Mapping[str, Any]) -> None:
+    """Columns `name`, `row`, `values` and, where a matrix is sparse, its values' `columns`.
+
+    The last two are lists. The shapes, and the names of the sparse, are in the metadata.
+    """
     shapes = {name: matrix.shape for name, matrix in matrices.items()}
+    thin = [name for name, matrix in matrices.items() if sparse.issparse(matrix)]
     fields = {"name": pa.string(), "row": pa.int32(), "values": pa.list_(pa.float32())}
-    schema = pa.schema(fields, {"shapes": json.dumps(shapes)})
+    fields |= {"columns": pa.list_(pa.int32())}
+    schema = pa.schema(fields, {"shapes": json.dumps(shapes), "sparse": json.dumps(thin)})
     with pq.ParquetWriter(path, schema, use_dictionary=["name"], compression="none") as writer:
         for name, matrix in matrices.items():
-            height, width = matrix.shape
-            for block in blocks(height, VALUES_PER_GROUP // width):
+            matrix = sparse.csr_array(matrix) if name in thin else matrix
+            width = np.diff(matrix.indptr).max(initial=1) if name in thin else matrix.shape[1]
+            for block in blocks(matrix.shape[0], VALUES_PER_GROUP // width):
                 rows = np.arange(block.start, block.stop, dtype=np.int32)
-                values = pa.FixedSizeListArray.from_arrays(matrix[block].ravel(), width)
-                writer.write_table(pa.table([[name] * len(rows), rows, values], schema=schema))
+                columns = [[name] * len(rows), rows, *_as_lists(matrix[block])]
+                writer.write_table(pa.table(columns, schema=schema))
 
 
-def read_matrices(path: Path) -> dict[str, np.ndarray]:
+def _as_lists(rows: Any) -> list[pa.Array]:
+    if sparse.issparse(rows):
+        starts = rows.indptr.astype(np.int32)
+        return [pa.ListArray.from_arrays(starts, part) for part in (rows.data, rows.indices)]
+    return [pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1]), pa.nulls(len(rows))]
+
+
+def read_matrices(path: Path) -> dict[str, Any]:
     with pq.ParquetFile(path) as file:
-        shapes = json.loads(file.schema_arrow.metadata[b"shapes"])
-        matrices = {name: np.empty(shape, np.float32) for name, shape in shapes.items()}
+        about = file.schema_arrow.metadata
+        shapes, thin = json.loads(about[b"shapes"]), json.loads(about.get(b"sparse", "[]"))
+        matrices: dict[str, Any] = {
+            name: [] if name in thin else np.empty(shape, np.float32)
+            for name, shape in shapes.items()
+        }
         for group in range(file.num_row_groups):
             table = file.read_row_group(group)
-            values = table["values"].combine_chunks().flatten().to_numpy()
-            matrices[table["name"][0].as_py()][table["row"].to_numpy()] = values.reshape(
-                len(table), -1
-            )
-    return matrices
+            name, lists = table["name"][0].as_py(), table["values"].combine_chunks()
+            values = lists.flatten().to_numpy()
+            if name in thin:
+                columns = table["columns"].combine_chunks().flatten().to_numpy()
+                parts = values, columns, lists.offsets.to_numpy()
+                matrices[name].append(sparse.csr_array(parts, (len(table), shapes[name][1])))
+            else:
+                matrices[name][table["row"].to_numpy()] = values.reshape(len(table), -1)
+    return matrices | {name: sparse.vstack(matrices[name], "csr") for name in thin}
 
 
 def write_lists(path: Path, lists: Lists) -> None:

@@ -20,6 +20,22 @@ class Lists(NamedTuple):
         items, scores = (np.take_along_axis(a, columns, axis=1) for a in (self.items, self.scores))
         return Lists(self.users, items, scores)
 
+    def first(self, k: int) -> "Lists":
+        return Lists(self.users, self.items[:, :k], self.scores[:, :k])
+
+    def where(self, keep: np.ndarray) -> "Lists":
+        """The kept places, closed up."""
+        kept = self._replace(scores=np.where(keep, self.scores, -np.inf))
+        return kept.pick(np.argsort(kept.scores == -np.inf, axis=1, kind="stable"))
+
+    def followed_by(self, longer: "Lists") -> "Lists":
+        """These lists, filled up from `longer` with what they lack. Scores still fall."""
+        rows = np.arange(len(self.users))[:, None] << 32
+        taken = np.isin(rows + longer.items, (rows + self.items)[self.scores > -np.inf])
+        rest = longer.where(~taken).first(longer.items.shape[1] - self.items.shape[1])
+        scores = np.minimum.accumulate(np.hstack([self.scores, rest.scores]), axis=1)
+        return Lists(self.users, np.hstack([self.items, rest.items]), scores)
+
     def frame(self, user_ids: pd.Index, item_ids: pd.Index) -> pd.DataFrame:
         """The `recommendations` table, with the user's own ids."""
         row, column = np.nonzero(self.scores > -np.inf)

@@ -65,6 +65,10 @@ class DataSettings(FileSettings):
     cache: Path = Path("~/.cache/popbias")
 
     @property
+    def ordered(self) -> bool:
+        return self.order != "random"
+
+    @property
     def label(self) -> str:
         """What logs and reports call the data."""
         if self.name or self.path is None:

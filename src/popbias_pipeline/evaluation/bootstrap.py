@@ -9,7 +9,7 @@ from scipy import sparse
 from popbias_pipeline.core.blocks import blocks
 from popbias_pipeline.evaluation.measures import ratio
 from popbias_pipeline.evaluation.metrics import METRICS, USER_MEANS, item_metrics, user_results
-from popbias_pipeline.evaluation.truth import Truth
+from popbias_pipeline.evaluation.truth import Shown, Truth
 
 WEIGHTS_PER_BLOCK = 2**22
 # These turn on how many items are reached at all, and a user drawn twice reaches none more, so
@@ -35,8 +35,11 @@ def _weights(shape: tuple[int, int], resamples: int) -> Iterator[np.ndarray]:
 
 
 def metric_draws(truth: Truth, lists: pd.DataFrame, k: int, resamples: int) -> pd.DataFrame:
-    """Draws of all fourteen metrics. The lists, and each item's popularity, stay fixed."""
-    top = truth.match(lists).top(k)
+    """Draws of all metrics. The lists, and each item's popularity, stay fixed."""
+    return shown_draws(truth, truth.match(lists).top(k), k, resamples)
+
+
+def shown_draws(truth: Truth, top: Shown, k: int, resamples: int) -> pd.DataFrame:
     values = user_results(truth, top, k)[list(USER_MEANS)].to_numpy()
     known, values = ~np.isnan(values), np.nan_to_num(values)
     shown, hits = (

@@ -1,7 +1,7 @@
-"""The fourteen metrics. docs/metrics.md defines each."""
+"""The fifteen metrics. docs/metrics.md defines each."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,9 +26,22 @@ METRICS = {
     "pop_rsp": False,
     "pop_reo": False,
     "upd": False,
+    "opportunity_gap": False,
 }
 ACCURACY = ("ndcg", "precision", "recall")
 USER_MEANS = (*ACCURACY, "upd")
+
+
+def bias_metric(name: str) -> str:
+    if name in ACCURACY or name not in METRICS:
+        known = ", ".join(other for other in METRICS if other not in ACCURACY)
+        raise ValueError(f"must be one of {known}, not {name!r}")
+    return name
+
+
+def merit(metric: str, values: Any) -> Any:
+    """The values, turned so that more is better. A gap below 0 has overshot."""
+    return values if METRICS[metric] else -abs(values)
 
 
 class Evaluation(NamedTuple):
@@ -45,10 +58,7 @@ def evaluate(truth: Truth, lists: pd.DataFrame, cutoffs: Sequence[int]) -> Evalu
         top = shown.top(k)
         users.append(user_results(truth, top, k))
         items.append(item_results(truth, top, k))
-        counts = items[-1][["exposure", "hits", "test_users"]].to_numpy().T
-        values = {name: mean(users[-1][name].to_numpy()) for name in USER_MEANS}
-        values |= {name: float(value) for name, value in item_metrics(truth, *counts).items()}
-        rows += [(metric, k, values[metric]) for metric in METRICS]
+        rows += [(metric, k, value) for metric, value in metric_values(truth, top, k).items()]
     return Evaluation(
         pd.DataFrame(rows, columns=["metric", "k", "value"]),
         pd.concat(users, ignore_index=True),
@@ -57,15 +67,27 @@ def evaluate(truth: Truth, lists: pd.DataFrame, cutoffs: Sequence[int]) -> Evalu
 
 
 def metrics_at(truth: Truth, lists: pd.DataFrame, k: int) -> dict[str, float]:
-    return evaluate(truth, lists, [k]).metrics.set_index("metric")["value"].to_dict()
+    return metric_values(truth, truth.match(lists).top(k), k)
+
+
+def metric_values(truth: Truth, top: Shown, k: int) -> dict[str, float]:
+    users, n = user_results(truth, top, k), truth.shape[1]
+    counts = np.bincount(top.items, minlength=n), np.bincount(top.items, top.hit, n), truth.per_item
+    values: dict[str, Any] = {name: mean(users[name].to_numpy()) for name in USER_MEANS}
+    values |= item_metrics(truth, *counts)
+    return {name: float(values[name]) for name in METRICS}
+
+
+def user_ndcg(truth: Truth, top: Shown, k: int) -> np.ndarray:
+    gain = np.bincount(top.users, top.hit / np.log2(top.ranks + 1), truth.shape[0])
+    ideal = np.cumsum([0, *1 / np.log2(np.arange(min(k, truth.per_user.max())) + 2)])
+    return ratio(gain, ideal[np.minimum(truth.per_user, k)])
 
 
 def user_results(truth: Truth, top: Shown, k: int) -> pd.DataFrame:
     """One row a user. Accuracy is NaN without a test item; UPD without a history or a list."""
     n = truth.shape[0]
     hits = np.bincount(top.users, top.hit, n)
-    gain = np.bincount(top.users, top.hit / np.log2(top.ranks + 1), n)
-    ideal = np.cumsum([0, *1 / np.log2(np.arange(min(k, truth.per_user.max())) + 2)])
     slots = top.users.astype(np.int64) * len(GROUPS) + truth.groups[top.items]
     counts = np.bincount(slots, minlength=n * len(GROUPS)).reshape(n, -1)
     listed = counts.sum(axis=1)
@@ -78,7 +100,7 @@ def user_results(truth: Truth, top: Shown, k: int) -> pd.DataFrame:
             "taste": truth.taste,
             "test_items": truth.per_user,
             "listed": listed,
-            "ndcg": ratio(gain, ideal[np.minimum(truth.per_user, k)]),
+            "ndcg": user_ndcg(truth, top, k),
             "precision": ratio(hits, k * (truth.per_user > 0)),
             "recall": ratio(hits, truth.per_user),
             "arp": ratio(np.bincount(top.users, truth.popularity[top.items], n), listed),
@@ -126,4 +148,20 @@ def item_metrics(
         "gini": gini(exposure.astype(float)),
         "pop_rsp": between_groups(exposure, audience),
         "pop_reo": between_groups(hits, test_users),
+        "opportunity_gap": opportunity_gap(truth.popularity, hits, test_users),
     }
+
+
+def opportunity_gap(popularity: np.ndarray, hits: np.ndarray, test_users: np.ndarray) -> np.ndarray:
+    """The concentration index of hits over test rows, with items by falling popularity."""
+    levels = np.flatnonzero(np.diff(popularity, prepend=-1))
+    hits, rows = (np.add.reduceat(counts, levels, axis=-1) for counts in (hits, test_users))
+    from_the_top = np.cumsum(rows, axis=-1) - rows / 2
+    return 1 - 2 * ratio((hits * from_the_top).sum(-1), hits.sum(-1) * rows.sum(-1))
+
+
+def ieo_by_chance(test_users: np.ndarray, hits: int) -> float:
+    """The mean IEO of so many hits, were every test row as likely as any other to be one."""
+    rng = np.random.default_rng(0)
+    drawn = rng.multivariate_hypergeometric(test_users, hits, 20, method="count")
+    return float(np.mean(1 - gini(ratio(drawn, test_users))))

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from popbias_pipeline.data.history import History
 from popbias_pipeline.data.ids import lookup
+from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.data.popularity import TAIL
 
 
@@ -38,14 +39,18 @@ class Truth:
         self.per_user = np.diff(self.relevant.indptr)
         self.per_item = np.bincount(self.relevant.indices, minlength=self.shape[1])
 
+    @property
+    def known_test_users(self) -> np.ndarray:
+        return np.flatnonzero(self.per_user[: self.history.n_users])
+
     @cached_property
-    def taste(self) -> np.ndarray:
+    def taste(self) -> pd.Index:
         """`niche` for the fifth of users with the least head in their history, and so on."""
         head = self.history.group_shares[:, 0]
         low, high = np.quantile(head, [0.2, 0.8])
         niche, mainstream = (head <= low) & (head < high), (head >= high) & (head > low)
         known = np.select([niche, mainstream], ["niche", "mainstream"], "mixed")
-        return np.concatenate([known, np.full(self.shape[0] - len(known), "new")])
+        return pd.Index(np.concatenate([known, np.full(self.shape[0] - len(known), "new")]))
 
     def match(self, lists: pd.DataFrame) -> "Shown":
         """Index `lists`."""
@@ -60,6 +65,13 @@ class Truth:
         known = items >= 0
         hit = has(self.relevant, users, items) & ~repeat.to_numpy()
         return Shown(users, items, ranks, hit, repeat.to_numpy() & known)
+
+    def match_indices(self, lists: Lists) -> "Shown":
+        """The same for our own lists, which have neither repeats nor strangers."""
+        row, column = np.nonzero(lists.scores > -np.inf)
+        users, items = lists.users[row], lists.items[row, column]
+        hit = has(self.relevant, users, items)
+        return Shown(users, items, column + 1, hit, np.zeros_like(hit))
 
 
 def has(matrix: sparse.csr_array, users: np.ndarray, items: np.ndarray) -> np.ndarray:

@@ -1,10 +1,18 @@
 """Recency. It is a lever on accuracy, not a treatment of bias."""
 
+from typing import Annotated, Literal
+
 import numpy as np
 from pydantic import Field
 
 from popbias_pipeline.core.spec import Spec
 from popbias_pipeline.data.history import History
+
+USUAL = (
+    {"half_life": 2, "floor": 0.01},
+    {"half_life": 3, "floor": 0},
+    {"half_life": 5, "floor": 0.01},
+)
 
 
 class Recency(Spec):
@@ -13,8 +21,24 @@ class Recency(Spec):
     Age counts places from the end of the user's training history, not clock time.
     """
 
-    half_life: float = Field(10, gt=0)
-    floor: float = Field(0.03, ge=0)
+    half_life: Annotated[float, Field(gt=0)] | Literal["auto"] = 10
+    floor: Annotated[float, Field(ge=0)] | Literal["auto"] = 0.03
+
+    @property
+    def given(self) -> dict[str, float]:
+        return {key: value for key, value in self if value != "auto"}
+
+    @property
+    def is_open(self) -> bool:
+        return len(self.given) < 2
+
+    def options(self, ordered: bool) -> list["Recency | None"]:
+        """What an `auto` setting may become. The first is the safe choice."""
+        if not (self.given or ordered):
+            return [None]
+        filled = [Recency(**(usual | self.given)) for usual in USUAL]
+        return [*dict.fromkeys(filled), *[None] * (not self.given)]
 
     def weights(self, history: History) -> np.ndarray:
-        return (0.5 ** (history.age / self.half_life) + self.floor).astype(np.float32)
+        half_life, floor = float(self.half_life), float(self.floor)
+        return (0.5 ** (history.age / half_life) + floor).astype(np.float32)

@@ -1,19 +1,28 @@
 """The recommenders."""
 
-from popbias_pipeline.models.base import Fit, Model, Scorer, Task, Weights
+from popbias_pipeline.models.auto import AutoModel
+from popbias_pipeline.models.base import Fit, Model, Scorer, Shortlister, Task, Weights
+from popbias_pipeline.models.counts import Counts
 from popbias_pipeline.models.ease import Ease
 from popbias_pipeline.models.pairwise import Pairwise
 from popbias_pipeline.models.pointwise import Pointwise
+from popbias_pipeline.models.popular import Popular
+from popbias_pipeline.models.ridge import Ridge
 from popbias_pipeline.models.sampled import SampledModel
 
 __all__ = [
+    "AutoModel",
+    "Counts",
     "Ease",
     "Fit",
     "Model",
     "Pairwise",
     "Pointwise",
+    "Popular",
+    "Ridge",
     "SampledModel",
     "Scorer",
+    "Shortlister",
     "Task",
     "Weights",
 ]

@@ -2,18 +2,32 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Sequence
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from popbias_pipeline.core.spec import Part
 from popbias_pipeline.data.history import History
 from popbias_pipeline.mining import Miner, Recency
 from popbias_pipeline.objectives import Objective, Terms
 
-Weights = dict[str, np.ndarray]  # float32 matrices
+Weights = dict[str, Any]  # float32 matrices: NumPy's, or SciPy's sparse CSR arrays
 Scorer = Callable[[np.ndarray], np.ndarray]  # a block of users -> their scores of every item
+
+
+@runtime_checkable
+class Shortlister(Protocol):
+    """A scorer that can also find its best items without scoring the catalog."""
+
+    def best(
+        self, users: np.ndarray, barred: sparse.csr_array, edges: np.ndarray, k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Items and scores, a row a user: in any order, the best k between each two `edges`.
+
+        Row r of `barred` has the items that `users[r]` may not get. Minus infinity fills gaps.
+        """
 
 
 class Task(NamedTuple):
@@ -39,6 +53,11 @@ def loss_table(epochs: Sequence[Sequence[float]]) -> pd.DataFrame:
 class Model(Part):
     # Which of "mining", "objective" and "recency" it uses. A cell that gives another is refused.
     takes: ClassVar[Collection[str] | None] = None
+
+    @property
+    def needs_order(self) -> bool:
+        """Whether it learns from the order of a history."""
+        return False
 
     def for_catalog(self, n_items: int) -> "Model":
         """The model to use on this many items. It raises where there is none."""

@@ -33,8 +33,8 @@ class Ease(Model):
             return self.fallback.for_catalog(n_items)
         raise UserError(
             f"EASE takes at most {self.max_items:,} items, and this data has {n_items:,}, which "
-            f"would need {4e-9 * n_items**2:.1f} GB. Use the pairwise model (kind: pairwise), "
-            "name it as the model's fallback, or raise the model's max_items."
+            f"would need {4e-9 * n_items**2:.1f} GB. Use ridge, counts or pairwise, "
+            "name one as the model's fallback, or raise the model's max_items."
         )
 
     def fit(self, task: Task) -> Fit:

@@ -5,13 +5,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from popbias_pipeline.core.blocks import blocks, progress
+from popbias_pipeline.core.blocks import blocks, in_threads, progress
 from popbias_pipeline.data.history import History
 from popbias_pipeline.data.lists import Lists, top_columns
-from popbias_pipeline.models.base import Scorer
+from popbias_pipeline.models.base import Scorer, Shortlister
 
 SCORES_PER_BLOCK = 2**20
 MIN_USERS_PER_BLOCK = 64  # below this, a matrix product waits for memory
+USERS_PER_SHORTLIST = 512
 BANDS = 8
 
 
@@ -52,20 +53,49 @@ def rank(
     Bands give a re-ranker tail items to choose from, which a biased model's top k would not.
     """
     users = np.arange(history.n_users) if users is None else users
-    bands = popularity_bands(history) if banded else [slice(0, history.n_items)]
-    shape = len(users), sum(min(k, band.stop - band.start) for band in bands)
+    edges = popularity_bands(history) if banded else np.array([0, history.n_items])
+    shape = len(users), np.minimum(np.diff(edges), k).sum()
     lists = Lists(users, np.empty(shape, np.int32), np.empty(shape, np.float32))
-    for block, scores in scored_blocks(scorer, history, users, block_size):
-        items = np.hstack([top_columns(scores[:, band], k) + band.start for band in bands])
-        found = np.take_along_axis(scores, items, axis=1)
-        best = Lists(users[block], items, found).pick(np.argsort(-found, axis=1, kind="stable"))
+
+    def store(block: slice, items: np.ndarray, scores: np.ndarray) -> None:
+        best = Lists(users[block], items, scores).pick(best_first(items, scores))
         lists.items[block], lists.scores[block] = best.items, best.scores
+
+    if isinstance(scorer, Shortlister):
+
+        def shortlist(block: slice) -> None:
+            store(block, *scorer.best(users[block], history.seen[users[block]], edges, k))
+
+        in_threads(shortlist, len(users), block_size or USERS_PER_SHORTLIST, "block of users")
+        return lists
+    for block, scores in scored_blocks(scorer, history, users, block_size):
+        items = np.hstack([top_columns(scores[:, a:b], k) + a for a, b in pairwise(edges)])
+        store(block, items, np.take_along_axis(scores, items, axis=1))
     return lists
 
 
-def popularity_bands(history: History) -> list[slice]:
-    """Runs of items, cut at each group's edge and into equal shares of sqrt(popularity)."""
+def best_first(items: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Each row's columns by falling score, and equal scores by item."""
+    # One sort of whole numbers is several times as fast as a sort by two keys.
+    bits = (0 - scores.astype(np.float32)).view(np.int32).astype(np.int64)
+    return np.argsort((np.where(bits < 0, bits ^ 0x7FFFFFFF, bits) << 32) | items, axis=1)
+
+
+def narrowed(candidates: Lists, history: History, k: int) -> Lists:
+    """From banded candidates, those that `rank` would have given for a smaller k."""
+    edges = popularity_bands(history)
+    width = np.minimum(np.diff(edges), k).sum()
+    if candidates.items.shape[1] <= width:
+        return candidates
+    keep = np.zeros(candidates.items.shape, bool)
+    for low, high in pairwise(edges):
+        inside = (candidates.items >= low) & (candidates.items < high)
+        keep |= inside & (inside.cumsum(axis=1, dtype=np.int32) <= k)
+    return candidates.where(keep).first(width)
+
+
+def popularity_bands(history: History) -> np.ndarray:
+    """The edges of runs of items, cut at each group and into equal shares of sqrt(popularity)."""
     mass = np.cumsum(np.sqrt(history.popularity))
     cuts = np.searchsorted(mass, mass[-1] * np.arange(BANDS) / BANDS)
-    edges = np.unique([*cuts, *np.flatnonzero(np.diff(history.groups)) + 1, history.n_items])
-    return [slice(start, stop) for start, stop in pairwise(edges)]
+    return np.unique([*cuts, *np.flatnonzero(np.diff(history.groups)) + 1, history.n_items])

@@ -8,6 +8,7 @@ from kedro.pipeline import Pipeline
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.cells.plan import Job, plan
+from popbias_pipeline.pipelines.choice import pipeline as choice
 from popbias_pipeline.pipelines.ingest import pipeline as ingest
 from popbias_pipeline.pipelines.metrics import pipeline as metrics
 from popbias_pipeline.pipelines.mining import pipeline as mining
@@ -59,8 +60,9 @@ def build_pipeline(cells: Mapping[str, Cell], seeds: Sequence[int], scored: bool
 
 def _lists(job: Job) -> Pipeline:
     """The template of a cell, up to its recommendations."""
-    stages = []
+    stages = [choice.of_treatment()] if job.chooses_treatment else []
     if job.namespace == job.owner:
+        stages += [choice.of_model()] if job.chosen_model else []
         stages += [mining.create_pipeline(), training.create_pipeline()]
     if job.cell.reranker:
         return Pipeline(
@@ -70,11 +72,16 @@ def _lists(job: Job) -> Pipeline:
 
 
 def _as_job(stages: Pipeline, job: Job) -> Pipeline:
-    sources = {
-        "weights": f"{job.owner}.weights",
-        "params:cell": f"params:cells.{job.name}",
-        "params:training": f"params:cell_plan.training.{job.name}",
+    """`cell` and `trained` are parameters, or else what the cell's choices made of them."""
+    own = {
+        "params:open_cell": f"params:cells.{job.name}",
+        "params:open_training": f"params:cell_plan.training.{job.name}",
         "params:seed": f"params:cell_plan.seed.{job.seed}",
+    }
+    sources = own | {
+        "weights": f"{job.owner}.weights",
+        "cell": job.chosen or own["params:open_cell"],
+        "trained": job.chosen_model or own["params:open_training"],
     }
     needed = {name: sources.get(name, name) for name in stages.inputs()}
     parameters = {name: needed.pop(name) for name in list(needed) if name.startswith("params:")}

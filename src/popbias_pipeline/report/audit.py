@@ -10,6 +10,7 @@ from popbias_pipeline.data.ingest import Log
 from popbias_pipeline.report.console import console
 from popbias_pipeline.report.export import exports
 from popbias_pipeline.report.findings import gather
+from popbias_pipeline.report.glossary import BY_CHANCE
 from popbias_pipeline.report.page import data_facts, page
 from popbias_pipeline.report.plots import draw_all
 from popbias_pipeline.report.tables import all_tables
@@ -63,5 +64,5 @@ def report_audit(audited: Audited, data: Log, titles: pd.DataFrame, k: int) -> A
             "per_item": system.per_item,
         }
         tables |= {f"{name}/" * bool(others) + kind: table for kind, table in own.items()}
-    metrics = findings.summary[["cell", "metric", "k", "value"]]
+    metrics = findings.summary.query(f"metric != '{BY_CHANCE}'")[["cell", "metric", "k", "value"]]
     return Audit(metrics, findings.differences, checks, report, tables, files)

@@ -2,12 +2,12 @@
 
 import pandas as pd
 
-from popbias_pipeline.report.glossary import label
+from popbias_pipeline.report.glossary import BY_CHANCE, label
 from popbias_pipeline.report.sentences import gain_and_cost
 from popbias_pipeline.report.tables import number, worded
 
-PRINTED = ("ndcg", "ieo", "coverage", "novelty", "arp")
-CHANGES = ("ndcg", "ieo", "coverage")
+PRINTED = ("ndcg", "ieo", BY_CHANCE, "opportunity_gap", "coverage", "novelty", "arp")
+CHANGES = ("ndcg", "ieo", "opportunity_gap", "coverage")
 
 
 def console(summary: pd.DataFrame, differences: pd.DataFrame, k: int) -> str:

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.evaluation.comparison import System, differences, summarise
+from popbias_pipeline.evaluation.metrics import ieo_by_chance
 from popbias_pipeline.evaluation.pairs import PAIRS
+from popbias_pipeline.report.glossary import BY_CHANCE
 
 TASTES = ("niche", "mixed", "mainstream")
 
@@ -66,13 +68,23 @@ def gather(
     chosen = _typical_users(next(iter(users.values())))
     no_losses = pd.DataFrame(columns=["epoch", "total", "accuracy", "bias"], dtype=float)
     return Findings(
-        summarise(pd.concat([*metrics, references])),
+        _with_chance(summarise(pd.concat([*metrics, references])), test, k),
         differences(draws, against),
         _stacked({name: _items(system, k) for name, system in systems.items()}),
         _stacked({name: _by_taste(table) for name, table in users.items()}),
         _stacked({n: no_losses if s.losses is None else s.losses for n, s in systems.items()}),
         _stacked({n: _lists_of(chosen, s.recommendations, test, k) for n, s in systems.items()}),
     )
+
+
+def _with_chance(summary: pd.DataFrame, test: pd.DataFrame, k: int) -> pd.DataFrame:
+    """Add the IEO that each system's number of hits would give, were they dealt out by lot."""
+    rows = summary.query(f"metric == 'precision' and k == {k}")
+    wanted = np.sort(test["item_id"].value_counts().to_numpy())
+    hits = rows["value"] * k * test["user_id"].nunique()
+    values = [ieo_by_chance(wanted, round(count)) for count in hits]
+    added = rows.assign(metric=BY_CHANCE, value=values, sd=np.nan)
+    return pd.concat([summary, added], ignore_index=True)
 
 
 def _stacked(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from popbias_pipeline.evaluation.metrics import METRICS
+from popbias_pipeline.evaluation.metrics import merit
 from popbias_pipeline.report.glossary import label
 from popbias_pipeline.report.plots import COLOURS, png, styled
 from popbias_pipeline.studies.tuning.search import Outcome
@@ -12,7 +12,7 @@ from popbias_pipeline.studies.tuning.search import Outcome
 def frontier_of(table: pd.DataFrame, metric: str) -> pd.DataFrame:
     """The rows that no more accurate row beats on `metric`, the most accurate first."""
     table = table.dropna(subset=metric).sort_values("ndcg", ascending=False)
-    fairness = table[metric] * (1 if METRICS[metric] else -1)
+    fairness = merit(metric, table[metric])
     return table[fairness == fairness.cummax()]
 
 

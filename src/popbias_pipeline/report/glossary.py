@@ -1,6 +1,7 @@
 """Plain words for the metrics and the parts of a cell."""
 
 from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.rerankers import AutoReranker
 
 METRIC_WORDS = {
     "ndcg": (
@@ -20,11 +21,21 @@ METRIC_WORDS = {
     "pop_rsp": ("PopRSP", "The gap between head and long tail in the chance to be shown."),
     "pop_reo": ("PopREO", "The same gap in the chance to be shown to a user who wants the item."),
     "upd": ("UPD", "How far a list's mix of head, mid and tail is from the user's own."),
+    "opportunity_gap": (
+        "Gap",
+        "The opportunity gap: how much popularity helps an item to reach those who want it. "
+        "0 is no help, and 1 means that only bestsellers do.",
+    ),
 }
+BY_CHANCE = "ieo_by_chance"
 PART_WORDS = {
     "pairwise": "pair-wise model (BPR)",
     "pointwise": "point-wise model (a neural factorization machine)",
     "ease": "item-to-item model (EASE)",
+    "ridge": "sparse item-to-item model (ridge)",
+    "counts": "sparse item-to-item model (counts)",
+    "most_popular": "list of the most popular items",
+    "power": "lists re-ranked by dividing scores by a power of popularity",
     "sam": "training on as many more popular as less popular counter-examples (sam)",
     "popular": "counter-examples drawn by popularity",
     "reg": "a penalty on scores that follow popularity (reg)",
@@ -43,14 +54,23 @@ REFERENCE_WORDS = {
 
 
 def label(metric: str) -> str:
+    if metric == BY_CHANCE:
+        return "IEO at equal chances"
     return METRIC_WORDS[metric][0] if metric in METRIC_WORDS else metric.replace("/", " over ")
 
 
-def describe(cell: Cell, n_items: int) -> str:
+def describe(declared: Cell, chosen: Cell | None, n_items: int) -> str:
+    cell = chosen or declared
     parts = cell.model.for_catalog(n_items), cell.mining, cell.objective, cell.reranker
     kinds = [part.kind for part in parts if part and part.kind not in ("uniform", "plain")]
     model, *treatments = (PART_WORDS.get(kind, kind) for kind in kinds)
     if weight := getattr(parts[0], "observed_weight", None):
         treatments.append(f"a weight of {weight:g} on what users chose")
     recency = " that favours recent history" * bool(cell.recency)
-    return f"The {model}{recency}, with {' and '.join(treatments) or 'no treatment of bias'}."
+    words = f"The {model}{recency}, with {' and '.join(treatments) or 'no treatment of bias'}."
+    if not chosen:
+        return words
+    aim = "the most accurate"
+    if isinstance(goal := declared.reranker, AutoReranker):
+        aim = f"the fairest for at most {100 * goal.max_ndcg_loss:g}% of NDCG"
+    return f"{words} Chosen on validation as {aim}: {chosen.label}."

@@ -11,7 +11,7 @@ from popbias_pipeline.report import glossary, tables
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.sentences import opening
 
-COMPARED = ("ndcg", "ieo", "coverage", "novelty", "mid/head")
+COMPARED = ("ndcg", "ieo", "opportunity_gap", "coverage", "novelty", "mid/head")
 
 
 def page(

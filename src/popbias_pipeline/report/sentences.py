@@ -29,13 +29,16 @@ def opening(findings: Findings) -> list[Sentence]:
 
 def gain_and_cost(changes: pd.DataFrame) -> str:
     """From one comparison's rows, by metric."""
-    ieo, ndcg = changes.loc["ieo"], changes.loc["ndcg"]
-    return f"{_fairness(ieo)} and {_accuracy(ndcg)}, against {ndcg.against}."
+    ieo, gap, ndcg = (changes.loc[name] for name in ("ieo", "opportunity_gap", "ndcg"))
+    fairness = f"{_fairness(ieo, 'IEO')}, {_fairness(gap, 'the opportunity gap')},"
+    if np.isnan(ieo.change):
+        fairness = "has no IEO or opportunity gap to compare, for lack of hits,"
+    return f"{fairness} and {_accuracy(ndcg)}, against {ndcg.against}."
 
 
 def _on_its_own(findings: Findings, cell: str) -> str:
-    aplt, coverage, ndcg, ieo = (
-        findings.value(cell, m) for m in ("aplt", "coverage", "ndcg", "ieo")
+    aplt, coverage, ndcg, ieo, gap = (
+        findings.value(cell, m) for m in ("aplt", "coverage", "ndcg", "ieo", "opportunity_gap")
     )
     items = findings.item_results[findings.item_results["cell"] == cell]
     head = items["group"] == "head"
@@ -44,18 +47,16 @@ def _on_its_own(findings: Findings, cell: str) -> str:
         f"gives {percent(1 - aplt)} of its recommendations to the most popular "
         f"{percent(head.mean())} of items, which draw {percent(demand)} of users' later choices, "
         f"and never shows {percent(1 - coverage)} of the catalog. "
-        f"Its NDCG is {number(ndcg)} and its IEO {number(ieo)}."
+        f"Its NDCG is {number(ndcg)}, its IEO {number(ieo)} and its opportunity gap {number(gap)}."
     )
 
 
-def _fairness(row: Any) -> str:
-    if np.isnan(row.change):
-        return "has no IEO to compare, for lack of hits,"
+def _fairness(row: Any, what: str) -> str:
     verb = {"higher": "raised", "lower": "lowered", "unclear": "did not clearly change"}[
         row.verdict
     ]
     span = f"from {number(row.before)} to {number(row.after)}"
-    return f"{verb} IEO ({span})" if row.verdict == "unclear" else f"{verb} IEO {span}"
+    return f"{verb} {what} ({span})" if row.verdict == "unclear" else f"{verb} {what} {span}"
 
 
 def _accuracy(row: Any) -> str:

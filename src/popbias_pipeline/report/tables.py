@@ -7,9 +7,13 @@ import pandas as pd
 
 from popbias_pipeline.evaluation.pairs import PAIRS
 from popbias_pipeline.report.findings import Findings
-from popbias_pipeline.report.glossary import label
+from popbias_pipeline.report.glossary import BY_CHANCE, label
 
-TABLES = {"table1": ("ndcg", "ieo"), "table2": PAIRS, "table3": ("novelty", "coverage", "ieo")}
+TABLES = {
+    "table1": ("ndcg", "ieo", BY_CHANCE, "opportunity_gap"),
+    "table2": PAIRS,
+    "table3": ("novelty", "coverage", "ieo"),
+}
 EXTREMES = 5
 
 
@@ -54,14 +58,15 @@ def percent(share: float, sign: str = "") -> str:
 def worded(table: pd.DataFrame, metrics: Sequence[str], changes: bool = True) -> pd.DataFrame:
     """Cells down and metrics across, as `mean ± deviation (change)`.
 
-    As in the paper, changes of pair-wise accuracy are differences, and all others are relative.
+    As in the paper, changes of pair-wise accuracy are differences. So are those of the gap,
+    which may pass 0. All others are relative.
     """
 
     def entry(row: pd.Series) -> str:
         text = number(row["value"]) + f" ± {number(row['sd'])}" * (not np.isnan(row["sd"]))
         if not changes or pd.isna(row["against"]):
             return text
-        in_points = row["metric"] in PAIRS
+        in_points = row["metric"] in (*PAIRS, "opportunity_gap")
         change = number(row["change"], "+") if in_points else percent(row["relative"], "+")
         return f"{text} ({change}{', unclear' * (row['verdict'] == 'unclear')})"
 

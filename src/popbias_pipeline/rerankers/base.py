@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 from pydantic import Field
@@ -17,6 +18,10 @@ USERS_PER_BLOCK = 1024
 
 class Reranker(Part):
     candidates: int = Field(30, ge=1, le=10_000)  # from each band of popularity
+
+    def for_length(self, k: int) -> Self:
+        """The re-ranker whose prices suit lists of k."""
+        return self
 
     def prices(self, candidates: Lists, history: History) -> np.ndarray:
         """One number an item, learnt from all users' candidates and stored with the run."""

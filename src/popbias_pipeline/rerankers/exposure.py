@@ -1,49 +1,64 @@
 """Exposure calibration."""
 
+from typing import Self
+
 import numpy as np
 from pydantic import Field
 
-from popbias_pipeline.core.blocks import blocks, progress
+from popbias_pipeline.core.blocks import blocks, in_threads, progress
+from popbias_pipeline.core.lazy import Lazy
 from popbias_pipeline.data.history import History
 from popbias_pipeline.data.lists import Lists
-from popbias_pipeline.rerankers.base import USERS_PER_BLOCK, Reranker, best_by
+from popbias_pipeline.rerankers.base import USERS_PER_BLOCK, best_by
+from popbias_pipeline.rerankers.power import PopularityPower
+
+kernels = Lazy("popbias_pipeline.rerankers.kernels")
 
 
-class ExposureCalibration(Reranker):
+class ExposureCalibration(PopularityPower):
     """One price an item, taken off standardised scores, steers its exposure to a target.
 
     The target is in proportion to `(popularity * (1 - popularity / users)) ** beta`. Each round
     takes every user's top `k`, then adds `step * log((exposure + 1) / (target + 1))` to the price.
-    `strength` below 1 charges only that part of the price.
+    `strength` below 1 charges only that part of the price. A `power` applies before all that.
     """
 
     kind: str = "exposure"
+    power: float = Field(0, ge=0, le=4)
     beta: float = Field(1.0, ge=0, le=4)
     strength: float = Field(1.0, ge=0, le=1)
-    k: int = Field(10, ge=1)
+    k: int | None = Field(None, ge=1)  # unless set, the length of the lists that are served
     rounds: int = Field(40, ge=1, le=1000)
     step: float = Field(0.25, gt=0)
     decay: float = Field(0.95, gt=0, le=1)
 
+    def for_length(self, k: int) -> Self:
+        return self.model_copy(update={"k": self.k or k})
+
+    def scores(self, candidates: Lists, history: History) -> np.ndarray:
+        return standardised(super().scores(candidates, history))
+
     def prices(self, candidates: Lists, history: History) -> np.ndarray:
         demand = (history.popularity * (1 - history.popularity / history.n_users)) ** self.beta
         share = demand / (demand.sum() or 1)
-        parts = [
-            candidates.block(block) for block in blocks(len(candidates.users), USERS_PER_BLOCK)
-        ]
-        parts = [part._replace(scores=standardised(part.scores)) for part in parts]
+        users, width = candidates.items.shape
+        items, k = np.require(candidates.items, np.int32, ["C", "W"]), min(self.k or 10, width)
+        parts = [candidates.block(block) for block in blocks(users, USERS_PER_BLOCK)]
+        scores = np.vstack([self.scores(part, history) for part in parts])
         prices = np.zeros(history.n_items, np.float32)
+
+        def show(block: slice) -> np.ndarray:
+            return kernels.shown_items(items[block], scores[block], prices, k)
+
         for done in progress(range(self.rounds), "round"):
-            shown = [best_by(part, part.scores - prices.take(part.items), self.k) for part in parts]
-            items = np.concatenate([lists.items[lists.scores > -np.inf] for lists in shown])
-            exposure = np.bincount(items, minlength=history.n_items)
-            prices += (
-                self.step * self.decay**done * np.log((exposure + 1) / (share * len(items) + 1))
-            )
+            shown = np.concatenate(in_threads(show, users, 4 * USERS_PER_BLOCK, "block of users"))
+            exposure = np.bincount(shown, minlength=history.n_items)
+            step = self.step * self.decay**done
+            prices += step * np.log((exposure + 1) / (share * len(shown) + 1))
         return self.strength * prices
 
     def choose(self, candidates: Lists, history: History, prices: np.ndarray, k: int) -> Lists:
-        return best_by(candidates, standardised(candidates.scores) - prices[candidates.items], k)
+        return best_by(candidates, self.scores(candidates, history) - prices[candidates.items], k)
 
 
 def standardised(scores: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The catalog's datasets: the log's reader, and artifacts that are never half-written."""
 
 import base64
+import json
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ import pyarrow.parquet as pq
 from kedro.io import AbstractDataset, AbstractVersionedDataset, DatasetError, MemoryDataset, Version
 from kedro.io.core import get_protocol_and_path
 
+from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.core.storage import whole_file
 from popbias_pipeline.data import arrays
 from popbias_pipeline.data.ingest import read_raw
@@ -150,6 +152,16 @@ class CandidatesDataset(TableDataset):
 
     def write(self, path: Path, data: Lists) -> None:
         arrays.write_lists(path, data)
+
+
+class CellDataset(TableDataset):
+    """A cell's settings, as JSON in a table of one row."""
+
+    def read(self, path: Path) -> Cell:
+        return Cell.parse(json.loads(super().read(path)["cell"].item()))
+
+    def write(self, path: Path, data: Cell) -> None:
+        super().write(path, pd.DataFrame({"label": [data.label], "cell": data.model_dump_json()}))
 
 
 class FileDataset(ArtifactDataset):

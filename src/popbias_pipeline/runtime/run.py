@@ -3,7 +3,6 @@
 import logging
 import os
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,6 @@ from kedro.framework.project import pipelines
 from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
 
-from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.cells.plan import Job, plan
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.report.console import console
@@ -42,7 +40,9 @@ class Run:
         cells = self.settings.cells_of(ours)
         spaces = {node.namespace for node in whole.nodes}
         cells |= {name: cell for name, cell in self.settings.cells.items() if name in spaces}
-        _warn_of_ignored(cells)
+        for name, cell in cells.items():
+            for caution in cell.cautions(self.settings.data.ordered):
+                log.warning("%s: %s", name, caution)
         self.saved: set[str] = set()
         self.source = versions.source_of(catalog, self.settings.data)
         self.manifest = Manifest(
@@ -129,7 +129,7 @@ class Run:
     def _results(self, job: Job, scored: bool) -> Results:
         load = self.catalog.load
         return Results(
-            job.cell.for_catalog(len(load("popularity"))),
+            (load(job.chosen) if job.chosen else job.cell).for_catalog(len(load("popularity"))),
             load(f"{job.owner}.losses"),
             load(f"{job.owner}.timing")["seconds"].sum(),
             load(f"{job.namespace}.metrics") if scored else None,
@@ -170,12 +170,3 @@ class Run:
             summary, differences = map(self.catalog.load, ("summary", "differences"))
             lines = [title, console(summary, differences, self.settings.evaluation.k), "", *lines]
         return "\n".join(["", *lines])
-
-
-def _warn_of_ignored(cells: Mapping[str, Cell]) -> None:
-    for name, cell in cells.items():
-        if cell.model.takes is None and (given := cell.training_treatments):
-            log.warning(
-                "%s: %s does not say what it takes, and may ignore the %s. Declare its `takes`.",
-                *(name, cell.model.kind, " and ".join(f"{k} ({v})" for k, v in given.items())),
-            )

@@ -9,7 +9,8 @@ from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
 from kedro.runner import SequentialRunner, Task
 
-from popbias_pipeline.core.workers import as_task, cores, executor
+from popbias_pipeline.core.blocks import cores
+from popbias_pipeline.core.workers import as_task, executor
 from popbias_pipeline.pipelines import TAG
 from popbias_pipeline.runtime.datasets import LogDataset, is_artifact, plain_errors
 from popbias_pipeline.runtime.hooks import RunHooks

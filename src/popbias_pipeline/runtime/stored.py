@@ -51,7 +51,7 @@ class StoredRun:
         shared = {key: own[key] for key in ("reranker", "against")}
         owner = next(other for other in names if declared["cells"][other] | shared == own)
         job = Job(name, Cell.parse(own), declared["seeds"][0], name, owner)
-        for needed in _served_from(job):
+        for needed in filter(None, [*_served_from(job), job.chosen]):
             if not self.catalog.exists(needed):
                 raise UserError(
                     f"Run {run} lacks {needed}. Finish it: popbias run --resume {run}. A stored "
@@ -68,7 +68,8 @@ def _served_from(job: Job) -> list[str]:
 def recommender_of(job: Job, catalog: DataCatalog) -> Recommender:
     train, popularity, weights, *priced = map(catalog.load, _served_from(job))
     prices = priced[0]["price"].to_numpy() if priced else np.zeros(len(popularity), np.float32)
-    return Recommender(job.cell, train, popularity, weights, prices)
+    cell = catalog.load(job.chosen) if job.chosen else job.cell
+    return Recommender(cell, train, popularity, weights, prices)
 
 
 def open_run(folder: Path | str = ".", run_id: str | None = None) -> StoredRun:

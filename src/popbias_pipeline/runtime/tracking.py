@@ -23,6 +23,7 @@ from popbias_pipeline.cells.recommender import Recommender
 from popbias_pipeline.core.overrides import WORDS
 from popbias_pipeline.core.spec import Spec
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.models import Model
 from popbias_pipeline.runtime.manifest import Manifest
 
 log = logging.getLogger(__name__)
@@ -129,7 +130,9 @@ class Tracker:
         run, cell = self._manifest.mlflow_runs[job.namespace], results.cell if results else job.cell
         # Every cell logs every name, so that the comparison's rows line up.
         names = [key for other in self._manifest.settings["cells"].values() for key in _flat(other)]
+        names += [f"model.{key}" for kind in Model.members.values() for key in kind.model_fields]
         params = dict.fromkeys(names, UNUSED) | _flat(cell.model_dump())
+        params["chosen"] = cell.label if job.chosen and results else UNUSED
         del params["against"]
         with self._reported():
             self._log_params(run, params)

@@ -1,21 +1,25 @@
 """From the user's settings to a file that declares the chosen cell."""
 
 import logging
+from functools import partial
 from pathlib import Path
 
+import pandas as pd
 import yaml
 from filelock import FileLock, Timeout
 
+from popbias_pipeline.core.blocks import cores
 from popbias_pipeline.core.storage import whole_file, write_table, write_text
-from popbias_pipeline.core.workers import cores, executor
+from popbias_pipeline.core.workers import as_task, executor
 from popbias_pipeline.data.ingest import ingest
 from popbias_pipeline.data.split import split
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.evaluation.metrics import ACCURACY, METRICS
+from popbias_pipeline.evaluation.metrics import bias_metric
 from popbias_pipeline.mining import Uniform
 from popbias_pipeline.objectives import Plain
 from popbias_pipeline.report.frontier import frontier_plot
 from popbias_pipeline.runtime.config import Settings
+from popbias_pipeline.studies.choice import choose_model, validation_of
 from popbias_pipeline.studies.tuning.search import Goal, search
 from popbias_pipeline.studies.tuning.trials import Trials
 
@@ -24,23 +28,29 @@ log = logging.getLogger(__name__)
 
 def tune(settings: Settings, start: str, goal: Goal, out: Path) -> Path:
     """Treat the model and recency of the cell `start`. The test split is cut off unread."""
-    if goal.metric in ACCURACY or goal.metric not in METRICS:
-        known = ", ".join(name for name in METRICS if name not in ACCURACY)
-        raise UserError(f"--metric must be one of {known}, not {goal.metric!r}.")
+    try:
+        bias_metric(goal.metric)
+    except ValueError as error:
+        raise UserError(f"--metric {error}.") from None
     if start not in settings.cells:
         raise UserError(f"No cell {start!r}; there are {', '.join(settings.cells)}.")
     data = ingest(settings.data)
     cut = settings.split.model_copy(update={"score_on": "validation"})
     train, validation = split(data.rows, cut, data.given_test)
-    cell = settings.cells[start].trained
-    model = cell.model.for_catalog(train["item_id"].nunique())
+    cell, home = settings.cells[start].trained, out.absolute() / "data" / "tuning"
+    k, n_items, ordered = settings.evaluation.k, train["item_id"].nunique(), settings.data.ordered
+    for caution in cell.cautions(ordered):
+        log.warning("%s: %s", start, caution)
+    if cell.is_open:
+        truth = validation_of(pd.concat([train, validation]), settings.split, settings.groups)
+        options = {"n_items": n_items, "ordered": ordered, "k": k, "seed": settings.seeds[0]}
+        cell = as_task(start, partial(choose_model, cell, truth, **options)).cell
     mining = Uniform(negatives=cell.mining.negatives, rounds=cell.mining.rounds)
-    untreated = cell.model_copy(update={"mining": mining, "objective": Plain()})
-    if model is not cell.model:
-        untreated = untreated.model_copy(update={"model": model})
-    log.info("Tuning the treatments of the %s model on %s", model.kind, settings.data.label)
+    untreated = cell.for_catalog(n_items).model_copy(
+        update={"mining": mining, "objective": Plain()}
+    )
+    log.info("Tuning the treatments of %s on %s", untreated.label, settings.data.label)
 
-    home, k = out.absolute() / "data" / "tuning", settings.evaluation.k
     try:
         with FileLock(home / "lock", blocking=False):
             trials = Trials.on(train, validation, home, settings.groups, k, settings.seeds[0])

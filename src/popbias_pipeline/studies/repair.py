@@ -38,7 +38,7 @@ def repair(history: History, candidates: pd.DataFrame, reranker: Reranker, k: in
     lists = _as_lists(rows, history)
     if lists.items.shape[1] <= k:
         log.warning("No user has more than %d candidates, so lists can only change their order", k)
-    lists = reranker.rerank(lists, history, reranker.prices(lists, history), k)
+    lists = reranker.rerank(lists, history, reranker.for_length(k).prices(lists, history), k)
     return lists.frame(history.user_ids, history.item_ids)
 
 

@@ -3,7 +3,7 @@ from kedro.pipeline import Node, Pipeline
 from popbias_pipeline.pipelines.metrics import nodes
 
 TRUTH = ["train", "popularity", "test", "params:evaluation"]
-MODEL = ["weights", "params:training"]
+MODEL = ["weights", "trained"]
 
 
 def create_pipeline(*, pairs: bool = False, scores: bool = False) -> Pipeline:

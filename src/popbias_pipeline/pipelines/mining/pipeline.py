@@ -4,5 +4,5 @@ from popbias_pipeline.pipelines.mining.nodes import mine_examples
 
 
 def create_pipeline() -> Pipeline:
-    inputs = ["train", "popularity", "params:training", "params:seed"]
+    inputs = ["train", "popularity", "trained", "params:seed"]
     return Pipeline([Node(mine_examples, inputs, "examples", name="mine_examples")])

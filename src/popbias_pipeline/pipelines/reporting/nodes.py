@@ -58,7 +58,7 @@ def write_report(
     cells: dict[str, Cell],
     **parts: Any,
 ) -> str:
-    """`parts` are the findings and the plots."""
+    """`parts` are the findings, the plots, and `chosen.CELL` for cells that fit themselves."""
     findings = Findings(*(parts.pop(name) for name in Findings._fields))
     n_items = train["item_id"].nunique()
     latest = f"the latest {split.test_share:.0%} of " + (
@@ -70,11 +70,15 @@ def write_report(
     facts = data_facts(train, test, dict(dropped.to_numpy())) | {"Held out": held_out}
     if data.order != "time":
         facts["Order"] = {"row": "the file's rows", "random": "random"}[data.order] + ", not time"
+    descriptions = {
+        name: glossary.describe(cells[name], parts.pop(f"chosen.{name}", None), n_items)
+        for name in findings.cells
+    }
     return page(
         findings,
         parts,
         title="raw_log" if reading["read_as"][0] == "DataFrame" else data.label,
-        descriptions={name: glossary.describe(cells[name], n_items) for name in findings.cells},
+        descriptions=descriptions,
         facts=facts,
         titles=titles,
         split=split.score_on,

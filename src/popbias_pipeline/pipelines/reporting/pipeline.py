@@ -27,6 +27,7 @@ def create_pipeline(jobs: Sequence[Job], made: Collection[str]) -> Pipeline:
     about = _same("train", "test", "dropped", "reading", "titles") | _params(
         "data", "split", "cells"
     )
+    about |= {f"chosen.{job.name}": job.chosen for job in jobs[::-1] if job.chosen}
     return Pipeline(
         [
             Node(nodes.compare_cells, compared, findings, name="compare_cells"),

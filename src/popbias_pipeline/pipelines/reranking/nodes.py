@@ -14,10 +14,9 @@ def rerank_items(
     evaluation: EvaluationSettings,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The final lists, and the items' prices, with which one user can be served alone."""
-    assert cell.reranker
     history = History.of(train, popularity)
-    prices = cell.reranker.prices(candidates, history)
-    lists = cell.reranker.rerank(candidates, history, prices, max(evaluation.cutoffs))
+    prices = cell.prices(candidates, history, evaluation.k)
+    lists = cell.rerank(candidates, history, prices, max(evaluation.cutoffs))
     return (
         lists.frame(history.user_ids, history.item_ids),
         pd.DataFrame({"item_id": history.item_ids, "price": prices}),

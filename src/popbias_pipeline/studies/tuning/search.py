@@ -11,9 +11,10 @@ import pandas as pd
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.core.blocks import blocks
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.evaluation.metrics import METRICS
+from popbias_pipeline.evaluation import metrics
+from popbias_pipeline.evaluation.budget import assured_ndcg
 from popbias_pipeline.studies.tuning.space import Space
-from popbias_pipeline.studies.tuning.trials import Trials
+from popbias_pipeline.studies.tuning.trials import Scores, Trials
 
 log = logging.getLogger(__name__)
 
@@ -37,16 +38,22 @@ class Outcome(NamedTuple):
 
 
 def search(untreated: Cell, space: Space, goal: Goal, trials: Trials, pool: Executor) -> Outcome:
-    cells, results = [untreated], trials.scores([untreated], pool)
+    (first,) = trials.scores([untreated], pool)
+
+    def judged(found: Scores) -> dict[str, float]:
+        assured = assured_ndcg(np.array(found.user_ndcg), np.array(first.user_ndcg))
+        return found.metrics | {"ndcg_assured": assured}
+
+    cells, results = [untreated], [judged(first)]
     if not results[0]["ndcg"] > 0:
         raise UserError("The untreated model has no hit on the validation split. Use more data.")
     least_ndcg = (1 - goal.max_ndcg_loss) * results[0]["ndcg"]
 
     def merit(scores: dict[str, float]) -> float:
-        value = scores[goal.metric] * (1 if METRICS[goal.metric] else -1)
-        if scores["ndcg"] >= least_ndcg and not np.isnan(value):
+        value = metrics.merit(goal.metric, scores[goal.metric])
+        if scores["ndcg_assured"] >= least_ndcg and not np.isnan(value):
             return value
-        return UNAFFORDABLE * (2 - min(scores["ndcg"] / least_ndcg, 1))
+        return UNAFFORDABLE * (2 - min(scores["ndcg_assured"] / least_ndcg, 1))
 
     sampler = optuna.samplers.TPESampler(seed=trials.seed)
     study, trainable = (
@@ -58,9 +65,9 @@ def search(untreated: Cell, space: Space, goal: Goal, trials: Trials, pool: Exec
     for batch in blocks(goal.trials, TRIALS_AT_ONCE):
         asked = [study.ask() for _ in range(batch.start, batch.stop)]
         cells += [space.suggest(trial, trainable) for trial in asked]
-        for trial, scores in zip(asked, trials.scores(cells[-len(asked) :], pool), strict=True):
-            study.tell(trial, merit(scores))
-            results.append(scores)
+        for trial, found in zip(asked, trials.scores(cells[-len(asked) :], pool), strict=True):
+            results.append(judged(found))
+            study.tell(trial, merit(results[-1]))
         top = max(results, key=merit)
         words = "%d of %d trials; the best has %s %.3f and ndcg %.3f"
         log.info(words, batch.stop, goal.trials, goal.metric, top[goal.metric], top["ndcg"])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import pandas as pd
 
@@ -17,10 +17,15 @@ from popbias_pipeline.core.workers import as_task
 from popbias_pipeline.data import arrays
 from popbias_pipeline.data.history import History
 from popbias_pipeline.data.popularity import GroupSettings, popularity_stats
-from popbias_pipeline.evaluation.metrics import metrics_at
+from popbias_pipeline.evaluation.metrics import metric_values, user_ndcg
 from popbias_pipeline.evaluation.truth import Truth
 from popbias_pipeline.models.ranking import rank
 from popbias_pipeline.rerankers import Reranker
+
+
+class Scores(NamedTuple):
+    metrics: dict[str, float]
+    user_ndcg: list[float]
 
 
 @dataclass(frozen=True)
@@ -50,12 +55,12 @@ class Trials:
             write_table(folder / f"{name}.parquet", rows)
         return cls(folder, groups, k, seed)
 
-    def scores(self, cells: Sequence[Cell], pool: Executor) -> list[dict[str, float]]:
+    def scores(self, cells: Sequence[Cell], pool: Executor) -> list[Scores]:
         new = [cell for cell in cells if not self._result(cell).exists()]
         untrained = {self._candidates(c): c for c in new if not self._candidates(c).exists()}
         _run_all(pool, self._train, untrained.values())
         _run_all(pool, self._score, {self._result(cell): cell for cell in new}.values())
-        return [json.loads(self._result(cell).read_bytes()) for cell in cells]
+        return [Scores(**json.loads(self._result(cell).read_bytes())) for cell in cells]
 
     def tidy(self) -> None:
         """Drop the large files. The scores stay, for a search with more trials."""
@@ -86,14 +91,12 @@ class Trials:
     def _score(self, cell: Cell) -> None:
         history, lists = self._history(), arrays.read_lists(self._candidates(cell))
         if cell.reranker:
-            lists = cell.reranker.rerank(
-                lists, history, cell.reranker.prices(lists, history), self.k
-            )
-        else:
-            lists = lists._replace(items=lists.items[:, : self.k], scores=lists.scores[:, : self.k])
+            lists = cell.rerank(lists, history, cell.prices(lists, history, self.k), self.k)
         truth = Truth(history, pd.read_parquet(self.folder / "validation.parquet"))
-        found = metrics_at(truth, lists.frame(history.user_ids, history.item_ids), self.k)
-        write_text(self._result(cell), json.dumps(found))
+        top = truth.match_indices(lists.first(self.k))
+        ndcg = user_ndcg(truth, top, self.k)[truth.per_user > 0].tolist()
+        found = Scores(metric_values(truth, top, self.k), ndcg)
+        write_text(self._result(cell), json.dumps(found._asdict()))
 
 
 def _run_all(pool: Executor, step: Callable[[Cell], None], cells: Iterable[Cell]) -> None:

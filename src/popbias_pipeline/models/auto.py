@@ -1,0 +1,62 @@
+"""The models among which a cell chooses, on validation."""
+
+from typing import Any, ClassVar
+
+from pydantic import Field, SerializeAsAny, field_validator
+
+from popbias_pipeline.core.overrides import merged
+from popbias_pipeline.data.history import History
+from popbias_pipeline.errors import UserError
+from popbias_pipeline.mining import Recency
+from popbias_pipeline.models.base import Fit, Model, Scorer, Task, Weights
+from popbias_pipeline.models.counts import Counts
+from popbias_pipeline.models.ease import Ease
+from popbias_pipeline.models.popular import Popular
+from popbias_pipeline.models.ridge import Ridge
+
+SPARSE = (
+    Counts(),
+    Ridge(reach="near"),
+    Ridge(reach="far", decay=0.87, lags=50, l2=200, sources=400),
+    Counts(order=0),
+    Ridge(reach="any", lags=200, l2=15),
+)
+EASE = Ease(l2=700, max_items=10_000), Ease(l2=100, max_items=5_000)
+# What `fallback` is laid over. Large catalogs are sparse, and few updates need large steps.
+FALLBACK = {"kind": "pairwise", "factors": 128, "epochs": 40, "learning_rate": 1.0, "l2": 0.03}
+
+
+class AutoModel(Model):
+    """The most accurate of a few models.
+
+    Its settings are EASE's. `max_items` bounds where EASE is tried, and `l2` asks for EASE alone.
+    Past `max_items`, a `fallback` takes the place of the other models.
+    """
+
+    kind: str = "auto"
+    l2: float | None = Field(None, gt=0)
+    max_items: int | None = Field(None, ge=1)
+    fallback: SerializeAsAny[Model] | None = None
+    takes: ClassVar = ("recency",)
+
+    @field_validator("fallback", mode="before")
+    @classmethod
+    def _in_part(cls, given: Any) -> Any:
+        return merged(FALLBACK, given)
+
+    def options(self, n_items: int, ordered: bool) -> list[Model]:
+        """The first is the safe choice, for a log too small to validate on."""
+        given = self.model_dump(include={"l2", "max_items"}, exclude_none=True)
+        eases = [Ease(**given)] if self.l2 else [ease.model_copy(update=given) for ease in EASE]
+        fitting: list[Model] = [ease for ease in eases if n_items <= ease.max_items]
+        if self.l2 and fitting:
+            return fitting
+        if self.fallback and not fitting:
+            return [self.fallback.for_catalog(n_items)]
+        return [*(m for m in SPARSE if ordered or not m.needs_order), *fitting, Popular()]
+
+    def fit(self, task: Task) -> Fit:
+        raise UserError("An auto model must first be chosen, as `popbias run` does.")
+
+    def scorer(self, weights: Weights, history: History, recency: Recency | None) -> Scorer:
+        raise UserError("An auto model must first be chosen, as `popbias run` does.")

@@ -1,0 +1,36 @@
+"""Scaled counts of pairs, with no solve."""
+
+import numpy as np
+from pydantic import Field
+
+from popbias_pipeline.models.base import Fit, Task, loss_table
+from popbias_pipeline.models.sparse import SparseModel, pair_counts
+
+
+class Counts(SparseModel):
+    """How often j shares a history with i, plus `order` times how closely it follows i.
+
+    A pair `lag` places apart follows by `decay ** (lag - 1)`, or by half of that if j is first.
+    The sum is divided by `(popularity + shrink) ** power` of j, and `** (1 - power)` of i.
+    """
+
+    kind: str = "counts"
+    order: float = Field(2, ge=0)
+    decay: float = Field(0.8, gt=0, lt=1)
+    lags: int = Field(50, ge=1, le=1000)
+    power: float = Field(0.2, ge=0, le=1)
+    shrink: float = Field(20, ge=0)
+    keep: int = Field(300, ge=1)
+
+    @property
+    def needs_order(self) -> bool:
+        return self.order > 0
+
+    def fit(self, task: Task) -> Fit:
+        follows = self.order * self.decay ** np.arange(self.lags)
+        by_lag = np.array([follows / 2, follows, np.ones(self.lags)])
+        shrunk = (task.history.popularity + self.shrink).astype(np.float32)
+        of_target, of_source = shrunk**-self.power, shrunk ** (self.power - 1)
+        matrix = pair_counts(task.history, by_lag, self.keep, of_target)
+        matrix.data *= of_source.repeat(np.diff(matrix.indptr)) * of_target[matrix.indices]
+        return Fit({"item_item": matrix}, loss_table([]))

@@ -1,0 +1,203 @@
+"""The compiled loops of the sparse models. Each does a block of rows and frees the GIL.
+
+A row's result never depends on its block, so any number of threads gives the same bits.
+Sparse matrices arrive as `(indptr, indices, data)`.
+"""
+
+import numba
+import numpy as np
+
+compiled = numba.njit(cache=True, nogil=True)
+Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+STEPS = 40
+TOLERANCE = 1e-5  # of the squared residual, against the first
+
+
+@compiled
+def offer(keys: np.ndarray, ids: np.ndarray, key: float, new: int) -> None:
+    """Keep the best of what is offered, in a heap whose root is the worst. Low ids win ties."""
+    if key < keys[0] or (key == keys[0] and new > ids[0]):
+        return
+    at, size = 0, len(keys)
+    while 2 * at + 1 < size:
+        child, other = 2 * at + 1, 2 * at + 2
+        if other < size and (
+            keys[other] < keys[child] or (keys[other] == keys[child] and ids[other] > ids[child])
+        ):
+            child = other
+        if key < keys[child] or (key == keys[child] and new > ids[child]):
+            break
+        keys[at], ids[at], at = keys[child], ids[child], child
+    keys[at], ids[at] = key, new
+
+
+@compiled
+def count_pairs(
+    first: int,
+    room: np.ndarray,
+    places: Rows,
+    sequence: Rows,
+    by_lag: np.ndarray,
+    scale: np.ndarray,
+    lower: bool,
+) -> Rows:
+    """For each item from `first` on, its weighted counts of the items near it in a history.
+
+    `places` has each item's places in `sequence`, and their users. `sequence` has each user's
+    items, oldest first, and one weight a user. `by_lag[0]` and `[1]` weight the items before and
+    after; `by_lag[2]` times the user's weight is added to both. An item keeps the `room` counts
+    that are highest under `scale` and, if `lower`, only those of more popular items.
+    """
+    (item_starts, spots, users), (starts, items, weights) = places, sequence
+    sums, touched = np.zeros(len(scale), np.float32), np.empty(len(scale), np.int32)
+    sizes = np.zeros(len(room), np.int64)
+    found, counts = np.empty(room.sum(), np.int32), np.empty(room.sum(), np.float32)
+    end = 0
+    for row in range(len(room)):
+        item, n = first + row, 0
+        for at in range(item_starts[item], item_starts[item + 1]):
+            spot, user = spots[at], users[at]
+            for side in range(2):
+                reach = starts[user + 1] - 1 - spot if side else spot - starts[user]
+                for lag in range(min(reach, by_lag.shape[1])):
+                    other = items[spot + (2 * side - 1) * (lag + 1)]
+                    weight = by_lag[side, lag] + by_lag[2, lag] * weights[user]
+                    if weight > 0 and not (lower and other > item):
+                        if sums[other] == 0:
+                            touched[n] = other
+                            n += 1
+                        sums[other] += weight
+        size = sizes[row] = min(n, room[row])
+        ids, keys = found[end : end + size], counts[end : end + size]
+        for at in range(size):
+            ids[at], keys[at] = touched[at], -np.inf
+        if size < n:
+            for other in touched[:n]:
+                offer(keys, ids, sums[other] * scale[other], other)
+        for at in range(size):
+            keys[at] = sums[ids[at]]
+        for other in touched[:n]:
+            sums[other] = 0
+        end += size
+    return sizes, found[:end].copy(), counts[:end].copy()
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def solve_ridge(first: int, last: int, targets: Rows, gram: Rows, diagonal: np.ndarray) -> None:
+    """Replace each row c of `targets` by b, with `(G[N, N] + diag(d[N])) b = c` on its items N.
+
+    `gram` is G's lower triangle. Items go by popularity, so none of those rows is long: a popular
+    item has few before it, and a rare one has few pairs. It solves by conjugate gradients.
+    """
+    (starts, sources, values), (gram_starts, gram_items, gram_values) = targets, gram
+    most = 0
+    for item in range(first, last):
+        most = max(most, starts[item + 1] - starts[item])
+    place = np.full(len(diagonal), -1, np.int16)
+    matrix, vectors = np.empty((most, most), np.float32), np.empty((4, most), np.float32)
+    residual, direction, product, damping = vectors[0], vectors[1], vectors[2], vectors[3]
+    for item in range(first, last):
+        own, b = sources[starts[item] : starts[item + 1]], values[starts[item] : starts[item + 1]]
+        n, size = len(own), np.float32(0)
+        for i in range(n):
+            place[own[i]], damping[i] = i, diagonal[own[i]]
+            residual[i], direction[i], b[i] = b[i], b[i] / damping[i], 0
+            size += residual[i] * direction[i]
+            for j in range(n):
+                matrix[i, j] = 0
+        for i in range(n):
+            matrix[i, i] = damping[i]
+            for at in range(gram_starts[own[i]], gram_starts[own[i] + 1]):
+                other = place[gram_items[at]]
+                if other >= 0:
+                    matrix[i, other] = gram_values[at]
+                    matrix[other, i] = gram_values[at]
+        enough = size * TOLERANCE
+        for _ in range(STEPS):
+            curvature = np.float32(0)
+            for i in range(n):
+                total = np.float32(0)
+                for j in range(n):
+                    total += matrix[i, j] * direction[j]
+                product[i] = total
+                curvature += total * direction[i]
+            if size <= enough or curvature <= 0:
+                break
+            step, before, size = size / curvature, size, np.float32(0)
+            for i in range(n):
+                b[i] += step * direction[i]
+                residual[i] -= step * product[i]
+                size += residual[i] ** 2 / damping[i]
+            for i in range(n):
+                direction[i] = residual[i] / damping[i] + size / before * direction[i]
+        for source in own:
+            place[source] = -1
+
+
+@compiled
+def strongest(matrix: Rows, keep: int) -> None:
+    """Set all but the `keep` largest magnitudes of each row to 0."""
+    starts, _, values = matrix
+    keys, ids = np.empty(keep, np.float32), np.empty(keep, np.int32)
+    for row in range(len(starts) - 1):
+        own = values[starts[row] : starts[row + 1]]
+        if len(own) > keep:
+            keys[:] = -np.inf
+            for at in range(len(own)):
+                offer(keys, ids, abs(own[at]), at)
+            for at in range(len(own)):
+                if abs(own[at]) < keys[0] or (abs(own[at]) == keys[0] and at > ids[0]):
+                    own[at] = 0
+
+
+@compiled
+def best_items(
+    past: Rows,
+    barred: Rows,
+    weights: Rows,
+    prior: np.ndarray,
+    bands: Rows,
+    items: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Fill `items` and `scores` with the best of each band under `past @ weights + prior`.
+
+    `bands` has the bands' edges among the items, their edges among the columns of the result, and
+    each item's band. `prior` falls with the index, so of the items that a history does not reach
+    only the first few of a band can count.
+    """
+    (starts, sources, shares), (weight_starts, targets, values) = past, weights
+    edges, columns, band_of = bands
+    sums, state = np.zeros(len(prior), np.float32), np.zeros(len(prior), np.int8)
+    touched = np.empty(len(prior) + 1, np.int32)
+    for user in range(len(items)):
+        own, n = barred[1][barred[0][user] : barred[0][user + 1]], 0
+        for item in own:
+            state[item] = 1
+        for at in range(starts[user], starts[user + 1]):
+            share = shares[at]
+            for entry in range(weight_starts[sources[at]], weight_starts[sources[at] + 1]):
+                item = targets[entry]
+                sums[item] += share * values[entry]
+                touched[n] = item  # kept only if new, with no branch to mispredict
+                n += 1 - state[item]
+                state[item] = 1
+        keys, ids = scores[user], items[user]
+        for band in range(len(edges) - 1):
+            column, item = columns[band + 1], edges[band]
+            for at in range(columns[band], column):
+                keys[at], ids[at] = -np.inf, 0
+            while column > columns[band] and item < edges[band + 1]:
+                if not state[item]:  # falling scores, laid from the back, are a heap
+                    column -= 1
+                    keys[column], ids[column] = prior[item], item
+                item += 1
+        for item in touched[:n]:
+            score, low = sums[item] + prior[item], columns[band_of[item]]
+            if score >= keys[low]:
+                high = columns[band_of[item] + 1]
+                offer(keys[low:high], ids[low:high], score, item)
+            sums[item], state[item] = 0, 0
+        for item in own:
+            sums[item], state[item] = 0, 0

@@ -1,0 +1,96 @@
+"""What the sparse item-to-item models share: counts of pairs, and scores `history @ B`."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from popbias_pipeline.core.blocks import in_threads
+from popbias_pipeline.core.lazy import Lazy
+from popbias_pipeline.data.history import History
+from popbias_pipeline.mining import Recency
+from popbias_pipeline.models.base import Model, Scorer, Weights
+
+kernels = Lazy("popbias_pipeline.models.kernels")  # numba takes half a second to import
+
+ITEMS_PER_BLOCK = 512
+PRIOR = 1e-6  # of the most popular item: it orders the items that a history does not reach
+FORGOTTEN = 1e-3  # of the latest interaction's weight
+
+
+def rows_of(matrix: sparse.csr_array) -> tuple[np.ndarray, ...]:
+    """In the one set of types that the kernels are compiled for."""
+    arrays = (matrix.indptr, np.int64), (matrix.indices, np.int32), (matrix.data, np.float32)
+    return tuple(np.require(array, kind, ["C", "W"]) for array, kind in arrays)
+
+
+def user_weights(history: History) -> np.ndarray:
+    """A pair in a long history says less: it weighs `rows ** -0.5`."""
+    return np.maximum(np.diff(history.starts), 1).astype(np.float32) ** -0.5
+
+
+def pair_counts(
+    history: History, by_lag: np.ndarray, keep: int | None = None, scale: np.ndarray | None = None
+) -> sparse.csr_array:
+    """Row i has the items near i in the histories: the `keep` highest under `scale`, or else all
+    that are more popular.
+
+    The rows of `by_lag` weight an item that many places before i, after i, and on either side
+    times the user's weight. Its width bounds the pairs that one row of a long history makes.
+    """
+    n, spots = history.n_items, history.starts[1:][history.users] - 1 - history.age
+    ordered = np.empty_like(history.items)
+    ordered[spots] = history.items
+    by_item = history.matrix(spots).tocsc()
+    places = by_item.indptr.astype(np.int64), by_item.data, by_item.indices.astype(np.int32)
+    sequence = history.starts, ordered, user_weights(history)
+    room = np.minimum(2 * by_lag.shape[1] * history.popularity, keep or np.arange(n))
+    scale = np.ones(n, np.float32) if scale is None else scale.astype(np.float32)
+
+    def count(block: slice) -> tuple[np.ndarray, ...]:
+        options = by_lag.astype(np.float32), scale, keep is None
+        return kernels.count_pairs(block.start, room[block], places, sequence, *options)
+
+    parts = in_threads(count, n, ITEMS_PER_BLOCK, "block of items")
+    sizes, items, counts = map(np.concatenate, zip(*parts, strict=True))
+    starts = np.concatenate([[0], np.cumsum(sizes)])
+    starts = starts.astype(sparse.get_index_dtype(maxval=starts[-1]))
+    return sparse.csr_array((counts, items, starts), (n, n))
+
+
+@dataclass
+class SparseScorer:
+    past: sparse.csr_array
+    weights: sparse.csr_array
+    prior: np.ndarray
+
+    def __call__(self, users: np.ndarray) -> np.ndarray:
+        return (self.past[users] @ self.weights).toarray() + self.prior
+
+    def best(
+        self, users: np.ndarray, barred: sparse.csr_array, edges: np.ndarray, k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        columns = np.concatenate([[0], np.cumsum(np.minimum(np.diff(edges), k))])
+        bands = edges, columns, np.arange(len(edges) - 1, dtype=np.int8).repeat(np.diff(edges))
+        items, scores = (np.empty((len(users), columns[-1]), kind) for kind in ("i4", "f4"))
+        matrices = map(rows_of, (self.past[users], barred, self.weights))
+        kernels.best_items(*matrices, self.prior, bands, items, scores)
+        return items, scores
+
+
+class SparseModel(Model):
+    """Its weights are one sparse matrix, `item_item`, from an item in a history to the next."""
+
+    takes: ClassVar[Collection[str]] = ("recency",)
+    prior: ClassVar[float] = PRIOR
+
+    def scorer(self, weights: Weights, history: History, recency: Recency | None) -> Scorer:
+        past = history.seen
+        if recency:
+            shares = recency.weights(history)
+            past = history.matrix(np.where(shares > FORGOTTEN, shares, 0)).copy()
+            past.eliminate_zeros()
+        prior = self.prior * history.popularity / history.popularity[0]
+        return SparseScorer(past, weights["item_item"], prior.astype(np.float32))

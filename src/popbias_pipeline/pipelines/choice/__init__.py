@@ -1,0 +1,1 @@
+"""Choose a cell's `auto` parts on validation."""

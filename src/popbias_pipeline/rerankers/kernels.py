@@ -1,0 +1,23 @@
+"""The compiled loop of exposure calibration."""
+
+import numpy as np
+
+from popbias_pipeline.models.kernels import compiled, offer
+
+
+@compiled
+def shown_items(items: np.ndarray, scores: np.ndarray, prices: np.ndarray, k: int) -> np.ndarray:
+    """The items of every row's top k under `scores - prices`, less the filler of short lists."""
+    shown, n = np.empty(len(items) * k, np.int32), 0
+    keys, columns = np.empty(k, np.float32), np.zeros(k, np.int32)
+    for row in range(len(items)):
+        keys[:] = -np.inf
+        for column in range(items.shape[1]):
+            value = scores[row, column] - prices[items[row, column]]
+            if value > keys[0]:
+                offer(keys, columns, value, column)
+        for place in range(k):
+            if keys[place] > -np.inf:
+                shown[n] = items[row, columns[place]]
+                n += 1
+    return shown[:n]

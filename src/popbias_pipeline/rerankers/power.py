@@ -1,0 +1,31 @@
+"""A popularity power."""
+
+import numpy as np
+from pydantic import Field
+
+from popbias_pipeline.data.history import History
+from popbias_pipeline.data.lists import Lists
+from popbias_pipeline.rerankers.base import Reranker, best_by
+
+
+class PopularityPower(Reranker):
+    """Scores times `(popularity + shrink) ** -power`.
+
+    Where a user has negative scores, all are first raised so that the lowest is 0.
+    """
+
+    kind: str = "power"
+    power: float = Field(0.3, ge=0, le=4)
+    shrink: float = Field(5, gt=0)
+
+    def scores(self, candidates: Lists, history: History) -> np.ndarray:
+        scores = candidates.scores
+        if not self.power:
+            return scores
+        lowest = scores.min(axis=1, where=scores > -np.inf, initial=0, keepdims=True)
+        return (scores - lowest) * (
+            history.popularity[candidates.items] + self.shrink
+        ) ** -self.power
+
+    def choose(self, candidates: Lists, history: History, prices: np.ndarray, k: int) -> Lists:
+        return best_by(candidates, self.scores(candidates, history), k)

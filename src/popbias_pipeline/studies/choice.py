@@ -1,0 +1,94 @@
+"""A cell's `auto` parts, chosen on a validation split that is cut from the training rows."""
+
+import logging
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.data.history import History
+from popbias_pipeline.data.popularity import GroupSettings, popularity_stats
+from popbias_pipeline.data.split import SplitSettings, hold_out
+from popbias_pipeline.errors import UserError
+from popbias_pipeline.evaluation.measures import mean
+from popbias_pipeline.evaluation.metrics import user_ndcg
+from popbias_pipeline.evaluation.truth import Truth
+from popbias_pipeline.models import AutoModel
+from popbias_pipeline.rerankers import AutoReranker
+from popbias_pipeline.studies.treatment import fairest, turned
+
+log = logging.getLogger(__name__)
+
+MAX_ROWS = 1_000_000
+
+
+class Choice(NamedTuple):
+    """`trials` has a row for each cell that was tried: its settings and validation figures."""
+
+    cell: Cell
+    trials: pd.DataFrame
+
+
+def validation_of(train: pd.DataFrame, split: SplitSettings, groups: GroupSettings) -> Truth | None:
+    """A large log gives a sample of its users. One too small to cut gives None."""
+    if len(train) > MAX_ROWS:
+        users, ids = pd.factorize(train["user_id"])
+        sampled = np.random.default_rng(0).random(len(ids)) < MAX_ROWS / len(train)
+        log.info("Choosing on a sample of %d users", sampled.sum())
+        train = train[sampled[users]]
+    try:
+        fit, validation = hold_out(train, split)
+    except UserError:
+        log.warning("The log is too small to cut a validation split, so nothing can be chosen")
+        return None
+    return Truth(History.of(fit, popularity_stats(fit, groups)), validation)
+
+
+def choose_model(
+    cell: Cell, truth: Truth | None, *, n_items: int, ordered: bool, k: int, seed: int
+) -> Choice:
+    """The model and recency with the highest NDCG. The earlier of two equals wins."""
+    auto = cell.model if isinstance(cell.model, AutoModel) else None
+    recencies = cell.recency.options(ordered) if cell.recency else [None]
+    families = []  # the cells of a family share their weights
+    for model in auto.options(n_items, ordered) if auto else [cell.model.for_catalog(n_items)]:
+        takes = ("recency",) if model.takes is None else model.takes
+        # A model that trains on examples would have to train again for each recency.
+        own = [None] if "recency" not in takes else recencies[: 1 if "mining" in takes else None]
+        families.append([cell.model_copy(update={"model": model, "recency": r}) for r in own])
+    cells = [option for family in families for option in family]
+    if truth is None or len(cells) == 1:
+        return _choice(cells[:1], pd.DataFrame({"ndcg": [np.nan]}), 0)
+
+    history, ndcg = truth.history, []
+    for first, *others in families:
+        weights = first.fit(history, list(first.examples(history, seed)), seed).weights
+        for option in (first, *others):
+            lists = option.rank(history, weights, k, truth.known_test_users)
+            ndcg.append(mean(user_ndcg(truth, truth.match_indices(lists), k)))
+        del weights  # before the next are made
+    best = int(np.argmax(ndcg))
+    log.info("Chose %s, of %d: validation NDCG %.3f", cells[best].label, len(cells), ndcg[best])
+    return _choice(cells, pd.DataFrame({"ndcg": ndcg}), best)
+
+
+def choose_treatment(cell: Cell, trained: Cell, truth: Truth | None, k: int, seed: int) -> Choice:
+    """`cell` with the model of `trained` and, if its re-ranker is `auto`, the fairest there is."""
+    cell = trained.model_copy(update={"reranker": cell.reranker, "against": cell.against})
+    if not isinstance(auto := cell.reranker, AutoReranker):
+        return _choice([cell], pd.DataFrame({"ndcg": [np.nan]}), 0)
+    if truth is None:
+        rerankers, table, best = [turned(auto.dials()[0], 0)], pd.DataFrame({"ndcg": [np.nan]}), 0
+    else:
+        history = truth.history
+        weights = cell.fit(history, list(cell.examples(history, seed)), seed).weights
+        candidates = cell.rank(history, weights, k)
+        rerankers, table, best = fairest(auto, auto.dials(), candidates, history, truth, k)
+    return _choice([cell.model_copy(update={"reranker": r}) for r in rerankers], table, best)
+
+
+def _choice(cells: list[Cell], table: pd.DataFrame, best: int) -> Choice:
+    table.insert(0, "chosen", table.index == best)
+    table.insert(0, "trial", [cell.label for cell in cells])
+    return Choice(cells[best], table.assign(cell=[cell.model_dump_json() for cell in cells]))

@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays as hypothesis_arrays
+from scipy import sparse
+
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.data import arrays
+from popbias_pipeline.evaluation.references import reference_lists
+from popbias_pipeline.models import Counts, Ridge
+from popbias_pipeline.models import sparse as sparse_models
+from popbias_pipeline.models.ranking import rank
+from popbias_pipeline.models.sparse import SparseScorer, pair_counts
+from support import history_of
+
+
+def weights_of(model, history):
+    return Cell(model=model).fit(history, [], 0).weights["item_item"]
+
+
+def by_lag(history, lag):
+    """How often item i is followed by item j, `lag` places later."""
+    counts = np.zeros((history.n_items,) * 2)
+    for user in range(history.n_users):
+        own = history.users == user
+        items = history.items[own][np.argsort(-history.age[own])]
+        np.add.at(counts, (items[:-lag], items[lag:]), 1)
+    return counts
+
+
+def together(history):
+    scaled = history.seen.toarray() * np.diff(history.starts)[:, None] ** -0.25
+    return scaled.T @ scaled
+
+
+@pytest.mark.parametrize("reach", ["far", "near", "any"])
+def test_ridge_solves_each_items_system_on_its_strongest_sources(reach, history):
+    pairs = {lag: by_lag(history, lag) for lag in range(1, 21)}
+    follows = sum(0.7 ** (lag - 1) * counts for lag, counts in pairs.items())
+    gram, diagonal, scale = 0.7 * (follows + follows.T), history.popularity + 9.0, 1
+    targets = follows + follows.T / 2
+    if reach == "far":
+        targets = sum(lag * 0.7 ** (lag - 1) * counts for lag, counts in pairs.items())
+    if reach == "any":
+        gram = targets = together(history) * (1 - np.eye(history.n_items))
+        diagonal, scale = 3 * together(history).diagonal() + 9, history.popularity[:, None] ** -0.1
+    found = weights_of(Ridge(reach=reach, l2=9, sources=12), history).toarray() / scale
+    for item in range(history.n_items):
+        near, strength = np.flatnonzero(found[:, item]), targets[:, item] / diagonal**0.5
+        assert np.sort(strength[near]) == pytest.approx(np.sort(strength)[-12:], rel=1e-5)
+        system = gram[np.ix_(near, near)] + np.diag(diagonal[near])
+        expected = np.linalg.solve(system, targets[near, item])
+        assert np.linalg.norm(found[near, item] - expected) < 0.02 * np.linalg.norm(expected)
+
+
+def test_counts(history):
+    follows = sum(0.8 ** (lag - 1) * by_lag(history, lag) for lag in range(1, 20))
+    counts = together(history) * (1 - np.eye(history.n_items)) + 2 * (follows + follows.T / 2)
+    shrunk = history.popularity + 20
+    expected = counts * shrunk[:, None] ** -0.8 * shrunk**-0.2
+    assert weights_of(Counts(), history).toarray() == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("kind", [Counts, Ridge])
+def test_a_source_keeps_its_strongest_weights_in_any_blocks(kind, history, monkeypatch):
+    whole = abs(weights_of(kind(), history).toarray())
+    monkeypatch.setattr(sparse_models, "ITEMS_PER_BLOCK", 7)
+    kept = abs(weights_of(kind(keep=5), history).toarray())
+    assert (np.count_nonzero(kept, axis=1) == 5).all()
+    assert np.sort(kept)[:, -5:] == pytest.approx(np.sort(whole)[:, -5:], rel=1e-6)
+
+
+def test_a_very_long_history_makes_few_pairs():
+    assert pair_counts(history_of({"robot": range(20_000)}), np.ones((3, 10))).nnz < 10 * 20_000
+
+
+@given(
+    hypothesis_arrays(np.float32, (8, 8), elements=st.integers(-1, 2)),
+    st.integers(1, 9),
+    st.booleans(),
+)
+def test_a_shortlist_is_the_top_of_the_whole_catalog(weights, k, banded):
+    history = history_of({"all": "abcdefgh", "one": "c", "most": "abcdef", "some": "ah"})
+    scorer = SparseScorer(history.seen, sparse.csr_array(weights), history.popularity.astype("f4"))
+    short, whole = (
+        rank(how, history, k, banded=banded).frame(history.user_ids, history.item_ids)
+        for how in (scorer, scorer.__call__)
+    )
+    assert short.equals(whole)
+
+
+def test_the_most_popular_model_is_the_reference(history):
+    lists = Cell.parse({"model": "most_popular"}).run(history, 10)
+    assert np.array_equal(lists.items, reference_lists(history, "most_popular", 10).items)
+
+
+def test_sparse_and_dense_weights_share_a_file(history, tmp_path, monkeypatch):
+    monkeypatch.setattr(arrays, "VALUES_PER_GROUP", 500)
+    weights = {"thin": weights_of(Counts(keep=9), history), "full": np.eye(30, dtype="f4")}
+    arrays.write_matrices(tmp_path / "weights.parquet", weights)
+    found = arrays.read_matrices(tmp_path / "weights.parquet")
+    assert all((found[name] != weights[name]).sum() == 0 for name in weights)
+    assert sparse.issparse(found["thin"])
