@@ -31,9 +31,9 @@ LIGHT = (
     Counts(lags=5, keep=50),
     Counts(lags=20, keep=100),
     Counts(order=0, keep=100),
-    Ridge(reach="any", lags=30, l2=15, sources=50, keep=100),
-    Ridge(reach="any", lags=100, l2=15, sources=50, keep=100),
-    Ridge(reach="any", lags=100, l2=15, sources=100, keep=200),
+    Ridge(reach="any", lags=30, l2=25, sources=50, keep=100),
+    Ridge(reach="any", lags=100, l2=25, sources=50, keep=100),
+    Ridge(reach="any", lags=100, l2=25, sources=100, keep=200),
 )
 
 

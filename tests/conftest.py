@@ -3,6 +3,7 @@ import os
 import hypothesis
 import pytest
 
+from popbias_pipeline.report import plots
 from support import QUICK_CELLS, cells_file, skewed_log, truth_of
 
 os.environ.pop("MLFLOW_TRACKING_URI", None)  # tests never write to the user's own store
@@ -39,3 +40,9 @@ def log_file(tmp_path_factory):
 @pytest.fixture(scope="session")
 def quick_cells(tmp_path_factory):
     return cells_file(tmp_path_factory.mktemp("cells"), QUICK_CELLS)
+
+
+@pytest.fixture
+def no_plots(monkeypatch):
+    """Drawing is most of a small audit's time."""
+    monkeypatch.setattr(plots, "png", lambda figure: b"")

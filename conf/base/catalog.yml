@@ -70,6 +70,14 @@ test:
   <<: *primary
   filepath: data/03_primary/test.parquet
 
+repeats:
+  <<: *primary
+  filepath: data/03_primary/repeats.parquet
+
+left_out:
+  <<: *primary
+  filepath: data/03_primary/left_out.parquet
+
 popularity:
   <<: *feature
   filepath: data/04_feature/popularity.parquet

@@ -10,9 +10,10 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from popbias_pipeline.data import split as splitting
-from popbias_pipeline.data.ingest import Source, read_log, read_titles
+from popbias_pipeline.data.ingest import read_log, read_titles
 from popbias_pipeline.data.outside_lists import read_lists
+from popbias_pipeline.data.split import SplitSettings, cut
+from popbias_pipeline.data.tables import Source
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.references import REFERENCES
 from popbias_pipeline.report.audit import Audit, report_audit
@@ -29,7 +30,8 @@ def split(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Train and test, each with `user_id`, `item_id` and `timestamp`."""
     options = FileOptions.of(settings)
-    return splitting.split(read_log(_source(interactions), None, options.data).rows, options.split)
+    rows = read_log(_source(interactions, "the log"), None, options.data).rows
+    return cut(rows, options.split, users=options.evaluation.users)[:2]
 
 
 def audit(
@@ -46,10 +48,14 @@ def audit(
         raise UserError(
             f"Give each system a name that could be a folder's, and is not one of {REFERENCES}."
         )
-    lists = {name: read_lists(_source(table), options.lists) for name, table in named.items()}
-    data = read_log(_source(train), _source(test), options.data, timed=False)
-    audited = audit_lists(data, lists, options.groups, options.evaluation)
-    return report_audit(audited, data, read_titles(options.data), options.evaluation.k)
+    read = {name: read_lists(_source(table, name), options.lists) for name, table in named.items()}
+    data = read_log(_source(train, "train"), _source(test, "test"), options.data, timed=False)
+    parts = cut(data.rows, SplitSettings(), data.given_test, options.evaluation.users)
+    history = history_of(parts.train, options.groups, options.data.repeats)
+    lists = {name: rows for name, (rows, _) in read.items()}
+    audited = audit_lists(history, parts.test, lists, options.evaluation)
+    readings = data.readings + [reading for _, reading in read.values()]
+    return report_audit(audited, parts, readings, read_titles(options.data), options.evaluation.k)
 
 
 def rerank(
@@ -62,10 +68,15 @@ def rerank(
 ) -> pd.DataFrame:
     """Lists of k from scored candidates. `reranker` is a kind, or `kind` and its settings."""
     options, treatment = FileOptions.of(settings), Reranker.parse(reranker)
-    scored = read_lists(_source(candidates), options.lists, scored=True)
-    rows = read_log(_source(train), None, options.data, timed=False).rows
-    return repair(history_of(rows, options.groups), scored, treatment, k)
+    scored, _ = read_lists(_source(candidates, "the candidates"), options.lists, scored=True)
+    rows = read_log(_source(train, "train"), None, options.data, timed=False).rows
+    rows = cut(rows, SplitSettings(score_on="nothing")).train
+    return repair(history_of(rows, options.groups, options.data.repeats), scored, treatment, k)
 
 
-def _source(table: Table) -> Source:
-    return table if isinstance(table, pd.DataFrame) else Path(table).expanduser()
+def _source(table: Table, name: str) -> Source:
+    if not isinstance(table, pd.DataFrame):
+        return Path(table).expanduser()
+    named = pd.DataFrame(table)
+    named.attrs = {"source": name}
+    return named

@@ -111,7 +111,7 @@ def test_spellings_of_one_time(read, time):
         ("user,item\na,b\n", "no time column", {"order": "row"}),
         ("1,2,5\n3,4,4\n", "looks like ratings", {"order": "random"}),
         ("user,item,time\nzoë,b,1\n".encode("cp1252"), "data.encoding", {"encoding": "cp1252"}),
-        ("user,item,time\na,b,1\nc,d,2\n", "past the limit", {"max_rows": 9}),
+        ("user,item,time\na,b,1\nc,d,2\ne,f,3\n", "past the limit", {"max_rows": 3}),
     ],
 )
 def test_the_named_setting_mends_a_refusal(read, content, words, mend):

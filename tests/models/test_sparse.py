@@ -29,8 +29,8 @@ def by_lag(history, lag):
     return counts
 
 
-def together(history):
-    scaled = history.seen.toarray() * np.diff(history.starts)[:, None] ** -0.25
+def together(history, power=0.5):
+    scaled = history.seen.toarray() * np.diff(history.starts)[:, None] ** (-power / 2)
     return scaled.T @ scaled
 
 
@@ -43,8 +43,11 @@ def test_ridge_solves_each_items_system_on_its_strongest_sources(reach, history)
     if reach == "far":
         targets = sum(lag * 0.7 ** (lag - 1) * counts for lag, counts in pairs.items())
     if reach == "any":
-        gram = targets = together(history) * (1 - np.eye(history.n_items))
-        diagonal, scale = 3 * together(history).diagonal() + 9, history.popularity[:, None] ** -0.1
+        gram = targets = together(history, 0.3) * (1 - np.eye(history.n_items))
+        diagonal, scale = (
+            2 * together(history, 0.3).diagonal() + 9,
+            history.popularity[:, None] ** -0.1,
+        )
     found = weights_of(Ridge(reach=reach, l2=9, sources=12), history).toarray() / scale
     for item in range(history.n_items):
         near, strength = np.flatnonzero(found[:, item]), targets[:, item] / diagonal**0.5
@@ -72,7 +75,9 @@ def test_a_source_keeps_its_strongest_weights_in_any_blocks(kind, history, monke
 
 
 def test_a_very_long_history_makes_few_pairs():
-    assert pair_counts(history_of({"robot": range(20_000)}), np.ones((3, 10))).nnz < 10 * 20_000
+    assert (
+        pair_counts(history_of({"robot": range(20_000)}), np.ones((3, 10)), 0.5).nnz < 10 * 20_000
+    )
 
 
 @given(

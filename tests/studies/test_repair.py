@@ -3,8 +3,10 @@ import re
 import pandas as pd
 import pytest
 
-from popbias_pipeline import open_run, rerank
-from support import RERANKERS, ROOT, lists_of, log_of, popbias
+from popbias_pipeline import open_run, rerank, split
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.data.history import History
+from support import EASE, RERANKERS, ROOT, lists_of, log_of, popbias, skewed_log
 
 
 @pytest.mark.parametrize("kind", RERANKERS)
@@ -54,3 +56,20 @@ def test_the_guide_repairs_a_real_als_model(log_file, tmp_path, monkeypatch):
     ndcg = names["result"].metrics.query("metric == 'ndcg'").set_index("cell")["value"]
     assert ndcg["repaired"] > ndcg["random"]
     assert (tmp_path / "audit" / "report.html").exists()
+
+
+@pytest.mark.parametrize("kind", RERANKERS)
+@pytest.mark.parametrize("outlier", [-1e8, -9999, -50, 1e4, 1e300])
+def test_one_wild_score_a_user_hardly_moves_the_others(kind, outlier):
+    train = split(skewed_log())[0]
+    history = History.of(train)
+    scored = Cell.parse({"model": EASE}).run(history, 60).frame(history.user_ids, history.item_ids)
+    scored = scored.drop(columns="rank").astype({"score": float})
+    wild = scored.drop_duplicates("user_id").assign(item_id="odd", score=outlier)
+    mild = wild.assign(
+        score=scored.groupby("user_id", sort=False)["score"]
+        .agg("min" if outlier < 0 else "max")
+        .to_numpy()
+    )
+    clean, found = (rerank(train, pd.concat([scored, odd]), kind) for odd in (mild, wild))
+    assert len(clean.merge(found, on=["user_id", "item_id"])) > 0.85 * len(clean)

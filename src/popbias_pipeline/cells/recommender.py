@@ -13,9 +13,9 @@ from threadpoolctl import threadpool_limits
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data import arrays
-from popbias_pipeline.data.columns import as_ids
 from popbias_pipeline.data.history import History
 from popbias_pipeline.data.ids import lookup
+from popbias_pipeline.data.values import as_ids
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import MAX_K
 from popbias_pipeline.models import Weights

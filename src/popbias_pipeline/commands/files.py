@@ -47,7 +47,7 @@ def split(file: Path | None, out: Path, form: str, settings: dict[str, Any]) -> 
     from popbias_pipeline.core.overrides import nested
     from popbias_pipeline.core.storage import write_table
     from popbias_pipeline.data.ingest import ingest
-    from popbias_pipeline.data.split import split
+    from popbias_pipeline.data.split import cut
     from popbias_pipeline.runtime.config import Options
 
     options = Options.parse(nested(settings | shared.given(data__path=file)))
@@ -55,7 +55,8 @@ def split(file: Path | None, out: Path, form: str, settings: dict[str, Any]) -> 
     paths = [out / f"{prefix}{name}.{form}" for name in ("train", "test")]
     _spare(paths, options.data.path, options.data.test)
     data = ingest(options.data)
-    for path, rows in zip(paths, split(data.rows, options.split, data.given_test), strict=True):
+    parts = cut(data.rows, options.split, data.given_test, options.evaluation.users).announced()
+    for path, rows in zip(paths, parts[:2], strict=True):
         write_table(path, rows)
         click.echo(f"{path}: {len(rows):,} rows")
 

@@ -1,6 +1,6 @@
 """Training rows as arrays of indices: all that a miner, model or re-ranker may know."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -23,6 +23,7 @@ class History:
     users: np.ndarray
     items: np.ndarray
     age: np.ndarray  # 0 for a user's latest interaction
+    repeatable: bool = False  # whether a user's own items may be recommended
 
     @classmethod
     def of(cls, train: pd.DataFrame, stats: pd.DataFrame | None = None) -> Self:
@@ -39,6 +40,7 @@ class History:
             users=users[order].astype(np.int32),
             items=items[order],
             age=place_in_run(users[::-1])[::-1][order].astype(np.int32),
+            repeatable="repeatable" in stats,
         )
 
     @property
@@ -57,6 +59,13 @@ class History:
     @cached_property
     def seen(self) -> sparse.csr_array:
         return self.matrix(np.ones(len(self.items), np.float32))
+
+    @cached_property
+    def barring(self) -> "History":
+        """The part of the history that keeps items out of lists."""
+        if not self.repeatable:
+            return self
+        return replace(self, users=self.users[:0], items=self.items[:0], age=self.age[:0])
 
     @cached_property
     def group_shares(self) -> np.ndarray:

@@ -21,6 +21,12 @@ def place_in_run(keys: np.ndarray) -> np.ndarray:
     return position - np.maximum.accumulate(np.where(starts, position, 0))
 
 
+def pair_codes(rows: pd.DataFrame) -> pd.Series:
+    """One number for each distinct user and item."""
+    users, items = (pd.factorize(rows[column])[0] for column in ("user_id", "item_id"))
+    return pd.Series(users * (len(rows) + 1) + items, rows.index)
+
+
 def pair_hash(rows: pd.DataFrame, seed: int) -> np.ndarray:
     """A seeded hash of each row's two ids, the same wherever the row stands."""
 

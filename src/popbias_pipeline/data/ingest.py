@@ -1,33 +1,26 @@
 """From the user's files to clean interactions, with a count of every row that is dropped."""
 
-import logging
 from collections import Counter
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from popbias_pipeline.data import movielens
-from popbias_pipeline.data.columns import (
-    ITEMS,
-    LOG,
-    Table,
-    as_numbers,
-    parse_numbers,
-    read_frame,
-    read_table,
-)
 from popbias_pipeline.data.files import blamed_on, check_size, digest
-from popbias_pipeline.data.ids import pair_hash
+from popbias_pipeline.data.header import read_frame
+from popbias_pipeline.data.ids import pair_codes, pair_hash
+from popbias_pipeline.data.reading import Reading
+from popbias_pipeline.data.roles import ITEMS, LOG
 from popbias_pipeline.data.settings import Columns, DataSettings
+from popbias_pipeline.data.tables import Source, read_table
 from popbias_pipeline.data.times import as_seconds
+from popbias_pipeline.data.values import as_ids, as_numbers, parse_numbers
 from popbias_pipeline.errors import UserError
 
-log = logging.getLogger(__name__)
-
 SAMPLE = Path(__file__).parent / "sample" / "ratings.parquet"
-Source: TypeAlias = Path | pd.DataFrame
+REPEATS = "repeats of a user and item"
 
 
 class Log(NamedTuple):
@@ -35,8 +28,11 @@ class Log(NamedTuple):
 
     rows: pd.DataFrame
     given_test: pd.DataFrame | None
-    dropped: Counter[str]
-    how: dict[str, str]
+    readings: list[Reading]
+
+    @property
+    def dropped(self) -> Counter[str]:
+        return sum((reading.unused for reading in self.readings), Counter())
 
 
 def located(settings: DataSettings) -> DataSettings:
@@ -72,38 +68,41 @@ def read_log(
     source: Source, test: Source | None, settings: DataSettings, timed: bool = True
 ) -> Log:
     """Read a log, or train and test. Times are read only if `timed`. Test rows may lack them."""
-    dropped: Counter[str] = Counter()
-    rows, table = _read(source, settings, dropped, timed)
-    rows = rows.assign(held_out=False)
+    rows, reading = _read(source, settings, timed)
+    rows, readings = rows.assign(held_out=False), [reading]
     if test is not None:
-        later, its = _read(test, settings, dropped, timed, is_test=True)
-        if "time" not in its.rows and len(rows):
+        later, its = _read(test, settings, timed, is_test=True)
+        if "time" not in its.columns and len(rows):
             later["timestamp"] += rows["timestamp"].max()
-        rows = pd.concat([rows, later.assign(held_out=True)])
-    rows = _k_core(_earliest(rows.reset_index(drop=True), dropped), settings.k_core, dropped)
-    for reason, count in (+dropped).items():
-        log.info("Dropped %d rows: %s", count, reason)
+        rows, readings = pd.concat([rows, later.assign(held_out=True)]), [reading, its]
+
+    def keep(rows: pd.DataFrame, wanted: np.ndarray, reason: str) -> pd.DataFrame:
+        for is_test, reading in enumerate(readings):
+            reading.unused[reason] += int((~wanted & (rows["held_out"] == is_test)).sum())
+        return rows if wanted.all() else rows[wanted]
+
+    rows = rows.reset_index(drop=True)
+    if settings.repeats == "drop":
+        rows = keep(rows, _is_earliest(rows), REPEATS)
+    if (k := settings.k_core) > 1:
+        rows = keep(rows, _in_core(rows, k), f"outside the {k}-core (data.k_core)")
     held_out = rows.pop("held_out")
     train, given_test = (rows[side].reset_index(drop=True) for side in (~held_out, held_out))
+    log = Log(train, None if test is None else given_test, readings)
+    for reading in readings:
+        reading.announce()
     if train.empty or (test is not None and given_test.empty):
-        reasons = "; ".join(f"{count:,} {reason}" for reason, count in (+dropped).items())
+        reasons = "; ".join(f"{count:,} {reason}" for reason, count in log.dropped.items())
         raise UserError(f"No {'' if train.empty else 'test '}rows are left. Dropped: {reasons}.")
-    how = {"format": table.form, **table.sources}
-    return Log(train, None if test is None else given_test, +dropped, how)
+    return log
 
 
 def _read(
-    source: Source,
-    settings: DataSettings,
-    dropped: Counter[str],
-    timed: bool,
-    is_test: bool = False,
-) -> tuple[pd.DataFrame, Table]:
+    source: Source, settings: DataSettings, timed: bool, is_test: bool = False
+) -> tuple[pd.DataFrame, Reading]:
     with blamed_on(source):
         by_time = timed and settings.order == "time"
-        layout = LOG if by_time else LOG.without("time")
-        table = read_table(source, layout, settings)
-        rows = table.rows
+        rows, _, _, reading = read_table(source, LOG if by_time else LOG.without("time"), settings)
         if by_time and "time" not in rows and not is_test:
             raise UserError(
                 "it has no time column. Set data.columns.time, or split without times: "
@@ -111,62 +110,67 @@ def _read(
             )
         for role in ("user", "item", "time"):
             if role in rows:
-                rows = keep(rows, rows[role].notna(), f"with no {role}", dropped)
-        if settings.min_rating is not None and ((timed and not is_test) or "rating" in rows):
-            if "rating" not in rows:
-                raise UserError("data.min_rating needs a rating column. Set data.columns.rating.")
-            high = as_numbers(rows["rating"], "rating") >= settings.min_rating
-            rows = keep(
-                rows, high, f"not rated {settings.min_rating:g} or more (data.min_rating)", dropped
-            )
+                rows = reading.keep(rows, rows[role].notna(), f"with no {role}")
+        # A file that `popbias split` wrote has been filtered already, and lacks those columns.
+        rows = _that_count(rows, settings, reading, must_filter=timed and not is_test)
         pairs = pd.DataFrame({"user_id": rows["user"], "item_id": rows["item"]})
         if "time" in rows and len(rows):
-            _refuse_ratings_as_times(table, settings)
-            return pairs.assign(timestamp=as_seconds(rows["time"], settings.time_format)), table
+            return pairs.assign(timestamp=as_seconds(rows["time"], settings.time_format)), reading
         if settings.order == "random":
-            return pairs.assign(timestamp=(pair_hash(pairs, 1) % 10**9).astype(np.int64)), table
-        return pairs.assign(timestamp=rows.index.to_numpy()), table
+            return pairs.assign(timestamp=(pair_hash(pairs, 1) % 10**9).astype(np.int64)), reading
+        return pairs.assign(timestamp=rows.index.to_numpy()), reading
 
 
-def _refuse_ratings_as_times(table: Table, settings: DataSettings) -> None:
-    """Three unnamed columns are as often user, item and rating as user, item and time."""
-    guessed = table.sources["time"].startswith("column ") and settings.columns.time is None
-    if guessed and (parse_numbers(table.rows["time"]) <= 100).all():
-        raise UserError(
-            f"it has no header, and {table.sources['time']} looks like ratings, not times. "
-            "Set data.columns.time to the time's position from 0, or data.order=row or random."
-        )
-
-
-def keep(
-    rows: pd.DataFrame, wanted: pd.Series | np.ndarray, reason: str, dropped: Counter[str]
+def _that_count(
+    rows: pd.DataFrame, settings: DataSettings, reading: Reading, must_filter: bool
 ) -> pd.DataFrame:
-    if wanted.all():
-        return rows
-    dropped[reason] += int((~wanted).sum())
-    return rows[wanted]
-
-
-def _earliest(rows: pd.DataFrame, dropped: Counter[str]) -> pd.DataFrame:
-    """One row a (user, item) pair: the earliest, and one of train before one of test."""
-    users, items = (pd.factorize(rows[column])[0] for column in ("user_id", "item_id"))
-    pairs = pd.Series(users * (len(rows) + 1) + items)
-    repeats = rows[pairs.duplicated(keep=False)].sort_values(["held_out", "timestamp"]).index
-    later = repeats[pairs[repeats].duplicated()]
-    return keep(rows, ~rows.index.isin(later), "repeats of a user and item", dropped)
-
-
-def _k_core(rows: pd.DataFrame, k: int, dropped: Counter[str]) -> pd.DataFrame:
-    if k == 1:
-        return rows
-    users, items = (pd.factorize(rows[column])[0] for column in ("user_id", "item_id"))
-    inside, before = np.ones(len(rows), bool), -1
-    while inside.sum() != before:
-        before = inside.sum()
-        inside &= (np.bincount(users, inside)[users] >= k) & (
-            np.bincount(items, inside)[items] >= k
+    """The rows of the chosen events and ratings, with a caution where some look like no choice."""
+    asked = {"rating": settings.min_rating is not None, "event": bool(settings.events)}
+    for role, key in (("rating", "min_rating"), ("event", "events")):
+        if asked[role] and role not in rows and must_filter:
+            raise UserError(f"data.{key} needs a column of each {role}. Set data.columns.{role}.")
+    if asked["rating"] and "rating" in rows:
+        high = as_numbers(rows["rating"], "rating") >= settings.min_rating
+        rows = reading.keep(
+            rows, high, f"not rated {settings.min_rating:g} or more (data.min_rating)"
         )
-    return keep(rows, inside, f"outside the {k}-core (data.k_core)", dropped)
+    if "event" in rows:
+        events, name = as_ids(rows["event"], "the event").str.casefold(), reading.columns["event"]
+        found, chosen = events.value_counts().index, [event.casefold() for event in settings.events]
+        known = ", ".join(found[:12])
+        if (absent := [event for event in chosen if event not in found]) and must_filter:
+            raise UserError(f"{name} has no event {absent[0]!r}. data.events may have {known}.")
+        if chosen:
+            rows = reading.keep(rows, events.isin(chosen), "of other events (data.events)")
+        elif len(found) > 1:
+            reading.cautions.append(
+                f"{name} has {known}, and every one counts as a choice of the item. "
+                "Set data.events to those that should."
+            )
+    if "quantity" in rows and (returns := (parse_numbers(rows["quantity"]) < 0).sum()):
+        name = reading.columns["quantity"]
+        reading.cautions.append(
+            f"{returns:,} rows with a negative {name} count as purchases. Leave them out with "
+            f"data.events, or with data.columns.rating={name} and data.min_rating=0."
+        )
+    return rows
+
+
+def _is_earliest(rows: pd.DataFrame) -> np.ndarray:
+    """One row a (user, item) pair: the earliest, and one of train before one of test."""
+    pairs = pair_codes(rows)
+    repeats = rows[pairs.duplicated(keep=False)].sort_values(["held_out", "timestamp"]).index
+    return ~rows.index.isin(repeats[pairs[repeats].duplicated()])
+
+
+def _in_core(rows: pd.DataFrame, k: int) -> np.ndarray:
+    users, items = (pd.factorize(rows[column])[0] for column in ("user_id", "item_id"))
+    first, inside, before = ~pair_codes(rows).duplicated().to_numpy(), np.ones(len(rows), bool), -1
+    while inside.sum() != before:
+        before, counted = inside.sum(), inside & first
+        for ids in (users, items):
+            inside &= np.bincount(ids, counted)[ids] >= k
+    return inside
 
 
 def read_titles(settings: DataSettings) -> pd.DataFrame:
@@ -180,6 +184,7 @@ def read_titles(settings: DataSettings) -> pd.DataFrame:
         "sheet": None,
     }
     with blamed_on(settings.items):
-        rows = read_table(settings.items, ITEMS, settings.model_copy(update=own)).rows
+        rows, _, _, reading = read_table(settings.items, ITEMS, settings.model_copy(update=own))
+    reading.announce()
     rows = rows.dropna().drop_duplicates("item").astype("str")
     return rows.rename(columns={"item": "item_id"}).reset_index(drop=True)

@@ -1,59 +1,192 @@
 """Lists that another system made, read as they are."""
 
-import logging
 import re
 
 import numpy as np
 import pandas as pd
 
-from popbias_pipeline.data.columns import LISTS, as_numbers, read_table, refuse_first
 from popbias_pipeline.data.files import blamed_on
 from popbias_pipeline.data.ids import lookup
-from popbias_pipeline.data.ingest import Source
-from popbias_pipeline.data.settings import FileSettings
+from popbias_pipeline.data.nested import is_nested
+from popbias_pipeline.data.reading import Reading
+from popbias_pipeline.data.roles import DISTANCE, LISTS, squeezed
+from popbias_pipeline.data.settings import ListSettings
+from popbias_pipeline.data.shapes import PLACE
+from popbias_pipeline.data.tables import Source, Table, read_table
+from popbias_pipeline.data.values import are_places, as_ids, as_numbers, refuse_first
 from popbias_pipeline.errors import UserError
 
-log = logging.getLogger(__name__)
+MASK = -0.99e9  # float32 rounds -1e9
+LARGEST = 1e30
+AGREEMENT = 0.95
+SYSTEMS = (
+    r"(algo(rithm)?|model|system|method|recommender|run|variant|arm|strategy)(id|name|version)?"
+)
+DATES = r"\w*(date|day|week|month|time|timestamp|snapshot|batch|request)(id)?|dt|ds|ts|\w+edat"
 
 
-def read_lists(source: Source, settings: FileSettings, scored: bool = False) -> pd.DataFrame:
+def read_lists(
+    source: Source, settings: ListSettings, scored: bool = False
+) -> tuple[pd.DataFrame, Reading]:
     """`user_id`, `item_id` and `rank`. Scores give the ranks if there are none, or `scored`."""
     with blamed_on(source):
         try:
-            table = read_table(source, LISTS.without("rank") if scored else LISTS, settings)
+            table = read_table(source, LISTS, settings)
+            rows, reading = _one_list_each(table, settings), table.reading
         except UserError as error:
-            raise UserError(re.sub(r" data\.(?=\w)", " lists.", error.message)) from None
-        rows = table.rows
-        role = next((role for role in ("rank", "score") if role in rows), None)
-        if role is None:
+            raise UserError(re.sub(r"\bdata\.(?=\w)", "lists.", error.message)) from None
+        if (empty := rows["user"].isna()).any():
+            raise UserError(f"row {empty.idxmax()} has no user. Mend that row.")
+        has_items = rows["item"].notna().groupby(rows["user"]).transform("any")
+        rows = reading.keep(rows, has_items, "of users with no item at all")  # such as totals
+        numbers = {role: as_numbers(rows[role], role) for role in ("rank", "score") if role in rows}
+        rows = rows.assign(**numbers)
+        if not rows["item"].str.match(r"-([2-9]|1\d)").any():
+            rows = reading.keep(rows, rows["item"] != "-1", "of padding, with the item -1")
+        if "score" in rows:
+            rows = _with_higher_better(rows, settings, reading)
+        if "score" not in rows and (scored or "rank" not in rows):
             raise UserError(
                 f"it has no {'' if scored else 'rank or '}score column. "
                 f"Set {'' if scored else 'lists.columns.rank or '}lists.columns.score."
             )
-        for needed in ("user", role):
-            if (empty := rows[needed].isna()).any():
-                raise UserError(f"row {empty.idxmax()} has no {needed}. Mend that row.")
-        itemless = rows["item"].notna().groupby(rows["user"]).transform("sum") == 0
-        if itemless.any():  # such as a row of totals
-            log.info("Dropped %d rows of users with no item at all", itemless.sum())
-            rows = rows[~itemless]
-        numbers = as_numbers(rows[role], role)
+        if "score" in rows:
+            # Beside a rank, a missing score may only mean a fallback, which was shown all the same.
+            unscored = rows["score"].isna() & (scored or "rank" not in rows)
+            rows = reading.keep(rows, ~(unscored | (rows["score"] <= MASK)), "with a masked score")
+        if rows.empty:
+            raise UserError("it has only padding and masked scores. Check lists.columns.score.")
         lists = pd.DataFrame({"user_id": rows["user"], "item_id": rows["item"].fillna("")})
-        if role == "rank":
-            return lists.assign(rank=_ranks(rows, numbers))
-        ranks = numbers.groupby(rows["user"]).rank(method="first", ascending=False)
-        return lists.assign(rank=ranks.astype(np.int64), score=numbers)
+        if "rank" in rows and not scored:
+            lists["rank"] = _ranks(rows, reading)
+        else:
+            ranks = rows["score"].groupby(rows["user"]).rank(method="first", ascending=False)
+            lists = lists.assign(
+                rank=ranks.astype(np.int64), score=rows["score"].clip(upper=LARGEST)
+            )
+        reading.announce()
+        return lists, reading
 
 
-def _ranks(rows: pd.DataFrame, ranks: pd.Series) -> pd.Series:
+def _one_list_each(table: Table, settings: ListSettings) -> pd.DataFrame:
+    """The rows that `lists.where` selects. Two systems' lists, or two days', must not merge."""
+    rows, others, lines, reading = table
+    rows = rows if lines is None else rows.assign(line=lines)
+    others = others.set_axis([str(name) for name in others], axis=1)
+    for name, value in settings.where.items():
+        if name not in others:
+            raise UserError(f"it has no column {name} for lists.where; it has {list(others)}.")
+        wanted = as_ids(others[name], name)[rows.index] == value
+        if not wanted.any():
+            raise UserError(f"no row has the {name} {value!r}. Check lists.where.")
+        rows = reading.keep(rows, wanted, f"with another {name} (lists.where)")
+    users = rows["user"]
+    if lines is not None:
+        suspect = rows.pop("line").groupby(users).nunique().max() > 1
+    else:
+        suspect = "rank" not in rows or rows.duplicated(["user", "rank"]).any()
+    if not suspect or settings.shape == "rows":
+        return rows
+    repeats = rows.dropna(subset="item").query("item != '-1'").duplicated(["user", "item"]).sum()
+    for name, column in others.loc[rows.index].items():
+        if name == PLACE or is_nested(column):
+            continue
+        codes = pd.Series(pd.factorize(column)[0], rows.index)
+        parts = codes.groupby(users).nunique()
+        # A column of lists has few values a user, and is not an attribute of the item.
+        if not users.nunique() < parts.sum() <= len(rows) / 2:
+            continue
+        if codes.groupby(rows["item"]).nunique().max() == 1:
+            continue
+        explains = (
+            repeats
+            and not rows.assign(code=codes)
+            .query("item != '-1'")
+            .duplicated(["user", "item", "code"])
+            .any()
+        )
+        if explains or re.fullmatch(f"{SYSTEMS}|{DATES}", squeezed(str(name))):
+            raise UserError(
+                f"a user has several lists, which {name} tells apart. Choose one, as in "
+                f"lists.where.{name}={column.dropna().iloc[0]}, or set lists.shape=rows if they "
+                "are one."
+            )
+    if lines is not None:
+        raise UserError("a user has lists in several rows. Keep one list a user.")
+    if repeats > len(rows) / 10:
+        reading.cautions.append(
+            f"{repeats:,} rows repeat a user and item. Are these several lists?"
+        )
+    return rows
+
+
+def _with_higher_better(
+    rows: pd.DataFrame, settings: ListSettings, reading: Reading
+) -> pd.DataFrame:
+    """Turn distances round, and take places for the ranks that they are."""
+    name, best, ranked = reading.columns["score"], settings.best, "rank" in rows
+    real = rows[rows["score"].abs() < -MASK]
+    in_order = real.sort_values("rank", kind="stable") if ranked else real
+    steps = in_order["score"].groupby(in_order["user"]).diff().dropna()
+    steps = steps[steps != 0]
+    rising, falling = (len(steps) and side.mean() >= AGREEMENT for side in (steps > 0, steps < 0))
+    told = "Set lists.best to highest or lowest to say so yourself."
+    if best is None and re.fullmatch(DISTANCE, squeezed(name)):
+        best = "lowest"
+    elif best is None and ranked and rising:
+        best = "lowest"
+        reading.cautions.append(f"{name} rises down each list, so lower is taken as better. {told}")
+    elif best is None and not ranked and not falling and are_places(real["score"], real["user"]):
+        if not rising:
+            raise UserError(f"{name} holds 1, 2, 3... for each user, which may be places. {told}")
+        reading.cautions.append(f"{name} holds places, and is taken as the rank. {told}")
+        reading.columns["rank"] = reading.columns.pop("score")
+        return rows.rename(columns={"score": "rank"})
+    elif best is None and rising and len(steps) > 9:
+        reading.cautions.append(
+            f"{name} rises down each user's rows, as a distance would, but higher is taken as "
+            "better. If lower is, set lists.best=lowest."
+        )
+    if best == "lowest":
+        reading.columns["score"] = f"{name} (lowest first)"
+        rows, falling = (
+            rows.assign(score=-rows["score"].where(rows["score"] > MASK, np.inf)),
+            rising,
+        )
+    if ranked and len(steps) and not falling:
+        if reading.columns["rank"] == PLACE or settings.best:
+            del reading.columns["rank"]
+            return rows.drop(columns="rank")
+        reading.cautions.append(
+            f"{reading.columns['rank']} and {name} disagree. An audit follows the rank, and a "
+            "re-ranking the score."
+        )
+    return rows
+
+
+def _ranks(rows: pd.DataFrame, reading: Reading) -> pd.Series:
+    ranks, users = rows["rank"], rows["user"]
+    if (empty := ranks.isna()).any():
+        raise UserError(f"row {empty.idxmax()} has no rank. Mend that row.")
+    from_one = ranks + (ranks.min() == 0)
+    if (twice := rows.duplicated(["user", "rank"])).any():
+        by_user = from_one.groupby(users)
+        as_sql = any(from_one.equals(by_user.rank(method=way)) for way in ("min", "max", "average"))
+        same_scores = "score" in rows and twice.equals(rows.duplicated(["user", "rank", "score"]))
+        repeated = rows.duplicated(["user", "item"]).any()
+        if (as_sql or same_scores) and ranks.nunique() > 1 and not repeated:
+            reading.columns["rank"] += " (ties in the file's order)"
+            return by_user.rank(method="first").astype(np.int64)
+    bad = (ranks % 1 != 0) | ~ranks.between(0, 2**31)
     refuse_first(
-        rows["rank"], (ranks % 1 != 0) | ~ranks.between(0, 2**31), "is not a rank. Mend that row"
+        ranks.map("{:g}".format) if bad.any() else ranks, bad, "is not a rank. Mend that row"
     )
-    twice = rows[["user"]].assign(rank=ranks).duplicated()
-    refuse_first(rows["rank"], twice, "is a rank that its user has twice. Give one list a user")
+    refuse_first(
+        ranks.astype(np.int64), twice, "is a rank that its user has twice. Give one list a user"
+    )
     if ranks.min() == 0:
-        log.info("Ranks start at 0, which is taken as the first place")
-    return ranks.astype(np.int64) + int(ranks.min() == 0)
+        reading.columns["rank"] += " (0 is the first place)"
+    return from_one.astype(np.int64)
 
 
 def require_match(what: str, ids: pd.Series, known: pd.Series | pd.Index, where: str) -> None:

@@ -25,11 +25,17 @@ class GroupSettings(Spec):
         return self
 
 
-def popularity_stats(train: pd.DataFrame, cuts: GroupSettings) -> pd.DataFrame:
-    """One row an item, most popular first. An item's row number is its index in every model."""
+def popularity_stats(
+    train: pd.DataFrame, cuts: GroupSettings, repeats: str = "drop"
+) -> pd.DataFrame:
+    """One row an item, most popular first. An item's row number is its index in every model.
+
+    Where `repeats` are kept, the column `repeatable` says that a user may get an item again.
+    """
     items = train["item_id"].value_counts().rename("popularity").reset_index()
     items = items.sort_values(["popularity", "item_id"], ascending=[False, True], ignore_index=True)
     counts = items["popularity"].to_numpy()
     strictly_above = (np.cumsum(counts) - counts)[np.searchsorted(-counts, -counts)]
     group = np.searchsorted([cuts.head, cuts.mid], strictly_above / counts.sum(), side="right")
-    return items.assign(group=np.array(GROUPS)[group])
+    items = items.assign(group=np.array(GROUPS)[group])
+    return items.assign(repeatable=True) if repeats == "keep" else items

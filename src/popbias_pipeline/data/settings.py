@@ -6,7 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from popbias_pipeline.core.overrides import WORDS
 from popbias_pipeline.core.spec import Spec
+from popbias_pipeline.errors import UserError
 
 
 def _position_if_digits(value: Any) -> Any:
@@ -14,6 +16,7 @@ def _position_if_digits(value: Any) -> Any:
 
 
 Column = Annotated[Annotated[int, Field(ge=0)] | str | None, BeforeValidator(_position_if_digits)]
+Text = Annotated[str, BeforeValidator(str)]  # YAML may have made it a number, a date or a boolean
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
 
@@ -24,6 +27,8 @@ class Columns(Spec):
     item: Column = None
     time: Column = None
     rating: Column = None
+    event: Column = None
+    quantity: Column = None
     rank: Column = None
     score: Column = None
     title: Column = None
@@ -33,10 +38,19 @@ class FileSettings(Spec):
     columns: Columns = Columns()
     header: bool | None = None
     separator: str | None = Field(None, min_length=1, max_length=4)
+    quote: Literal["double", "backslash", "none"] | None = None
+    shape: Literal["rows", "lines"] | None = None
     encoding: str = "utf-8"
     sheet: str | None = None
     max_megabytes: int = Field(2000, ge=1)
     max_rows: int = Field(50_000_000, ge=1)
+
+    def check(self, limit: str, size: float) -> None:
+        if size > (most := getattr(self, limit)):
+            raise UserError(
+                f"it is past the limit of {most:,} {limit.removeprefix('max_')}. "
+                f"Use a part of it, or raise data.{limit} if you have the memory."
+            )
 
     @field_validator("separator")
     @classmethod
@@ -52,6 +66,11 @@ class FileSettings(Spec):
             raise ValueError(f"unknown encoding {encoding!r}; try cp1252 or utf-16") from None
 
 
+class ListSettings(FileSettings):
+    best: Literal["highest", "lowest"] | None = None  # of the scores
+    where: dict[str, Text] = {}  # noqa: RUF012
+
+
 class DataSettings(FileSettings):
     path: AbsolutePath | None = None
     name: Literal["ml-1m", "ml-100k", "ml-latest-small"] | None = None
@@ -60,6 +79,8 @@ class DataSettings(FileSettings):
     time_format: str | None = None
     order: Literal["time", "row", "random"] = "time"
     min_rating: float | None = None
+    events: Annotated[tuple[Text, ...], WORDS] = ()
+    repeats: Literal["drop", "keep"] = "drop"
     k_core: int = Field(1, ge=1)
     base_url: str = "https://files.grouplens.org/datasets/movielens"
     cache: Path = Path("~/.cache/popbias")

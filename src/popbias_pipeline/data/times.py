@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from popbias_pipeline.data.columns import parse_numbers, refuse_first
+from popbias_pipeline.data.values import parse_numbers, refuse_first
 from popbias_pipeline.errors import UserError
 
 UNITS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}

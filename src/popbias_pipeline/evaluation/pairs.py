@@ -25,7 +25,7 @@ def pair_accuracy(scorer: Scorer, truth: Truth, resamples: int) -> pd.DataFrame:
     for block, scores in scored_blocks(scorer, history, np.arange(history.n_users)):
         users, items = relevant[block].nonzero()
         own = scores[users, items]
-        scores[users, items] = -np.inf
+        scores[users, items] = scores[history.seen[block].nonzero()] = -np.inf
         wins, rivals = np.zeros((2, len(GROUPS), len(users)))
         for group in np.flatnonzero(np.diff(edges)):
             ordered = np.sort(scores[:, edges[group] : edges[group + 1]], axis=1)

@@ -16,7 +16,7 @@ REFERENCES = ("most_popular", "random")
 
 
 def reference_lists(history: History, name: str, k: int) -> Lists:
-    line, rng = Unobserved(history), np.random.default_rng(0)
+    line, rng = Unobserved(history.barring), np.random.default_rng(0)
     users = np.arange(history.n_users)
     real = np.arange(k) < line.length[:, None]
     places = np.tile(np.arange(k), (len(users), 1))

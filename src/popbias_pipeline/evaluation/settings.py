@@ -1,6 +1,6 @@
 """How lists are scored."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -14,6 +14,7 @@ Cutoff = Annotated[int, Field(ge=1, le=MAX_K)]
 class EvaluationSettings(Spec):
     cutoffs: Annotated[tuple[Cutoff, ...], Field(min_length=1), WORDS, DISTINCT] = (5, 10, 20)
     resamples: int = Field(500, ge=20, le=100_000)
+    users: Literal["all", "known"] = "all"
 
     @property
     def k(self) -> int:

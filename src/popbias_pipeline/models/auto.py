@@ -19,7 +19,7 @@ SPARSE = (
     Ridge(reach="near"),
     Ridge(reach="far", decay=0.87, lags=50, l2=200, sources=400),
     Counts(order=0),
-    Ridge(reach="any", lags=200, l2=15),
+    Ridge(reach="any", lags=1000, l2=25),
 )
 EASE = Ease(l2=700, max_items=10_000), Ease(l2=100, max_items=5_000)
 # What `fallback` is laid over. Large catalogs are sparse, and few updates need large steps.

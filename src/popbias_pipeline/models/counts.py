@@ -6,6 +6,8 @@ from pydantic import Field
 from popbias_pipeline.models.base import Fit, Task, loss_table
 from popbias_pipeline.models.sparse import SparseModel, pair_counts
 
+USER_POWER = 0.5
+
 
 class Counts(SparseModel):
     """How often j shares a history with i, plus `order` times how closely it follows i.
@@ -31,6 +33,6 @@ class Counts(SparseModel):
         by_lag = np.array([follows / 2, follows, np.ones(self.lags)])
         shrunk = (task.history.popularity + self.shrink).astype(np.float32)
         of_target, of_source = shrunk**-self.power, shrunk ** (self.power - 1)
-        matrix = pair_counts(task.history, by_lag, self.keep, of_target)
+        matrix = pair_counts(task.history, by_lag, USER_POWER, self.keep, of_target)
         matrix.data *= of_source.repeat(np.diff(matrix.indptr)) * of_target[matrix.indices]
         return Fit({"item_item": matrix}, loss_table([]))

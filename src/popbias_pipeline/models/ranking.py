@@ -32,10 +32,10 @@ def whole_blocks(users: np.ndarray, history: History) -> np.ndarray:
 def scored_blocks(
     scorer: Scorer, history: History, users: np.ndarray, block_size: int | None = None
 ) -> Iterator[tuple[slice, np.ndarray]]:
-    """Each block of `users` with its scores, in which the user's own items are minus infinity."""
+    """Each block of `users` with its scores, in which barred items are minus infinity."""
     for block in progress(blocks(len(users), block_size or _block_size(history)), "block of users"):
         scores = scorer(users[block])
-        scores[history.seen[users[block]].nonzero()] = -np.inf
+        scores[history.barring.seen[users[block]].nonzero()] = -np.inf
         yield block, scores
 
 
@@ -64,7 +64,7 @@ def rank(
     if isinstance(scorer, Shortlister):
 
         def shortlist(block: slice) -> None:
-            store(block, *scorer.best(users[block], history.seen[users[block]], edges, k))
+            store(block, *scorer.best(users[block], history.barring.seen[users[block]], edges, k))
 
         in_threads(shortlist, len(users), block_size or USERS_PER_SHORTLIST, "block of users")
         return lists

@@ -21,7 +21,8 @@ from popbias_pipeline.models.sparse import (
     user_weights,
 )
 
-UNORDERED_DIAGONAL = 3
+UNORDERED_USER_POWER = 0.3
+UNORDERED_DIAGONAL = 2
 UNORDERED_SOURCE_POWER = -0.1
 
 
@@ -51,7 +52,7 @@ class Ridge(SparseModel):
         fading, none = self.decay ** (lag - 1.0), 0 * lag
         if self.reach == "any":
             alike = np.array([none, none, none + 1])
-            own = history.seen.T @ user_weights(history)
+            own = history.seen.T @ user_weights(history, UNORDERED_USER_POWER)
             return alike, alike, UNORDERED_DIAGONAL * own + self.l2
         targets = [lag * fading, none] if self.reach == "far" else [fading, fading / 2]
         gram = np.array([self.decay * fading, self.decay * fading, none])
@@ -60,8 +61,12 @@ class Ridge(SparseModel):
     def fit(self, task: Task) -> Fit:
         history = task.history
         gram, targets, diagonal = self.system(history)
-        matrix = pair_counts(history, targets, self.sources, diagonal**-0.5)
-        system = rows_of(matrix), rows_of(pair_counts(history, gram)), diagonal.astype(np.float32)
+        matrix = pair_counts(history, targets, UNORDERED_USER_POWER, self.sources, diagonal**-0.5)
+        system = (
+            rows_of(matrix),
+            rows_of(pair_counts(history, gram, UNORDERED_USER_POWER)),
+            diagonal.astype(np.float32),
+        )
 
         def solve(block: slice) -> None:
             kernels.solve_ridge(block.start, block.stop, *system)

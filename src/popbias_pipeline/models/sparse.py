@@ -26,26 +26,31 @@ def rows_of(matrix: sparse.csr_array) -> tuple[np.ndarray, ...]:
     return tuple(np.require(array, kind, ["C", "W"]) for array, kind in arrays)
 
 
-def user_weights(history: History) -> np.ndarray:
-    """A pair in a long history says less: it weighs `rows ** -0.5`."""
-    return np.maximum(np.diff(history.starts), 1).astype(np.float32) ** -0.5
+def user_weights(history: History, power: float) -> np.ndarray:
+    """A pair in a long history says less: it weighs `rows ** -power`."""
+    return np.maximum(np.diff(history.starts), 1).astype(np.float32) ** -power
 
 
 def pair_counts(
-    history: History, by_lag: np.ndarray, keep: int | None = None, scale: np.ndarray | None = None
+    history: History,
+    by_lag: np.ndarray,
+    power: float,
+    keep: int | None = None,
+    scale: np.ndarray | None = None,
 ) -> sparse.csr_array:
     """Row i has the items near i in the histories: the `keep` highest under `scale`, or else all
     that are more popular.
 
     The rows of `by_lag` weight an item that many places before i, after i, and on either side
-    times the user's weight. Its width bounds the pairs that one row of a long history makes.
+    times the user's weight under `power`.
+    Its width bounds the pairs that one row of a long history makes.
     """
     n, spots = history.n_items, history.starts[1:][history.users] - 1 - history.age
     ordered = np.empty_like(history.items)
     ordered[spots] = history.items
     by_item = history.matrix(spots).tocsc()
     places = by_item.indptr.astype(np.int64), by_item.data, by_item.indices.astype(np.int32)
-    sequence = history.starts, ordered, user_weights(history)
+    sequence = history.starts, ordered, user_weights(history, power)
     room = np.minimum(2 * by_lag.shape[1] * history.popularity, keep or np.arange(n))
     scale = np.ones(n, np.float32) if scale is None else scale.astype(np.float32)
 

@@ -6,12 +6,14 @@ from pathlib import Path
 import pandas as pd
 
 from popbias_pipeline.core.storage import write_table, write_text
-from popbias_pipeline.data.ingest import Log
+from popbias_pipeline.data.reading import Reading, as_tables, unused_table
+from popbias_pipeline.data.split import Split
 from popbias_pipeline.report.console import console
 from popbias_pipeline.report.export import exports
 from popbias_pipeline.report.findings import gather
 from popbias_pipeline.report.glossary import BY_CHANCE
-from popbias_pipeline.report.page import data_facts, page
+from popbias_pipeline.report.inputs import Inputs
+from popbias_pipeline.report.page import page
 from popbias_pipeline.report.plots import draw_all
 from popbias_pipeline.report.tables import all_tables
 from popbias_pipeline.studies.audit import Audited, worded
@@ -30,7 +32,8 @@ class Audit:
 
     def __str__(self) -> str:
         k = self._tables["table1"]["k"].iloc[0]
-        return f"At k = {k}:\n{console(self._tables['summary'], self.differences, k)}"
+        cautions = Inputs(self._tables["reading"], self._tables["dropped"]).cautions()
+        return f"At k = {k}:\n{console(self._tables['summary'], self.differences, k, cautions)}"
 
     def save(self, folder: Path | str) -> None:
         for name, table in self._tables.items():
@@ -39,10 +42,13 @@ class Audit:
             write_text(Path(folder, name), content)
 
 
-def report_audit(audited: Audited, data: Log, titles: pd.DataFrame, k: int) -> Audit:
+def report_audit(
+    audited: Audited, parts: Split, readings: list[Reading], titles: pd.DataFrame, k: int
+) -> Audit:
     """Every system after the first is compared with the first."""
-    (systems, counts, references), train, test = audited, data.rows, data.given_test
-    assert test is not None
+    (systems, counts, references), train, test = audited, parts.train, parts.test
+    reading, dropped = as_tables(readings)
+    inputs = Inputs(reading, pd.concat([dropped, unused_table([("the split", parts.unused)])]))
     first, *others = systems
     findings = gather(systems, dict.fromkeys(others, (first,)), references, test, k)
     report = page(
@@ -50,13 +56,15 @@ def report_audit(audited: Audited, data: Log, titles: pd.DataFrame, k: int) -> A
         draw_all(findings),
         title=", ".join(systems),
         descriptions={name: f"Lists as given, with {worded(counts[name])}." for name in systems},
-        facts=data_facts(train, test, data.dropped),
+        facts=inputs.facts(train, test),
+        cautions=inputs.cautions(),
         titles=titles,
     )
     checks = pd.DataFrame(counts).T.reset_index(names="cell")
     tables = {name: table for name, table in all_tables(findings, titles).items() if len(table)}
     files = exports(tables) | {"report.html": report}
     tables |= {"summary": findings.summary, "differences": findings.differences, "checks": checks}
+    tables |= inputs._asdict()
     for name, system in systems.items():
         own = {
             "metrics": system.metrics[0],

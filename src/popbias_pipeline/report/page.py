@@ -1,7 +1,7 @@
 """The report: one HTML file that needs nothing else."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import jinja2
 import pandas as pd
@@ -9,7 +9,7 @@ import pandas as pd
 from popbias_pipeline.evaluation.metrics import METRICS
 from popbias_pipeline.report import glossary, tables
 from popbias_pipeline.report.findings import Findings
-from popbias_pipeline.report.sentences import opening
+from popbias_pipeline.report.sentences import Sentence, opening
 
 COMPARED = ("ndcg", "ieo", "opportunity_gap", "coverage", "novelty", "mid/head")
 
@@ -21,6 +21,7 @@ def page(
     title: str,
     descriptions: Mapping[str, str],
     facts: Mapping[str, str],
+    cautions: Sequence[Sentence],
     titles: pd.DataFrame,
     split: str = "test",
 ) -> str:
@@ -48,6 +49,7 @@ def page(
         sentences=opening(findings),
         descriptions={**descriptions, **glossary.REFERENCE_WORDS},
         facts=facts,
+        cautions=cautions,
         tables=worded,
         all_metrics=tables.worded(
             at_k[at_k["metric"].isin(METRICS)], list(METRICS), changes=False
@@ -63,17 +65,6 @@ def page(
         families=findings.families,
         lists=_named(lists).groupby(["user_id", "taste"], sort=False),
     )
-
-
-def data_facts(
-    train: pd.DataFrame, test: pd.DataFrame, dropped: Mapping[str, int]
-) -> dict[str, str]:
-    def size(rows: pd.DataFrame) -> str:
-        users, items = rows["user_id"].nunique(), rows["item_id"].nunique()
-        return f"{len(rows):,} interactions of {users:,} users with {items:,} items"
-
-    reasons = "; ".join(f"{count:,} {reason}" for reason, count in dropped.items())
-    return {"Trained on": size(train), "Scored on": size(test), "Rows dropped": reasons or "none"}
 
 
 def _named(items: pd.DataFrame) -> pd.DataFrame:

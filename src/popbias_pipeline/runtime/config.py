@@ -13,7 +13,7 @@ from popbias_pipeline.cells.plan import Seeds
 from popbias_pipeline.core.overrides import merged, nested
 from popbias_pipeline.core.spec import Spec
 from popbias_pipeline.data.popularity import GroupSettings
-from popbias_pipeline.data.settings import DataSettings, FileSettings
+from popbias_pipeline.data.settings import DataSettings, FileSettings, ListSettings
 from popbias_pipeline.data.split import SplitSettings
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import EvaluationSettings
@@ -32,18 +32,26 @@ class Options(Spec):
     groups: GroupSettings = GroupSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
 
+    @model_validator(mode="after")
+    def _a_date_needs_times(self) -> Self:
+        if self.split.at and self.data.order != "time":
+            raise ValueError("split.at needs times, so leave data.order at time")
+        return self
+
 
 class FileOptions(Options):
     """The settings of commands that work on plain files, and read no `conf`."""
 
-    lists: FileSettings
+    lists: ListSettings
 
     @classmethod
     def of(cls, settings: Mapping[str, Any] | None) -> Self:
         """From dotted keys. Lists are read as the data is, but for what `lists` sets."""
         values = nested(settings or {})
         own = values.pop("lists", {})
-        inherited = Options.parse(values).data.model_dump(include=set(FileSettings.model_fields))
+        inherited = Options.parse(values).data.model_dump(
+            include=set(FileSettings.model_fields) - {"shape"}
+        )
         return cls.parse(values | {"lists": merged(inherited, own)})
 
 

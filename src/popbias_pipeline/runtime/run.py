@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import pandas as pd
 from kedro.framework.project import pipelines
 from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
@@ -15,6 +16,7 @@ from kedro.pipeline.node import Node
 from popbias_pipeline.cells.plan import Job, plan
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.report.console import console
+from popbias_pipeline.report.inputs import Inputs
 from popbias_pipeline.runtime import versions
 from popbias_pipeline.runtime.context import Context
 from popbias_pipeline.runtime.datasets import is_artifact, stock_class
@@ -24,6 +26,8 @@ from popbias_pipeline.runtime.stored import recommender_of
 from popbias_pipeline.runtime.tracking import Results, Tracker
 
 log = logging.getLogger(__name__)
+
+SHOWN = "summary", "differences", "reading", "dropped", "left_out"
 
 
 class Run:
@@ -163,10 +167,16 @@ class Run:
             places = {"Report": str(self.folder / artifacts["report"].path)} | places
         places |= {"Artifacts": str(self.folder / "data"), "MLflow": self.tracker.hint}
         lines = [f"{what + ':':<11}{where}" for what, where in places.items()]
-        if {"summary", "differences"} <= self.saved:
+        if self.saved.issuperset(SHOWN):
             title = (
                 f"On the {self.settings.split.score_on} split, at k = {self.settings.evaluation.k}:"
             )
-            summary, differences = map(self.catalog.load, ("summary", "differences"))
-            lines = [title, console(summary, differences, self.settings.evaluation.k), "", *lines]
+            summary, differences, reading, *unused = map(self.catalog.load, SHOWN)
+            cautions = Inputs(reading, pd.concat(unused)).cautions()
+            lines = [
+                title,
+                console(summary, differences, self.settings.evaluation.k, cautions),
+                "",
+                *lines,
+            ]
         return "\n".join(["", *lines])

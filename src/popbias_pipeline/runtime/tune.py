@@ -12,7 +12,8 @@ from popbias_pipeline.core.blocks import cores
 from popbias_pipeline.core.storage import whole_file, write_table, write_text
 from popbias_pipeline.core.workers import as_task, executor
 from popbias_pipeline.data.ingest import ingest
-from popbias_pipeline.data.split import split
+from popbias_pipeline.data.popularity import popularity_stats
+from popbias_pipeline.data.split import cut
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.metrics import bias_metric
 from popbias_pipeline.mining import Uniform
@@ -35,14 +36,16 @@ def tune(settings: Settings, start: str, goal: Goal, out: Path) -> Path:
     if start not in settings.cells:
         raise UserError(f"No cell {start!r}; there are {', '.join(settings.cells)}.")
     data = ingest(settings.data)
-    cut = settings.split.model_copy(update={"score_on": "validation"})
-    train, validation = split(data.rows, cut, data.given_test)
+    scored = settings.split.model_copy(update={"score_on": "test"})
+    whole, repeats = cut(data.rows, scored, data.given_test), settings.data.repeats
+    rows = pd.concat([whole.train, whole.repeats])
+    train, validation = cut(rows, scored.within_train, users=settings.evaluation.users)[:2]
     cell, home = settings.cells[start].trained, out.absolute() / "data" / "tuning"
     k, n_items, ordered = settings.evaluation.k, train["item_id"].nunique(), settings.data.ordered
     for caution in cell.cautions(ordered):
         log.warning("%s: %s", start, caution)
     if cell.is_open:
-        truth = validation_of(pd.concat([train, validation]), settings.split, settings.groups)
+        truth = validation_of(rows, settings.split, settings.groups, repeats)
         options = {"n_items": n_items, "ordered": ordered, "k": k, "seed": settings.seeds[0]}
         cell = as_task(start, partial(choose_model, cell, truth, **options)).cell
     mining = Uniform(negatives=cell.mining.negatives, rounds=cell.mining.rounds)
@@ -53,7 +56,14 @@ def tune(settings: Settings, start: str, goal: Goal, out: Path) -> Path:
 
     try:
         with FileLock(home / "lock", blocking=False):
-            trials = Trials.on(train, validation, home, settings.groups, k, settings.seeds[0])
+            trials = Trials.on(
+                train,
+                validation,
+                popularity_stats(train, settings.groups, repeats),
+                home,
+                k,
+                settings.seeds[0],
+            )
             with executor(settings.workers or min(cores(), 4), settings.dask) as pool:
                 outcome = search(untreated, settings.tune, goal, trials, pool)
             trials.tidy()

@@ -8,10 +8,8 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.data.history import History
-from popbias_pipeline.data.ingest import Log
 from popbias_pipeline.data.outside_lists import require_match
 from popbias_pipeline.data.popularity import GroupSettings, popularity_stats
-from popbias_pipeline.data.split import in_history_order
 from popbias_pipeline.evaluation.bootstrap import metric_draws
 from popbias_pipeline.evaluation.comparison import System
 from popbias_pipeline.evaluation.metrics import evaluate
@@ -28,21 +26,19 @@ class Audited(NamedTuple):
     references: pd.DataFrame
 
 
-def history_of(train: pd.DataFrame, groups: GroupSettings) -> History:
-    return History.of(in_history_order(train, 0), popularity_stats(train, groups))
+def history_of(train: pd.DataFrame, groups: GroupSettings, repeats: str) -> History:
+    return History.of(train, popularity_stats(train, groups, repeats))
 
 
 def audit_lists(
-    data: Log,
+    history: History,
+    test: pd.DataFrame,
     lists: Mapping[str, pd.DataFrame],
-    groups: GroupSettings,
     settings: EvaluationSettings,
 ) -> Audited:
-    train, test = data.rows, data.given_test
-    assert test is not None
-    require_match("item of the test data", test["item_id"], train["item_id"], "the training data")
+    require_match("item of the test data", test["item_id"], history.item_ids, "the training data")
     listed = pd.concat([rows["user_id"] for rows in lists.values()])
-    truth = Truth(history_of(train, groups), test, listed)
+    truth = Truth(history, test, listed)
     systems, counts = {}, {}
     for name, rows in lists.items():
         require_match(f"user of {name}", rows["user_id"], test["user_id"], "the test data")
@@ -65,7 +61,7 @@ def oddities(truth: Truth, lists: pd.DataFrame, k: int) -> dict[str, int]:
     found = {
         "repeated_items": shown.repeat,
         "unknown_items": shown.items < 0,
-        "items_already_seen": has(history.seen, shown.users, shown.items),
+        "items_already_seen": has(history.barring.seen, shown.users, shown.items),
         "users_absent_from_train": has_list[history.n_users :],
         "test_users_with_no_list": ~has_list & (truth.per_user > 0),
         "short_lists": has_list & (filled < k),

@@ -9,7 +9,7 @@ import pandas as pd
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.history import History
 from popbias_pipeline.data.popularity import GroupSettings, popularity_stats
-from popbias_pipeline.data.split import SplitSettings, hold_out
+from popbias_pipeline.data.split import SplitSettings, cut
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.measures import mean
 from popbias_pipeline.evaluation.metrics import user_ndcg
@@ -30,7 +30,9 @@ class Choice(NamedTuple):
     trials: pd.DataFrame
 
 
-def validation_of(train: pd.DataFrame, split: SplitSettings, groups: GroupSettings) -> Truth | None:
+def validation_of(
+    train: pd.DataFrame, split: SplitSettings, groups: GroupSettings, repeats: str = "drop"
+) -> Truth | None:
     """A large log gives a sample of its users. One too small to cut gives None."""
     if len(train) > MAX_ROWS:
         users, ids = pd.factorize(train["user_id"])
@@ -38,11 +40,11 @@ def validation_of(train: pd.DataFrame, split: SplitSettings, groups: GroupSettin
         log.info("Choosing on a sample of %d users", sampled.sum())
         train = train[sampled[users]]
     try:
-        fit, validation = hold_out(train, split)
+        fit, validation = cut(train, split.within_train)[:2]
     except UserError:
         log.warning("The log is too small to cut a validation split, so nothing can be chosen")
         return None
-    return Truth(History.of(fit, popularity_stats(fit, groups)), validation)
+    return Truth(History.of(fit, popularity_stats(fit, groups, repeats)), validation)
 
 
 def choose_model(

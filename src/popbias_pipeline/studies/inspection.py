@@ -12,8 +12,8 @@ from popbias_pipeline.evaluation.measures import gini
 
 def inspect(settings: DataSettings, cuts: GroupSettings) -> dict[str, Any]:
     log = ingest(settings)
-    rows, stats = log.rows, popularity_stats(log.rows, cuts)
-    per_user = rows["user_id"].value_counts()
+    rows, stats = log.rows, popularity_stats(log.rows.drop_duplicates(["user_id", "item_id"]), cuts)
+    reading, per_user = log.readings[0], rows["user_id"].value_counts()
 
     def time(seconds: float) -> str | None:
         if settings.order != "time":
@@ -26,7 +26,7 @@ def inspect(settings: DataSettings, cuts: GroupSettings) -> dict[str, Any]:
         "items": len(stats),
         "first_time": time(rows["timestamp"].min()),
         "last_time": time(rows["timestamp"].max()),
-        "read_as": log.how,
+        "read_as": {"format": reading.form, "shape": reading.shape, **reading.columns},
         "dropped": dict(log.dropped),
         "median_per_user": float(per_user.median()),
         "median_per_item": float(stats["popularity"].median()),

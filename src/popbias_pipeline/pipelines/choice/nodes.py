@@ -9,6 +9,8 @@ from popbias_pipeline.studies import choice
 
 def choose_model(
     train: pd.DataFrame,
+    again: pd.DataFrame,
+    repeats: str,
     split: SplitSettings,
     groups: GroupSettings,
     evaluation: EvaluationSettings,
@@ -16,7 +18,10 @@ def choose_model(
     cell: Cell,
     order: str,
 ) -> choice.Choice:
-    truth, n_items = choice.validation_of(train, split, groups), train["item_id"].nunique()
+    truth, n_items = (
+        choice.validation_of(pd.concat([train, again]), split, groups, repeats),
+        train["item_id"].nunique(),
+    )
     ordered = order != "random"
     return choice.choose_model(
         cell, truth, n_items=n_items, ordered=ordered, k=evaluation.k, seed=seed
@@ -25,6 +30,8 @@ def choose_model(
 
 def choose_treatment(
     train: pd.DataFrame,
+    again: pd.DataFrame,
+    repeats: str,
     split: SplitSettings,
     groups: GroupSettings,
     evaluation: EvaluationSettings,
@@ -32,6 +39,6 @@ def choose_treatment(
     cell: Cell,
     trained: Cell,
 ) -> choice.Choice:
-    truth = choice.validation_of(train, split, groups)
+    truth = choice.validation_of(pd.concat([train, again]), split, groups, repeats)
     trained = trained.for_catalog(train["item_id"].nunique())
     return choice.choose_treatment(cell, trained, truth, evaluation.k, seed)

@@ -2,7 +2,15 @@ from kedro.pipeline import Node, Pipeline
 
 from popbias_pipeline.pipelines.choice import nodes
 
-VALIDATION = ["train", "params:split", "params:groups", "params:evaluation", "params:seed"]
+VALIDATION = [
+    "train",
+    "repeats",
+    "params:data.repeats",
+    "params:split",
+    "params:groups",
+    "params:evaluation",
+    "params:seed",
+]
 
 
 def of_model() -> Pipeline:

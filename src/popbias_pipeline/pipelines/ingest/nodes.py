@@ -1,6 +1,7 @@
 import pandas as pd
 
 from popbias_pipeline.data.ingest import located, read_log, read_titles
+from popbias_pipeline.data.reading import as_tables
 from popbias_pipeline.data.settings import DataSettings
 
 
@@ -10,7 +11,5 @@ def read_interactions(raw_log: pd.DataFrame, settings: DataSettings) -> tuple[pd
     rows = log.rows.assign(held_out=False)
     if log.given_test is not None:
         rows = pd.concat([rows, log.given_test.assign(held_out=True)])
-    dropped = pd.DataFrame(log.dropped.items(), columns=["reason", "rows"])
-    reading = pd.DataFrame(log.how.items(), columns=["what", "read_as"])
-    titles = read_titles(located(settings))
-    return rows, dropped.astype({"reason": "str", "rows": int}), reading, titles
+    reading, dropped = as_tables(log.readings)
+    return rows, dropped, reading, read_titles(located(settings))

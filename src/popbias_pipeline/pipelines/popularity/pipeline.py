@@ -4,5 +4,5 @@ from popbias_pipeline.data.popularity import popularity_stats
 
 
 def create_pipeline() -> Pipeline:
-    inputs = ["train", "params:groups"]
+    inputs = ["train", "params:groups", "params:data.repeats"]
     return Pipeline([Node(popularity_stats, inputs, "popularity", name="popularity_stats")])

@@ -11,7 +11,8 @@ from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.report import glossary
 from popbias_pipeline.report.export import exports
 from popbias_pipeline.report.findings import Findings, gather
-from popbias_pipeline.report.page import data_facts, page
+from popbias_pipeline.report.inputs import Inputs
+from popbias_pipeline.report.page import page
 from popbias_pipeline.report.plots import draw_all
 from popbias_pipeline.report.tables import all_tables
 
@@ -51,6 +52,7 @@ def write_report(
     train: pd.DataFrame,
     test: pd.DataFrame,
     dropped: pd.DataFrame,
+    left_out: pd.DataFrame,
     reading: pd.DataFrame,
     titles: pd.DataFrame,
     data: DataSettings,
@@ -62,12 +64,14 @@ def write_report(
     findings = Findings(*(parts.pop(name) for name in Findings._fields))
     n_items = train["item_id"].nunique()
     latest = f"the latest {split.test_share:.0%} of " + (
-        "each user's interactions" if split.by == "user" else "all interactions"
+        "each user's interactions" if split.within_train.by == "user" else "all interactions"
     )
     held_out = f"the rows of {data.test.name}" if data.test else latest
+    held_out = f"the rows from {split.at} on" if split.at else held_out
     if split.score_on == "validation":
         held_out = f"{latest}, with the test split set aside first"
-    facts = data_facts(train, test, dict(dropped.to_numpy())) | {"Held out": held_out}
+    inputs = Inputs(reading, pd.concat([dropped, left_out]))
+    facts = inputs.facts(train, test) | {"Held out": held_out}
     if data.order != "time":
         facts["Order"] = {"row": "the file's rows", "random": "random"}[data.order] + ", not time"
     descriptions = {
@@ -77,9 +81,10 @@ def write_report(
     return page(
         findings,
         parts,
-        title="raw_log" if reading["read_as"][0] == "DataFrame" else data.label,
+        title="raw_log" if reading["read_as"][0].startswith("DataFrame") else data.label,
         descriptions=descriptions,
         facts=facts,
+        cautions=inputs.cautions(),
         titles=titles,
         split=split.score_on,
     )

@@ -4,5 +4,6 @@ from popbias_pipeline.pipelines.split.nodes import temporal_split
 
 
 def create_pipeline() -> Pipeline:
-    inputs = ["interactions", "params:split"]
-    return Pipeline([Node(temporal_split, inputs, ["train", "test"], name="temporal_split")])
+    inputs = ["interactions", "params:split", "params:evaluation.users"]
+    outputs = ["train", "test", "repeats", "left_out"]
+    return Pipeline([Node(temporal_split, inputs, outputs, name="temporal_split")])

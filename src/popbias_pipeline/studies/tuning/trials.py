@@ -16,7 +16,6 @@ from popbias_pipeline.core.storage import whole_file, write_table, write_text
 from popbias_pipeline.core.workers import as_task
 from popbias_pipeline.data import arrays
 from popbias_pipeline.data.history import History
-from popbias_pipeline.data.popularity import GroupSettings, popularity_stats
 from popbias_pipeline.evaluation.metrics import metric_values, user_ndcg
 from popbias_pipeline.evaluation.truth import Truth
 from popbias_pipeline.models.ranking import rank
@@ -31,7 +30,6 @@ class Scores(NamedTuple):
 @dataclass(frozen=True)
 class Trials:
     folder: Path
-    groups: GroupSettings
     k: int
     seed: int
 
@@ -40,20 +38,18 @@ class Trials:
         cls,
         train: pd.DataFrame,
         validation: pd.DataFrame,
+        popularity: pd.DataFrame,
         home: Path,
-        groups: GroupSettings,
         k: int,
         seed: int,
     ) -> Self:
         """Their folder is named after all that a score depends on, but for the cell."""
-        parts = {"fit": train, "validation": validation}
+        parts = {"fit": train, "validation": validation, "items": popularity}
         hashes = (pd.util.hash_pandas_object(rows).to_numpy() for rows in parts.values())
-        folder = home / fingerprint(
-            [hashlib.sha256(h).hexdigest() for h in hashes], groups, k, seed
-        )
+        folder = home / fingerprint([hashlib.sha256(h).hexdigest() for h in hashes], k, seed)
         for name, rows in parts.items():
             write_table(folder / f"{name}.parquet", rows)
-        return cls(folder, groups, k, seed)
+        return cls(folder, k, seed)
 
     def scores(self, cells: Sequence[Cell], pool: Executor) -> list[Scores]:
         new = [cell for cell in cells if not self._result(cell).exists()]
@@ -79,7 +75,7 @@ class Trials:
 
     def _history(self) -> History:
         train = pd.read_parquet(self.folder / "fit.parquet")
-        return History.of(train, popularity_stats(train, self.groups))
+        return History.of(train, pd.read_parquet(self.folder / "items.parquet"))
 
     def _train(self, cell: Cell) -> None:
         history = self._history()

@@ -1,0 +1,63 @@
+"""The account of how one file was read. No row goes unused without a count here."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import PurePath
+
+import numpy as np
+import pandas as pd
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Reading:
+    source: str
+    form: str = "DataFrame"
+    shape: str = "one row each"
+    columns: dict[str, str] = field(default_factory=dict)
+    rows: int = 0
+    unused: Counter[str] = field(default_factory=Counter)
+    cautions: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return PurePath(self.source).name
+
+    def keep(self, rows: pd.DataFrame, wanted: pd.Series | np.ndarray, reason: str) -> pd.DataFrame:
+        if wanted.all():
+            return rows
+        self.unused[reason] += int((~wanted).sum())
+        return rows[wanted]
+
+    def __str__(self) -> str:
+        roles = ", ".join(f"{role} from {column}" for role, column in self.columns.items())
+        return f"{self.form}, {self.shape}; {roles}"
+
+    def announce(self) -> None:
+        log.info("%s: read as %s", self.name, self)
+        for reason, count in (+self.unused).items():
+            log.info("%s: %d of %d rows not used: %s", self.name, count, self.rows, reason)
+        for caution in self.cautions:
+            log.warning("%s: %s", self.name, caution)
+
+
+def as_tables(readings: list[Reading]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """`reading` has a row for each file, and `dropped` one for each file and reason."""
+    names = [reading.name for reading in readings]
+    names = [r.source if names.count(r.name) > 1 else r.name for r in readings]
+    files = [
+        (name, r.rows, str(r), "\n".join(r.cautions), r.unused)
+        for name, r in zip(names, readings, strict=True)
+    ]
+    columns = ["file", "rows", "read_as", "cautions"]
+    reading = pd.DataFrame([file[:4] for file in files], columns=columns)
+    return reading, unused_table((file[0], file[4]) for file in files)
+
+
+def unused_table(counts: Iterable[tuple[str, Counter[str]]]) -> pd.DataFrame:
+    rows = [(reason, n, file) for file, unused in counts for reason, n in (+unused).items()]
+    kinds = {"reason": "str", "rows": int, "file": "str"}
+    return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)

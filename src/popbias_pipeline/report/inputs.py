@@ -1,0 +1,52 @@
+"""What the report says of its input: how each file was read, and which rows were not used."""
+
+from typing import NamedTuple
+
+import pandas as pd
+
+from popbias_pipeline.data.ingest import REPEATS
+from popbias_pipeline.report.sentences import Sentence
+from popbias_pipeline.report.tables import percent
+
+LARGE_SHARE = 0.1
+
+
+class Inputs(NamedTuple):
+    """The tables of `data.reading.as_tables`."""
+
+    reading: pd.DataFrame
+    dropped: pd.DataFrame
+
+    def _reasons(self, file: str) -> str:
+        rows = self.dropped[self.dropped["file"] == file]
+        return "; ".join(f"{row.rows:,} {row.reason}" for row in rows.itertuples())
+
+    def facts(self, train: pd.DataFrame, test: pd.DataFrame | None) -> dict[str, str]:
+        facts = {}
+        for file in self.reading.itertuples():
+            unused = self._reasons(file.file) or "none"
+            facts[file.file] = f"{file.rows:,} rows, read as {file.read_as}. Not used: {unused}."
+        if unused := self._reasons("the split"):
+            facts["The split"] = f"Not used: {unused}."
+        for name, rows in (("Trained on", train), ("Scored on", test)):
+            if rows is not None:
+                users, items = rows["user_id"].nunique(), rows["item_id"].nunique()
+                facts[name] = f"{len(rows):,} interactions of {users:,} users with {items:,} items"
+        return facts
+
+    def cautions(self) -> list[Sentence]:
+        """For the headline."""
+        found, unused = [], self.dropped.groupby("file")["rows"].sum()
+        sizes = dict(self.reading[["file", "rows"]].to_numpy())
+        for file, count in unused.items():
+            if (share := count / sizes.get(file, self.reading["rows"].iloc[0])) >= LARGE_SHARE:
+                reasons = self._reasons(file)
+                mend = " To count buying again, set data.repeats=keep." * (REPEATS in reasons)
+                found.append(
+                    Sentence(
+                        f"{file}:", f"{percent(share)} of rows were not used ({reasons}).{mend}"
+                    )
+                )
+        for file in self.reading.itertuples():
+            found += [Sentence(f"{file.file}:", line) for line in file.cautions.splitlines()]
+        return found
