@@ -23,7 +23,7 @@ from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.evaluation.metrics import metric_values
 from popbias_pipeline.models import Counts, Ridge
-from popbias_pipeline.models.auto import SPARSE
+from popbias_pipeline.models.auto import sparse_models
 from popbias_pipeline.runtime.config import load_settings
 
 # Smaller versions of our models, for the race to the peers' accuracy.
@@ -88,8 +88,8 @@ def main(file, test, k):
     families = {
         "ALS": {f"factors {f}, l2 {l2}, alpha {a}": als(f, l2, a) for f, l2, a in grid},
         "neighbours": dict(neighbours()),
-        "ours": ours(SPARSE, not test),
-        "ours, quickest": ours(SPARSE + LIGHT, not test),
+        "ours": ours(sparse_models(not test), not test),
+        "ours, quickest": ours([*sparse_models(not test), *LIGHT], not test),
     }
     chosen, best = {}, {}
     for name, systems in families.items():

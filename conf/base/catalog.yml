@@ -62,6 +62,10 @@ titles:
   <<: *intermediate
   filepath: data/02_intermediate/titles.parquet
 
+item_groups:
+  <<: *intermediate
+  filepath: data/02_intermediate/item_groups.parquet
+
 train:
   <<: *primary
   filepath: data/03_primary/train.parquet
@@ -142,6 +146,10 @@ popularity:
   <<: *evaluation
   filepath: data/08_reporting/{cell}/per_item.parquet
 
+"{cell}.by_group":
+  <<: *evaluation
+  filepath: data/08_reporting/{cell}/by_group.parquet
+
 "{cell}.draws":
   <<: *evaluation
   filepath: data/08_reporting/{cell}/draws.parquet
@@ -173,6 +181,10 @@ item_results:
 taste_results:
   <<: *reporting
   filepath: data/08_reporting/taste_results.parquet
+
+group_results:
+  <<: *reporting
+  filepath: data/08_reporting/group_results.parquet
 
 loss_curves:
   <<: *reporting

@@ -5,11 +5,12 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from popbias_pipeline.api import audit, rerank, split
+    from popbias_pipeline.api import audit, fit_repair, rerank, split
     from popbias_pipeline.errors import UserError
     from popbias_pipeline.runtime.stored import open_run
+    from popbias_pipeline.studies.repair import open_repair
 
-__all__ = ["UserError", "audit", "open_run", "rerank", "split"]
+__all__ = ["UserError", "audit", "fit_repair", "open_repair", "open_run", "rerank", "split"]
 
 os.environ.setdefault("KEDRO_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
@@ -19,5 +20,9 @@ def __getattr__(name: str) -> Any:
     # Imported on first use, so that `popbias --help` does not wait for pandas.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = {"UserError": "errors", "open_run": "runtime.stored"}.get(name, "api")
+    home = {
+        "UserError": "errors",
+        "open_run": "runtime.stored",
+        "open_repair": "studies.repair",
+    }.get(name, "api")
     return getattr(importlib.import_module(f"{__name__}.{home}"), name)

@@ -7,8 +7,11 @@ import pandas as pd
 import pytest
 import requests
 
-from popbias_pipeline import open_run
-from support import BIN, mlflow_runs, popbias, start, wait_for
+from popbias_pipeline import UserError, open_run, split
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.data.popularity import GroupSettings, popularity_stats
+from popbias_pipeline.recommender import Recommender
+from support import BIN, EASE, mlflow_runs, popbias, skewed_log, start, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -57,8 +60,11 @@ def test_mlflow_serves_the_same_lists(out):
     options = "--env-manager", "local", "--host", "127.0.0.1", "--port", port
     server = start("mlflow", "models", "serve", "-m", model.model_uri, *options, env=env, cwd=out)
 
-    def answer():
-        query = {"dataframe_records": [{"user_id": "u5"}, {"user_id": "007"}], "params": {"k": 4}}
+    train = open_run(out).catalog.load("train")
+    basket = {"items": [*train["item_id"][train["user_id"] == "u5"], "zzz"]}
+
+    def answer(records=({"user_id": "u5"}, {"user_id": "007"})):
+        query = {"dataframe_records": records, "params": {"k": 4}}
         try:
             return requests.post(
                 f"http://127.0.0.1:{port}/invocations", json=query, timeout=60
@@ -68,8 +74,46 @@ def test_mlflow_serves_the_same_lists(out):
 
     try:
         served = pd.DataFrame(wait_for(answer, server)["predictions"])
+        fresh = pd.DataFrame(answer([basket])["predictions"])
+        mixed = pd.DataFrame(answer([basket, {"user_id": "u5", "items": []}])["predictions"])
     finally:
         os.killpg(server.pid, signal.SIGKILL)
         server.communicate()
     columns = ["user_id", "item_id", "rank", "fallback"]
     assert served[columns].equals(recommend(out, "-k", 4, "u5", "007")[columns])
+    assert fresh["item_id"].equals(served["item_id"][:4]) and set(fresh["unknown_items"]) == {1}
+    assert mixed["item_id"].tolist() == 2 * fresh["item_id"].tolist()
+
+
+@pytest.mark.parametrize("model", [EASE, "ridge", "counts"])
+@pytest.mark.parametrize("reranker", [None, "exposure", "calibrated"])
+def test_a_known_history_as_a_basket_gets_that_users_list(model, reranker, history):
+    train = split(skewed_log())[0]
+    cell = Cell.parse({"model": model, "recency": {"half_life": 2}, "reranker": reranker})
+    weights, stats = cell.fit(history, [], 0).weights, popularity_stats(train, GroupSettings())
+    prices = reranker and cell.prices(cell.rank(history, weights, 10), history, 10)
+    recommender = Recommender(cell, train, stats, weights, prices)
+    stored = recommender.recommend(k=40).drop(columns="fallback").set_index("user_id")
+    for user in ("u0", "u77", "u199"):
+        own = train["item_id"][train["user_id"] == user].tolist()
+        found = recommender.recommend_for(["unheard of", *own, own[0]], k=40)
+        assert found.equals(stored.loc[user].reset_index(drop=True))
+        assert found.attrs["unknown_items"] == 1
+
+
+def test_baskets_on_the_command_line(out):
+    done = popbias("recommend", "--items", "004,zzz", "--items", "008", "-k", 3, "--out", out)
+    assert "Skipped 1 of 3" in done.stderr
+    assert done.stdout == open_run(out).recommender().recommend_for(["004", "008"], 3).to_csv(
+        index=False
+    )
+    assert recommend(out, "--items", "zzz")["score"].isna().all()
+
+
+def test_a_model_of_users_says_that_it_cannot_serve_a_basket():
+    train = skewed_log()
+    stats = popularity_stats(train, GroupSettings())
+    with pytest.raises(UserError, match="pairwise model knows only"):
+        Recommender(Cell.parse({"model": "pairwise"}), train, stats, {}, None).recommend_for(
+            ["000"]
+        )

@@ -5,7 +5,8 @@ import zipfile
 
 import pytest
 
-from popbias_pipeline.data.ingest import ingest, located, read_titles
+from popbias_pipeline.data.ingest import ingest, located
+from popbias_pipeline.data.items import read_items
 from popbias_pipeline.data.settings import DataSettings
 from popbias_pipeline.errors import UserError
 
@@ -37,7 +38,7 @@ def test_a_set_is_downloaded_once(name, tmp_path):
         assert ingest(settings).rows.to_numpy().tolist() == [["1", "5", 9000], ["2", "5", 9001]]
         server.shutdown()
 
-    assert read_titles(located(settings))["title"].tolist() == ["Été", "B"]
+    assert read_items(located(settings))[0]["title"].tolist() == ["Été", "B"]
     with pytest.raises(UserError, match="offline"):
         ingest(settings.model_copy(update={"cache": tmp_path / "empty"}))
     assert not list((tmp_path / "empty").iterdir())

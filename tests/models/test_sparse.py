@@ -87,7 +87,9 @@ def test_a_very_long_history_makes_few_pairs():
 )
 def test_a_shortlist_is_the_top_of_the_whole_catalog(weights, k, banded):
     history = history_of({"all": "abcdefgh", "one": "c", "most": "abcdef", "some": "ah"})
-    scorer = SparseScorer(history.seen, sparse.csr_array(weights), history.popularity.astype("f4"))
+    scorer = SparseScorer(
+        history, history.seen.data, sparse.csr_array(weights), history.popularity.astype("f4")
+    )
     short, whole = (
         rank(how, history, k, banded=banded).frame(history.user_ids, history.item_ids)
         for how in (scorer, scorer.__call__)
@@ -107,3 +109,14 @@ def test_sparse_and_dense_weights_share_a_file(history, tmp_path, monkeypatch):
     found = arrays.read_matrices(tmp_path / "weights.parquet")
     assert all((found[name] != weights[name]).sum() == 0 for name in weights)
     assert sparse.issparse(found["thin"])
+
+
+@pytest.mark.parametrize("size", [4, 256])
+def test_the_low_rank_term_lies_on_the_ridges_own_pairs(size, history):
+    plain, smoothed = (
+        weights_of(Ridge(low_rank=x, rank=size, keep=9), history).toarray() for x in (0, 2)
+    )
+    popularity = history.popularity
+    vectors = np.linalg.svd(history.seen.toarray() * 16**-0.5 * popularity**-0.5)[2][:size].T
+    term = popularity[:, None] ** -0.5 * (vectors @ vectors.T) * popularity**0.2
+    assert smoothed == pytest.approx(plain + 2 * term * (plain != 0), abs=2e-3)

@@ -1,4 +1,6 @@
+import json
 import re
+import shlex
 
 import pandas as pd
 import pytest
@@ -38,24 +40,24 @@ def test_split_then_run_on_those_files_then_rerank(log_file, quick_cells, tmp_pa
     )
 
 
-def test_the_guide_repairs_a_real_als_model(log_file, tmp_path, monkeypatch):
-    (tmp_path / "ratings.csv").write_bytes(log_file.read_bytes())
+def test_the_guide_takes_a_real_als_model_live(tmp_path, monkeypatch, no_plots):
+    skewed_log(1200, 400).to_csv(tmp_path / "orders.csv", index=False)
     monkeypatch.chdir(tmp_path)
-    names = {}
-    for code in re.findall(
-        r"(?s)```python\n(.*?)```", (ROOT / "docs/your-recommender.md").read_text()
-    ):
-        exec(code, names)
-
-    def misplaced(system):
-        items = pd.read_parquet(f"audit/{system}/per_item.parquet")
-        target = items["popularity"] * (200 - items["popularity"])
-        return (items["exposure"] / 2000 - target / target.sum()).abs().sum()
-
-    assert misplaced("repaired") < misplaced("als") / 2
-    ndcg = names["result"].metrics.query("metric == 'ndcg'").set_index("cell")["value"]
-    assert ndcg["repaired"] > ndcg["random"]
-    assert (tmp_path / "audit" / "report.html").exists()
+    names, guide = {}, (ROOT / "docs/going-live.md").read_text()
+    for language, code in re.findall(r"(?s)```(python|sh)\n(.*?)```", guide):
+        if language == "python":
+            exec(code, names)
+            continue
+        for line in code.replace("\\\n", "").splitlines():
+            printed = popbias(*shlex.split(line)[1:]).stdout
+    assert json.loads(printed)["passed"]
+    assert (
+        names["shown"]
+        == pd.read_parquet("repaired/recommendations.parquet")["item_id"][:10].tolist()
+    )
+    changes = pd.read_parquet("repaired/differences.parquet").set_index("metric")
+    assert changes["verdict"]["arp"] == "lower" and changes["relative"]["ndcg"] > -0.03
+    assert pd.read_parquet("repaired/reranked/per_user.parquet")["ndcg"].count() == 600
 
 
 @pytest.mark.parametrize("kind", RERANKERS)

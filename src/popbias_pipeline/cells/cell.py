@@ -112,10 +112,13 @@ class Cell(Spec):
         self, history: History, weights: Weights, k: int, users: np.ndarray | None = None
     ) -> Lists:
         """The model's top k or, where the cell has a re-ranker, the candidates for it."""
+        return self.rank_by(self.scorer(history, weights), history, k, users)
+
+    def rank_by(
+        self, scorer: Scorer, history: History, k: int, users: np.ndarray | None = None
+    ) -> Lists:
         depth = max(k, self.reranker.candidates) if self.reranker else k
-        return rank(
-            self.scorer(history, weights), history, depth, banded=bool(self.reranker), users=users
-        )
+        return rank(scorer, history, depth, banded=bool(self.reranker), users=users)
 
     def prices(self, candidates: Lists, history: History, k: int) -> np.ndarray:
         """For lists of k."""

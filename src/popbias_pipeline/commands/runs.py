@@ -1,5 +1,6 @@
 """Subcommands that make, use and remove runs."""
 
+import csv
 from pathlib import Path
 from typing import Any
 
@@ -45,20 +46,13 @@ def run(
     launch(out, pipelines, nested(settings | flags))
 
 
-def _share(context: Any, parameter: Any, text: str) -> float:
-    try:
-        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        share = -1
-    if not 0 <= share < 1:
-        raise click.BadParameter(f"{text!r} is not a share below 100%, such as 5% or 0.05")
-    return share
-
-
 @click.command()
 @shared.log_file
 @click.option(
-    "--max-ndcg-loss", default="5%", callback=_share, help="The accuracy that you can give up."
+    "--max-ndcg-loss",
+    default="5%",
+    callback=shared.share,
+    help="The accuracy that you can give up.",
 )
 @click.option("--metric", default="ieo", help="The measure of bias to improve.")
 @click.option("--trials", default=40, type=click.IntRange(1))
@@ -102,6 +96,9 @@ def tune(
 
 @click.command()
 @click.argument("users", nargs=-1)
+@click.option(
+    "--items", metavar="A,B,C", multiple=True, help="A basket, oldest first, in place of USERS."
+)
 @click.option("-k", "--k", default=10, help="The length of a list.")
 @click.option("--cell", help="By default, the run's last.")
 @click.option("--run", "run_id", metavar="RUN_ID", help="By default, the latest that finished.")
@@ -110,14 +107,28 @@ def tune(
     "--to", type=shared.PATH, help="A .parquet or .csv file, in place of standard output."
 )
 def recommend(
-    users: tuple[str, ...], k: int, cell: str | None, run_id: str | None, out: Path, to: Path | None
+    users: tuple[str, ...],
+    items: tuple[str, ...],
+    k: int,
+    cell: str | None,
+    run_id: str | None,
+    out: Path,
+    to: Path | None,
 ) -> None:
-    """List the top items for USERS, or for everyone, from a stored run."""
+    """List the top items for USERS, for a basket or for everyone, from a stored run."""
     from popbias_pipeline.core.storage import write_table
     from popbias_pipeline.runtime.stored import open_run
 
+    if users and items:
+        raise click.UsageError("Give USERS or --items, with commas between the items; not both.")
     stored = open_run(out, run_id)
-    lists = stored.recommender(cell).recommend(users or None, k)
+    recommender, basket = (
+        stored.recommender(cell),
+        [item for row in csv.reader(items) for item in row],
+    )
+    lists = (
+        recommender.recommend_for(basket, k) if items else recommender.recommend(users or None, k)
+    )
     click.echo(f"{cell or stored.manifest.cells[-1]} of run {stored.manifest.run_id}", err=True)
     if to:
         write_table(to, lists)

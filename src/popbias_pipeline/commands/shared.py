@@ -27,6 +27,18 @@ def _assignments(context: Any, parameter: Any, pairs: tuple[str, ...]) -> dict[s
     return values
 
 
+def share(context: Any, parameter: Any, text: str | None) -> float | None:
+    if text is None:
+        return None
+    try:
+        value = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        value = -1
+    if not 0 <= value < 1:
+        raise click.BadParameter(f"{text!r} is not a share below 100%, such as 5% or 0.05")
+    return value
+
+
 settings = click.option(
     "--set",
     "settings",
@@ -36,6 +48,9 @@ settings = click.option(
     help="Change a setting, such as data.columns.user=buyer. May be repeated.",
 )
 home = click.option("--out", type=FOLDER, default=".", help="The folder of data/ and mlflow.db.")
+results = click.option("--out", type=FOLDER, required=True, help="The folder to write to.")
+form = click.option("--format", "form", type=click.Choice(["parquet", "csv"]), default="parquet")
+tracked = click.option("--mlflow", "tracked", is_flag=True, help="Log it to MLflow too.")
 log_file = click.argument("file", type=PATH, required=False)
 own_test = click.option(
     "--test", type=PATH, help="Your own test file. FILE is then the training file."

@@ -3,7 +3,7 @@
 import errno
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -37,6 +37,31 @@ def whole_file(path: Path, beside: Path | None = None) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with whole_file(path) as scratch:
         scratch.write_text(text, "utf-8", newline="")
+
+
+def refuse_to_overwrite(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
+    given = {path.resolve() for path in inputs if path}
+    for path in outputs:
+        if path.resolve() in given:
+            raise UserError(f"That would overwrite the input {path}. Use another --out.")
+
+
+def publish(
+    folder: Path, kind: str, files: Mapping[str, pd.DataFrame | str], spare: Iterable[Path] = ()
+) -> None:
+    """Write these files, and remove those of the same `kind` that an earlier call left there."""
+    ledger, spared = folder / f".{kind}.txt", {path.resolve() for path in spare}
+    refuse_to_overwrite((folder / name for name in files), spared)
+    before = ledger.read_text("utf-8").splitlines() if ledger.is_file() else []
+    write_text(ledger, "\n".join({*before, *files}))  # first, in case this is cut short
+    for name, content in files.items():
+        (write_text if isinstance(content, str) else write_table)(folder / name, content)
+    for path in {(folder / name).resolve() for name in before if name not in files} - spared:
+        if path.is_relative_to(folder.resolve()) and path.is_file():
+            path.unlink()
+            if not any(path.parent.iterdir()):
+                path.parent.rmdir()
+    write_text(ledger, "\n".join(files))
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:

@@ -8,8 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from popbias_pipeline.data.ids import lookup, place_in_run
-from popbias_pipeline.data.popularity import GROUPS, GroupSettings, popularity_stats
+from popbias_pipeline.data.ids import extended, lookup, place_in_run
+from popbias_pipeline.data.membership import NEEDS_GROUPS, Membership
+from popbias_pipeline.data.popularity import GROUPS, TAIL, GroupSettings, popularity_stats
+from popbias_pipeline.errors import UserError
+
+BANDS = 8
+ONE_USER = pd.Index([""])
 
 
 @dataclass(frozen=True)
@@ -24,9 +29,15 @@ class History:
     items: np.ndarray
     age: np.ndarray  # 0 for a user's latest interaction
     repeatable: bool = False  # whether a user's own items may be recommended
+    item_groups: pd.DataFrame | None = None  # suppliers or categories, where they are treated
 
     @classmethod
-    def of(cls, train: pd.DataFrame, stats: pd.DataFrame | None = None) -> Self:
+    def of(
+        cls,
+        train: pd.DataFrame,
+        stats: pd.DataFrame | None = None,
+        item_groups: pd.DataFrame | None = None,
+    ) -> Self:
         """Index `train`, whose rows are in history order."""
         stats = popularity_stats(train, GroupSettings()) if stats is None else stats
         users, user_ids = pd.factorize(train["user_id"])
@@ -41,6 +52,7 @@ class History:
             items=items[order],
             age=place_in_run(users[::-1])[::-1][order].astype(np.int32),
             repeatable="repeatable" in stats,
+            item_groups=item_groups,
         )
 
     @property
@@ -61,6 +73,47 @@ class History:
         return self.matrix(np.ones(len(self.items), np.float32))
 
     @cached_property
+    def membership(self) -> Membership:
+        if (
+            self.item_groups is None
+            or not (lookup(self.item_groups["item_id"], self.item_ids) >= 0).any()
+        ):
+            raise UserError(NEEDS_GROUPS)
+        return Membership.of(self.item_groups, self.item_ids)
+
+    @cached_property
+    def bands(self) -> np.ndarray:
+        """Edges among the items: at each group, and between equal shares of sqrt(popularity)."""
+        mass = np.cumsum(np.sqrt(self.popularity))
+        cuts = np.searchsorted(mass, mass[-1] * np.arange(BANDS) / BANDS)
+        return np.unique([*cuts, *np.flatnonzero(np.diff(self.groups)) + 1, self.n_items])
+
+    @cached_property
+    def relative_popularity(self) -> np.ndarray:
+        return (self.popularity / self.popularity.max()).astype(np.float32)
+
+    def with_strangers(self, users: pd.Series, items: pd.Series) -> "History":
+        """With room for more users and items. An item that training never saw is tail."""
+        item_ids = extended(self.item_ids, items)
+        new = 0, len(item_ids) - self.n_items
+        return replace(
+            self,
+            user_ids=extended(self.user_ids, users),
+            item_ids=item_ids,
+            popularity=np.pad(self.popularity, new),
+            groups=np.pad(self.groups, new, constant_values=TAIL),
+        )
+
+    def of_basket(self, items: np.ndarray) -> "History":
+        """One user with these distinct items, oldest first, in the same catalog."""
+        order = np.argsort(items)
+        age, users = (len(items) - 1 - order).astype(np.int32), np.zeros(len(items), np.int32)
+        basket = replace(self, user_ids=ONE_USER, users=users, items=items[order], age=age)
+        # What was worked out for the catalog still holds.
+        vars(basket).update(bands=self.bands, relative_popularity=self.relative_popularity)
+        return basket
+
+    @cached_property
     def barring(self) -> "History":
         """The part of the history that keeps items out of lists."""
         if not self.repeatable:
@@ -70,8 +123,10 @@ class History:
     @cached_property
     def group_shares(self) -> np.ndarray:
         """Each user's head, mid and tail shares. A user with no history gets everyone's."""
-        counts = self.seen @ np.eye(len(GROUPS))[self.groups]
-        counts[counts.sum(axis=1) == 0] = counts.sum(axis=0)
+        slots = self.users.astype(np.int64) * len(GROUPS) + self.groups[self.items]
+        counts = np.bincount(slots, minlength=self.n_users * len(GROUPS)).reshape(self.n_users, -1)
+        if (new := counts.sum(axis=1) == 0).any():
+            counts[new] = np.bincount(self.groups, self.popularity, len(GROUPS))
         return counts / counts.sum(axis=1, keepdims=True)
 
     def matrix(self, values: np.ndarray) -> sparse.csr_array:

@@ -1,5 +1,8 @@
 """Ids are text. These functions turn them into indices without making Python strings."""
 
+from collections.abc import Iterable
+from itertools import repeat
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -11,6 +14,20 @@ def lookup(ids: pd.Series | pd.Index, known: pd.Series | pd.Index) -> np.ndarray
     text = pa.large_string()
     found = pc.index_in(pa.array(ids, text), value_set=pa.array(known, text))
     return found.fill_null(-1).to_numpy().astype(np.int32)
+
+
+def extended(known: pd.Index, ids: pd.Series) -> pd.Index:
+    return known.append(pd.Index(ids[lookup(ids, known) < 0].unique()).sort_values())
+
+
+class Places:
+    """The same for a few ids at a time, again and again."""
+
+    def __init__(self, known: pd.Index) -> None:
+        self._places = dict(zip(known.tolist(), range(len(known)), strict=True))
+
+    def of(self, ids: Iterable[str]) -> np.ndarray:
+        return np.fromiter(map(self._places.get, ids, repeat(-1)), np.int32)
 
 
 def place_in_run(keys: np.ndarray) -> np.ndarray:

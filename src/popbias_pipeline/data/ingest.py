@@ -12,8 +12,8 @@ from popbias_pipeline.data.files import blamed_on, check_size, digest
 from popbias_pipeline.data.header import read_frame
 from popbias_pipeline.data.ids import pair_codes, pair_hash
 from popbias_pipeline.data.reading import Reading
-from popbias_pipeline.data.roles import ITEMS, LOG
-from popbias_pipeline.data.settings import Columns, DataSettings
+from popbias_pipeline.data.roles import LOG
+from popbias_pipeline.data.settings import DataSettings
 from popbias_pipeline.data.tables import Source, read_table
 from popbias_pipeline.data.times import as_seconds
 from popbias_pipeline.data.values import as_ids, as_numbers, parse_numbers
@@ -171,20 +171,3 @@ def _in_core(rows: pd.DataFrame, k: int) -> np.ndarray:
         for ids in (users, items):
             inside &= np.bincount(ids, counted)[ids] >= k
     return inside
-
-
-def read_titles(settings: DataSettings) -> pd.DataFrame:
-    """`item_id` and `title` from the optional items file."""
-    if settings.items is None:
-        return pd.DataFrame({"item_id": [], "title": []}, dtype="str")
-    own = {
-        "columns": Columns(title=settings.columns.title),
-        "header": None,
-        "separator": None,
-        "sheet": None,
-    }
-    with blamed_on(settings.items):
-        rows, _, _, reading = read_table(settings.items, ITEMS, settings.model_copy(update=own))
-    reading.announce()
-    rows = rows.dropna().drop_duplicates("item").astype("str")
-    return rows.rename(columns={"item": "item_id"}).reset_index(drop=True)

@@ -5,6 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+MASK = -0.99e9  # an outside score this low is no candidate; float32 rounds -1e9
+LARGEST = 1e30
+FEW = 512  # scores that are quicker sorted whole
+
 
 class Lists(NamedTuple):
     """Items for each user, best first. A short list ends in scores of minus infinity."""
@@ -17,8 +21,13 @@ class Lists(NamedTuple):
         return Lists(*(array[rows] for array in self))
 
     def pick(self, columns: np.ndarray) -> "Lists":
-        items, scores = (np.take_along_axis(a, columns, axis=1) for a in (self.items, self.scores))
-        return Lists(self.users, items, scores)
+        rows = np.arange(len(columns))[:, None]
+        return Lists(self.users, self.items[rows, columns], self.scores[rows, columns])
+
+    @property
+    def shown(self) -> np.ndarray:
+        """The items of all lists."""
+        return self.items[self.scores > -np.inf]
 
     def first(self, k: int) -> "Lists":
         return Lists(self.users, self.items[:, :k], self.scores[:, :k])
@@ -53,6 +62,8 @@ def top_columns(scores: np.ndarray, k: int) -> np.ndarray:
     """The columns of each row's k highest scores, best first. Ties go to the earlier column."""
     rows, width = scores.shape
     k = min(k, width)
+    if scores.size <= FEW:
+        return (-scores).argsort(kind="stable")[:, :k]
     threshold = np.partition(scores, width - k, axis=1)[:, width - k, None]
     chosen = scores >= threshold
     flat = np.flatnonzero(chosen)

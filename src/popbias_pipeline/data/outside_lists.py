@@ -7,17 +7,17 @@ import pandas as pd
 
 from popbias_pipeline.data.files import blamed_on
 from popbias_pipeline.data.ids import lookup
+from popbias_pipeline.data.lists import LARGEST, MASK
 from popbias_pipeline.data.nested import is_nested
 from popbias_pipeline.data.reading import Reading
-from popbias_pipeline.data.roles import DISTANCE, LISTS, squeezed
+from popbias_pipeline.data.roles import DATED_LISTS, DISTANCE, LISTS, squeezed
 from popbias_pipeline.data.settings import ListSettings
 from popbias_pipeline.data.shapes import PLACE
 from popbias_pipeline.data.tables import Source, Table, read_table
+from popbias_pipeline.data.times import as_seconds
 from popbias_pipeline.data.values import are_places, as_ids, as_numbers, refuse_first
 from popbias_pipeline.errors import UserError
 
-MASK = -0.99e9  # float32 rounds -1e9
-LARGEST = 1e30
 AGREEMENT = 0.95
 SYSTEMS = (
     r"(algo(rithm)?|model|system|method|recommender|run|variant|arm|strategy)(id|name|version)?"
@@ -26,12 +26,20 @@ DATES = r"\w*(date|day|week|month|time|timestamp|snapshot|batch|request)(id)?|dt
 
 
 def read_lists(
-    source: Source, settings: ListSettings, scored: bool = False
+    source: Source, settings: ListSettings, scored: bool = False, dated: bool = False
 ) -> tuple[pd.DataFrame, Reading]:
-    """`user_id`, `item_id` and `rank`. Scores give the ranks if there are none, or `scored`."""
+    """`user_id`, `item_id` and `rank`. Scores give the ranks if there are none, or `scored`.
+
+    Where they are `dated` a user has a list for each `time`, which is a column too.
+    """
     with blamed_on(source):
         try:
-            table = read_table(source, LISTS, settings)
+            table = read_table(source, DATED_LISTS if dated else LISTS, settings)
+            users = table.rows["user"]
+            if dated:  # until the end, each list stands for a user
+                refuse_first(users, table.rows["time"].isna(), "has no time. Mend that row")
+                times = as_seconds(table.rows["time"], settings.time_format)
+                table.rows["user"] = users + " at " + times.astype("str")
             rows, reading = _one_list_each(table, settings), table.reading
         except UserError as error:
             raise UserError(re.sub(r"\bdata\.(?=\w)", "lists.", error.message)) from None
@@ -64,6 +72,8 @@ def read_lists(
             lists = lists.assign(
                 rank=ranks.astype(np.int64), score=rows["score"].clip(upper=LARGEST)
             )
+        if dated:
+            lists = lists.assign(user_id=users, time=times)
         reading.announce()
         return lists, reading
 
@@ -148,7 +158,7 @@ def _with_higher_better(
             "better. If lower is, set lists.best=lowest."
         )
     if best == "lowest":
-        reading.columns["score"] = f"{name} (lowest first)"
+        reading.columns["score"], reading.lowest_is_best = f"{name} (lowest first)", True
         rows, falling = (
             rows.assign(score=-rows["score"].where(rows["score"] > MASK, np.inf)),
             rising,

@@ -21,6 +21,7 @@ class Reading:
     rows: int = 0
     unused: Counter[str] = field(default_factory=Counter)
     cautions: list[str] = field(default_factory=list)
+    lowest_is_best: bool = False  # of a list's scores
 
     @property
     def name(self) -> str:

@@ -31,6 +31,7 @@ USUAL_NAMES = {
         r"\w*timestamp\w*|unix\w*|epoch|ts|datetime",
         r"(event|review|invoice|order|purchase|rating|transaction)?(time|date|datetime)(utc|ms)?"
         r"|(created|rated|viewed|purchased|ordered)(at|on)",
+        r"(served|shown|generated|recommended)(at|on|date|time)?|(week|month)start|day|week|month",
     ),
     "rating": ("ratings?", "overall|stars|learnerrating", "score"),
     "event": ("event(type|name)?|(action|behaviou?r|interaction|activity)(type|name)?",),
@@ -43,6 +44,7 @@ USUAL_NAMES = {
         rf"\w+scores?|(cosine)?sim(ilarity)?|proba?|logits?|estimate[d]?\w*|{DISTANCE}",
         "ratings?",
     ),
+    "group": (),
     "title": ("title", f"({_ITEMS})?(title|name)", "description"),
 }
 # Names that a column of many items has, beyond the item's own.
@@ -71,6 +73,7 @@ class Layout(NamedTuple):
 
 LOG = Layout(("user", "item"), ("time", "rating", "event", "quantity"))
 LISTS = Layout(("user", "item"), ("rank", "score"), "lists")
+DATED_LISTS = LISTS._replace(required=("user", "item", "time"))
 ITEMS = Layout(("item", "title"), ())
 
 
@@ -163,7 +166,7 @@ def _usual_order(cells: pd.DataFrame, layout: Layout, settings: FileSettings) ->
         dict(enumerate(cells[n] for n in cells)),
     )
     if "user" not in layout.required:
-        return layout.required
+        return ITEMS.required
     if layout.prefix == "lists":
         if width == 6 and column[1].astype("str").str.fullmatch("Q?0").all():  # a TREC run
             return "user", "", "item", "rank", "score"
@@ -176,12 +179,7 @@ def _usual_order(cells: pd.DataFrame, layout: Layout, settings: FileSettings) ->
         doubt = "column 0 looks like row numbers. Set data.columns.user and the others"
     if given.item is None and len(cells) > 9 and column[1].nunique() == 1:
         doubt = "column 1 has one value, so it is not the item. Set data.columns.item"
-    if (
-        "time" in layout.roles
-        and given.time is None
-        and not getattr(settings, "time_format", None)
-        and width > 2
-    ):
+    if "time" in layout.roles and given.time is None and not settings.time_format and width > 2:
         last = column[width - 1]
         if are_ratings(last) or (width == 3 and not are_times(last)):
             doubt = (

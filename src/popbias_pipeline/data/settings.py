@@ -32,6 +32,7 @@ class Columns(Spec):
     rank: Column = None
     score: Column = None
     title: Column = None
+    group: Column = None  # never guessed
 
 
 class FileSettings(Spec):
@@ -42,6 +43,7 @@ class FileSettings(Spec):
     shape: Literal["rows", "lines"] | None = None
     encoding: str = "utf-8"
     sheet: str | None = None
+    time_format: str | None = None
     max_megabytes: int = Field(2000, ge=1)
     max_rows: int = Field(50_000_000, ge=1)
 
@@ -76,7 +78,6 @@ class DataSettings(FileSettings):
     name: Literal["ml-1m", "ml-100k", "ml-latest-small"] | None = None
     test: AbsolutePath | None = None
     items: AbsolutePath | None = None
-    time_format: str | None = None
     order: Literal["time", "row", "random"] = "time"
     min_rating: float | None = None
     events: Annotated[tuple[Text, ...], WORDS] = ()
@@ -100,6 +101,8 @@ class DataSettings(FileSettings):
     def _one_source(self) -> Self:
         if self.path and self.name:
             raise ValueError("give path or name, not both")
+        if self.columns.group is not None and not (self.items or self.name):
+            raise ValueError("columns.group names a column of the items file, so give items too")
         if self.test and not self.path:
             raise ValueError("test needs the training file as path")
         return self

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from popbias_pipeline.data import nested
 from popbias_pipeline.data.ids import place_in_run
-from popbias_pipeline.data.roles import LIST_NAMES, Layout, matches, names_of, squeezed
+from popbias_pipeline.data.roles import DATED_LISTS, LIST_NAMES, Layout, matches, names_of, squeezed
 from popbias_pipeline.data.settings import FileSettings
 from popbias_pipeline.data.values import are_ratings, are_times, parse_numbers
 from popbias_pipeline.errors import UserError
@@ -98,8 +98,9 @@ def _joined(
     items = cells.iloc[:, columns[0]]
     ids = rf"[\w-]*\d[\w-]*({BETWEEN_ITEMS}[\w-]*\d[\w-]*)+"
     several = items.head(1000).astype("str").str.fullmatch(ids).mean() > 0.5
-    unranked = not any(_claimed(cells, role, settings) for role in ("time", "rank"))
-    if (settings.shape or several) and unranked and cells.iloc[:, user[0]].is_unique:
+    keys = user + _claimed(cells, "time", settings) * (layout == DATED_LISTS)
+    in_rows = _claimed(cells, "rank" if layout.prefix == "lists" else "time", settings)
+    if (settings.shape or several) and not in_rows and not cells.iloc[:, keys].duplicated().any():
         return _split(cells.drop(columns=items.name), str(items.name), items)
     return None
 

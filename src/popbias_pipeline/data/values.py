@@ -1,6 +1,7 @@
 """What a column's cells hold: ids, numbers, and the kinds of number that tell roles apart."""
 
 import uuid
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
@@ -26,6 +27,17 @@ def as_ids(column: pd.Series, name: str) -> pd.Series:
     if ids.dropna().str.fullmatch(r"-?\d+([.,]0+)?").all():
         ids = ids.str.replace(r"^(-?\d+)[.,]00?$", r"\1", regex=True)
     return pd.Series(ids.array.take(codes, allow_fill=True), column.index)
+
+
+def as_texts(ids: Iterable[Any]) -> list[str]:
+    """The ids of one request, spelt as `as_ids` would. Text and whole numbers go the quick way."""
+    ids = [ids] if isinstance(ids, str) else ids.tolist() if hasattr(ids, "tolist") else list(ids)
+    kinds = set(map(type, ids))
+    if kinds <= {str}:
+        return list(map(str.strip, ids))
+    if kinds == {int}:
+        return list(map(str, ids))
+    return as_ids(pd.Series(ids, dtype=object), "the request").fillna("").tolist()
 
 
 def _spelt(values: pd.Series, name: str) -> pd.Series:

@@ -8,7 +8,13 @@ from scipy import sparse
 
 from popbias_pipeline.core.blocks import blocks
 from popbias_pipeline.evaluation.measures import ratio
-from popbias_pipeline.evaluation.metrics import METRICS, USER_MEANS, item_metrics, user_results
+from popbias_pipeline.evaluation.metrics import (
+    METRICS,
+    NEED_TEST,
+    USER_MEANS,
+    item_metrics,
+    user_results,
+)
 from popbias_pipeline.evaluation.truth import Shown, Truth
 
 WEIGHTS_PER_BLOCK = 2**22
@@ -58,4 +64,4 @@ def shown_draws(truth: Truth, top: Shown, k: int, resamples: int) -> pd.DataFram
     table = draws(statistic, truth.shape, resamples)[list(METRICS)]
     estimates = table.loc[0, SPREADS]
     table[SPREADS] = estimates + (table[SPREADS] - estimates) * np.sqrt(np.e - 1)
-    return table
+    return table if truth.relevant.nnz else table.drop(columns=list(NEED_TEST))

@@ -23,6 +23,7 @@ class System:
     per_user: pd.DataFrame
     per_item: pd.DataFrame
     recommendations: pd.DataFrame
+    by_group: pd.DataFrame
     metrics: list[pd.DataFrame]
     draws: list[pd.DataFrame]
     pair_accuracy: list[pd.DataFrame] = field(default_factory=list)

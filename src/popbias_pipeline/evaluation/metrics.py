@@ -29,6 +29,7 @@ METRICS = {
     "opportunity_gap": False,
 }
 ACCURACY = ("ndcg", "precision", "recall")
+NEED_TEST = (*ACCURACY, "ieo", "pop_reo", "opportunity_gap")
 USER_MEANS = (*ACCURACY, "upd")
 
 
@@ -41,7 +42,7 @@ def bias_metric(name: str) -> str:
 
 def merit(metric: str, values: Any) -> Any:
     """The values, turned so that more is better. A gap below 0 has overshot."""
-    return values if METRICS[metric] else -abs(values)
+    return values if METRICS.get(metric) else -abs(values)
 
 
 class Evaluation(NamedTuple):
@@ -59,6 +60,7 @@ def evaluate(truth: Truth, lists: pd.DataFrame, cutoffs: Sequence[int]) -> Evalu
         users.append(user_results(truth, top, k))
         items.append(item_results(truth, top, k))
         rows += [(metric, k, value) for metric, value in metric_values(truth, top, k).items()]
+    rows = [row for row in rows if truth.relevant.nnz or row[0] not in NEED_TEST]
     return Evaluation(
         pd.DataFrame(rows, columns=["metric", "k", "value"]),
         pd.concat(users, ignore_index=True),

@@ -6,9 +6,15 @@ from pydantic import Field
 
 from popbias_pipeline.core.overrides import DISTINCT, WORDS
 from popbias_pipeline.core.spec import Spec
+from popbias_pipeline.errors import UserError
 
 MAX_K = 1000
 Cutoff = Annotated[int, Field(ge=1, le=MAX_K)]
+
+
+def check_length(k: int) -> None:
+    if not 1 <= k <= MAX_K:
+        raise UserError(f"k must be from 1 to {MAX_K}, not {k}.")
 
 
 class EvaluationSettings(Spec):

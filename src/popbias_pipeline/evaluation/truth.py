@@ -8,13 +8,9 @@ import pandas as pd
 from scipy import sparse
 
 from popbias_pipeline.data.history import History
-from popbias_pipeline.data.ids import lookup
+from popbias_pipeline.data.ids import extended, lookup
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.data.popularity import TAIL
-
-
-def extended(known: pd.Index, ids: pd.Series) -> pd.Index:
-    return known.append(pd.Index(ids[lookup(ids, known) < 0].unique()).sort_values())
 
 
 class Truth:

@@ -26,6 +26,16 @@ EASE = Ease(l2=700, max_items=10_000), Ease(l2=100, max_items=5_000)
 FALLBACK = {"kind": "pairwise", "factors": 128, "epochs": 40, "learning_rate": 1.0, "l2": 0.03}
 
 
+def sparse_models(ordered: bool) -> list[Model]:
+    """The slow low-rank term is tried only where there is no order to learn from."""
+    if ordered:
+        return list(SPARSE)
+    return [
+        *(m for m in SPARSE if not m.needs_order),
+        SPARSE[-1].model_copy(update={"low_rank": 0.2}),
+    ]
+
+
 class AutoModel(Model):
     """The most accurate of a few models.
 
@@ -53,7 +63,7 @@ class AutoModel(Model):
             return fitting
         if self.fallback and not fitting:
             return [self.fallback.for_catalog(n_items)]
-        return [*(m for m in SPARSE if ordered or not m.needs_order), *fitting, Popular()]
+        return [*sparse_models(ordered), *fitting, Popular()]
 
     def fit(self, task: Task) -> Fit:
         raise UserError("An auto model must first be chosen, as `popbias run` does.")

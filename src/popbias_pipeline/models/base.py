@@ -6,7 +6,6 @@ from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from popbias_pipeline.core.spec import Part
 from popbias_pipeline.data.history import History
@@ -21,12 +20,10 @@ Scorer = Callable[[np.ndarray], np.ndarray]  # a block of users -> their scores 
 class Shortlister(Protocol):
     """A scorer that can also find its best items without scoring the catalog."""
 
-    def best(
-        self, users: np.ndarray, barred: sparse.csr_array, edges: np.ndarray, k: int
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def best(self, users: np.ndarray, edges: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Items and scores, a row a user: in any order, the best k between each two `edges`.
 
-        Row r of `barred` has the items that `users[r]` may not get. Minus infinity fills gaps.
+        It leaves out the user's items in `history.barring`. Minus infinity fills any gap.
         """
 
 
@@ -53,6 +50,8 @@ def loss_table(epochs: Sequence[Sequence[float]]) -> pd.DataFrame:
 class Model(Part):
     # Which of "mining", "objective" and "recency" it uses. A cell that gives another is refused.
     takes: ClassVar[Collection[str] | None] = None
+    # Whether its scorer needs only a user's items, and so can serve one whom training never saw.
+    serves_baskets: ClassVar[bool] = False
 
     @property
     def needs_order(self) -> bool:

@@ -24,6 +24,7 @@ class Ease(Model):
     max_items: int = Field(25_000, ge=1)
     fallback: SerializeAsAny[Model] | None = None
     takes: ClassVar = ("recency",)
+    serves_baskets: ClassVar[bool] = True
     BLOCK: ClassVar[int] = 512
 
     def for_catalog(self, n_items: int) -> Model:

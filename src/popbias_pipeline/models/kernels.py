@@ -151,39 +151,58 @@ def strongest(matrix: Rows, keep: int) -> None:
                     own[at] = 0
 
 
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def row_products(pairs: Rows, vectors: np.ndarray) -> np.ndarray:
+    """For each entry (i, j), the dot product of vectors i and j."""
+    starts, others, _ = pairs
+    products = np.empty(len(others), np.float32)
+    for row in range(len(starts) - 1):
+        for at in range(starts[row], starts[row + 1]):
+            total = np.float32(0)
+            for factor in range(vectors.shape[1]):
+                total += vectors[row, factor] * vectors[others[at], factor]
+            products[at] = total
+    return products
+
+
 @compiled
 def best_items(
+    users: np.ndarray,
     past: Rows,
-    barred: Rows,
     weights: Rows,
+    bars_own: bool,
     prior: np.ndarray,
-    bands: Rows,
+    edges: np.ndarray,
+    columns: np.ndarray,
     items: np.ndarray,
     scores: np.ndarray,
 ) -> None:
     """Fill `items` and `scores` with the best of each band under `past @ weights + prior`.
 
-    `bands` has the bands' edges among the items, their edges among the columns of the result, and
-    each item's band. `prior` falls with the index, so of the items that a history does not reach
-    only the first few of a band can count.
+    The bands have `edges` among the items, and `columns` in the result. `prior` falls with the
+    index, so of the items that a history does not reach only the first few of a band can count.
     """
     (starts, sources, shares), (weight_starts, targets, values) = past, weights
-    edges, columns, band_of = bands
+    band_of = np.empty(len(prior), np.int8)
+    for band in range(len(edges) - 1):
+        band_of[edges[band] : edges[band + 1]].fill(band)
     sums, state = np.zeros(len(prior), np.float32), np.zeros(len(prior), np.int8)
     touched = np.empty(len(prior) + 1, np.int32)
-    for user in range(len(items)):
-        own, n = barred[1][barred[0][user] : barred[0][user + 1]], 0
+    for row, user in enumerate(users):
+        own, n = sources[starts[user] : starts[user + bars_own]], 0
         for item in own:
             state[item] = 1
         for at in range(starts[user], starts[user + 1]):
             share = shares[at]
+            if share == 0:
+                continue
             for entry in range(weight_starts[sources[at]], weight_starts[sources[at] + 1]):
                 item = targets[entry]
                 sums[item] += share * values[entry]
                 touched[n] = item  # kept only if new, with no branch to mispredict
                 n += 1 - state[item]
                 state[item] = 1
-        keys, ids = scores[user], items[user]
+        keys, ids = scores[row], items[row]
         for band in range(len(edges) - 1):
             column, item = columns[band + 1], edges[band]
             for at in range(columns[band], column):

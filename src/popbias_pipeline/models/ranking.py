@@ -13,20 +13,10 @@ from popbias_pipeline.models.base import Scorer, Shortlister
 SCORES_PER_BLOCK = 2**20
 MIN_USERS_PER_BLOCK = 64  # below this, a matrix product waits for memory
 USERS_PER_SHORTLIST = 512
-BANDS = 8
 
 
 def _block_size(history: History) -> int:
     return max(SCORES_PER_BLOCK // history.n_items, MIN_USERS_PER_BLOCK)
-
-
-def whole_blocks(users: np.ndarray, history: History) -> np.ndarray:
-    """The users, and all who share a block with them when everyone is ranked.
-
-    A matrix product rounds by its shape, so only the same blocks give the same bits.
-    """
-    everyone, size = np.arange(history.n_users), _block_size(history)
-    return everyone[np.isin(everyone // size, users // size)]
 
 
 def scored_blocks(
@@ -34,7 +24,9 @@ def scored_blocks(
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """Each block of `users` with its scores, in which barred items are minus infinity."""
     for block in progress(blocks(len(users), block_size or _block_size(history)), "block of users"):
-        scores = scorer(users[block])
+        # BLAS rounds a product of one row otherwise than one of many.
+        alone = block.stop - block.start == 1
+        scores = scorer(users[block].repeat(2))[:1] if alone else scorer(users[block])
         scores[history.barring.seen[users[block]].nonzero()] = -np.inf
         yield block, scores
 
@@ -53,7 +45,7 @@ def rank(
     Bands give a re-ranker tail items to choose from, which a biased model's top k would not.
     """
     users = np.arange(history.n_users) if users is None else users
-    edges = popularity_bands(history) if banded else np.array([0, history.n_items])
+    edges = history.bands if banded else np.array([0, history.n_items])
     shape = len(users), np.minimum(np.diff(edges), k).sum()
     lists = Lists(users, np.empty(shape, np.int32), np.empty(shape, np.float32))
 
@@ -64,7 +56,7 @@ def rank(
     if isinstance(scorer, Shortlister):
 
         def shortlist(block: slice) -> None:
-            store(block, *scorer.best(users[block], history.barring.seen[users[block]], edges, k))
+            store(block, *scorer.best(users[block], edges, k))
 
         in_threads(shortlist, len(users), block_size or USERS_PER_SHORTLIST, "block of users")
         return lists
@@ -83,7 +75,7 @@ def best_first(items: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 def narrowed(candidates: Lists, history: History, k: int) -> Lists:
     """From banded candidates, those that `rank` would have given for a smaller k."""
-    edges = popularity_bands(history)
+    edges = history.bands
     width = np.minimum(np.diff(edges), k).sum()
     if candidates.items.shape[1] <= width:
         return candidates
@@ -92,10 +84,3 @@ def narrowed(candidates: Lists, history: History, k: int) -> Lists:
         inside = (candidates.items >= low) & (candidates.items < high)
         keep |= inside & (inside.cumsum(axis=1, dtype=np.int32) <= k)
     return candidates.where(keep).first(width)
-
-
-def popularity_bands(history: History) -> np.ndarray:
-    """The edges of runs of items, cut at each group and into equal shares of sqrt(popularity)."""
-    mass = np.cumsum(np.sqrt(history.popularity))
-    cuts = np.searchsorted(mass, mass[-1] * np.arange(BANDS) / BANDS)
-    return np.unique([*cuts, *np.flatnonzero(np.diff(history.groups)) + 1, history.n_items])

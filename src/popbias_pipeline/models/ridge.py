@@ -12,6 +12,7 @@ from pydantic import Field
 from popbias_pipeline.core.blocks import in_threads
 from popbias_pipeline.data.history import History
 from popbias_pipeline.models.base import Fit, Task, loss_table
+from popbias_pipeline.models.low_rank import similarities
 from popbias_pipeline.models.sparse import (
     ITEMS_PER_BLOCK,
     SparseModel,
@@ -41,6 +42,8 @@ class Ridge(SparseModel):
     l2: float = Field(100, gt=0)
     sources: int = Field(200, ge=1, le=2000)
     keep: int = Field(500, ge=1)  # weights of one source, which bounds the cost of scoring
+    low_rank: float = Field(0, ge=0)  # the weight of a smoother similarity, added to those
+    rank: int = Field(256, ge=1, le=1024)
 
     @property
     def needs_order(self) -> bool:
@@ -77,4 +80,6 @@ class Ridge(SparseModel):
         by_source = matrix.T.tocsr()
         kernels.strongest(rows_of(by_source), self.keep)
         by_source.eliminate_zeros()
+        if self.low_rank:
+            by_source.data += self.low_rank * similarities(by_source, history, self.rank, task.seed)
         return Fit({"item_item": by_source}, loss_table([]))

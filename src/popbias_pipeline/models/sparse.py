@@ -1,7 +1,6 @@
 """What the sparse item-to-item models share: counts of pairs, and scores `history @ B`."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -65,23 +64,25 @@ def pair_counts(
     return sparse.csr_array((counts, items, starts), (n, n))
 
 
-@dataclass
 class SparseScorer:
-    past: sparse.csr_array
-    weights: sparse.csr_array
-    prior: np.ndarray
+    """`shares` weights each interaction of the history."""
+
+    def __init__(
+        self, history: History, shares: np.ndarray, weights: sparse.csr_array, prior: np.ndarray
+    ) -> None:
+        self.history, self.shares, self.weights, self.prior = history, shares, weights, prior
 
     def __call__(self, users: np.ndarray) -> np.ndarray:
-        return (self.past[users] @ self.weights).toarray() + self.prior
+        return (self.history.matrix(self.shares)[users] @ self.weights).toarray() + self.prior
 
-    def best(
-        self, users: np.ndarray, barred: sparse.csr_array, edges: np.ndarray, k: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        columns = np.concatenate([[0], np.cumsum(np.minimum(np.diff(edges), k))])
-        bands = edges, columns, np.arange(len(edges) - 1, dtype=np.int8).repeat(np.diff(edges))
+    def best(self, users: np.ndarray, edges: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        history, weights = self.history, self.weights
+        columns = np.concatenate([[0], np.minimum(edges[1:] - edges[:-1], k).cumsum()])
         items, scores = (np.empty((len(users), columns[-1]), kind) for kind in ("i4", "f4"))
-        matrices = map(rows_of, (self.past[users], barred, self.weights))
-        kernels.best_items(*matrices, self.prior, bands, items, scores)
+        past = history.starts, history.items, self.shares
+        rows = weights.indptr, weights.indices, weights.data
+        options = not history.repeatable, self.prior, edges, columns
+        kernels.best_items(users.astype(np.int64), past, rows, *options, items, scores)
         return items, scores
 
 
@@ -89,13 +90,11 @@ class SparseModel(Model):
     """Its weights are one sparse matrix, `item_item`, from an item in a history to the next."""
 
     takes: ClassVar[Collection[str]] = ("recency",)
+    serves_baskets: ClassVar[bool] = True
     prior: ClassVar[float] = PRIOR
 
     def scorer(self, weights: Weights, history: History, recency: Recency | None) -> Scorer:
-        past = history.seen
-        if recency:
-            shares = recency.weights(history)
-            past = history.matrix(np.where(shares > FORGOTTEN, shares, 0)).copy()
-            past.eliminate_zeros()
-        prior = self.prior * history.popularity / history.popularity[0]
-        return SparseScorer(past, weights["item_item"], prior.astype(np.float32))
+        shares = recency.weights(history) if recency else np.ones(len(history.items), np.float32)
+        shares[shares <= FORGOTTEN] = 0
+        prior = self.prior * history.relative_popularity
+        return SparseScorer(history, shares, weights["item_item"], prior)

@@ -1,11 +1,12 @@
 """What an audit of outside lists shows and writes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from popbias_pipeline.core.storage import write_table, write_text
+from popbias_pipeline.core.storage import publish
 from popbias_pipeline.data.reading import Reading, as_tables, unused_table
 from popbias_pipeline.data.split import Split
 from popbias_pipeline.report.console import console
@@ -26,20 +27,20 @@ class Audit:
     metrics: pd.DataFrame
     differences: pd.DataFrame
     checks: pd.DataFrame
+    by_group: pd.DataFrame
     report: str
     _tables: dict[str, pd.DataFrame]
     _files: dict[str, str]
 
     def __str__(self) -> str:
-        k = self._tables["table1"]["k"].iloc[0]
+        k = self._tables["table3"]["k"].iloc[0]
         cautions = Inputs(self._tables["reading"], self._tables["dropped"]).cautions()
         return f"At k = {k}:\n{console(self._tables['summary'], self.differences, k, cautions)}"
 
-    def save(self, folder: Path | str) -> None:
-        for name, table in self._tables.items():
-            write_table(Path(folder, f"{name}.parquet"), table)
-        for name, content in self._files.items():
-            write_text(Path(folder, name), content)
+    def save(self, folder: Path | str, spare: Iterable[Path] = ()) -> None:
+        """Whatever an earlier audit wrote there is replaced or removed, but for `spare`."""
+        tables = {f"{name}.parquet": table for name, table in self._tables.items()}
+        publish(Path(folder), "audit", tables | self._files, spare)
 
 
 def report_audit(
@@ -56,7 +57,7 @@ def report_audit(
         draw_all(findings),
         title=", ".join(systems),
         descriptions={name: f"Lists as given, with {worded(counts[name])}." for name in systems},
-        facts=inputs.facts(train, test),
+        facts=inputs.facts(train, test if len(test) else None),
         cautions=inputs.cautions(),
         titles=titles,
     )
@@ -71,6 +72,9 @@ def report_audit(
             "per_user": system.per_user,
             "per_item": system.per_item,
         }
+        own |= {"by_group": system.by_group} if len(system.by_group) else {}
         tables |= {f"{name}/" * bool(others) + kind: table for kind, table in own.items()}
     metrics = findings.summary.query(f"metric != '{BY_CHANCE}'")[["cell", "metric", "k", "value"]]
-    return Audit(metrics, findings.differences, checks, report, tables, files)
+    return Audit(
+        metrics, findings.differences, checks, findings.group_results, report, tables, files
+    )

@@ -20,7 +20,7 @@ def console(
     for cell, rows in differences[differences["against"] == first].groupby("cell", sort=False):
         changes = rows.set_index("metric")
         lines += ["", f"{cell} {gain_and_cost(changes)}"]
-        lines += [_interval(changes.loc[metric]) for metric in CHANGES]
+        lines += [_interval(changes.loc[metric]) for metric in CHANGES if metric in changes.index]
     lines += [""] * bool(cautions) + [" ".join(caution) for caution in cautions]
     return "\n".join(lines)
 

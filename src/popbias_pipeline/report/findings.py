@@ -21,6 +21,7 @@ class Findings(NamedTuple):
     taste_results: pd.DataFrame
     loss_curves: pd.DataFrame
     sample_lists: pd.DataFrame
+    group_results: pd.DataFrame
 
     @property
     def cells(self) -> list[str]:
@@ -29,6 +30,11 @@ class Findings(NamedTuple):
     @property
     def k(self) -> int:
         return int(self.item_results["k"].iloc[0])
+
+    @property
+    def is_scored(self) -> bool:
+        """Whether there were test rows."""
+        return bool(self.item_results["test_users"].any())
 
     @property
     def untreated(self) -> dict[str, str]:
@@ -74,6 +80,7 @@ def gather(
         _stacked({name: _by_taste(table) for name, table in users.items()}),
         _stacked({n: no_losses if s.losses is None else s.losses for n, s in systems.items()}),
         _stacked({n: _lists_of(chosen, s.recommendations, test, k) for n, s in systems.items()}),
+        _stacked({n: s.by_group[s.by_group["k"] == k] for n, s in systems.items()}),
     )
 
 
@@ -105,7 +112,7 @@ def _by_taste(users: pd.DataFrame) -> pd.DataFrame:
 
 def _typical_users(users: pd.DataFrame) -> pd.DataFrame:
     """For each taste, the user with the median number of test items: not picked by result."""
-    users = users[(users["test_items"] > 0) & users["taste"].isin(TASTES)]
+    users = users[(users["test_items"] >= users["test_items"].any()) & users["taste"].isin(TASTES)]
     groups = users.sort_values(["test_items", "user_id"]).groupby("taste")
     middle = groups.cumcount() == groups["taste"].transform("size") // 2
     return users.loc[middle.index[middle], ["user_id", "taste"]]

@@ -21,7 +21,7 @@ class Inputs(NamedTuple):
         rows = self.dropped[self.dropped["file"] == file]
         return "; ".join(f"{row.rows:,} {row.reason}" for row in rows.itertuples())
 
-    def facts(self, train: pd.DataFrame, test: pd.DataFrame | None) -> dict[str, str]:
+    def facts(self, train: pd.DataFrame | None, test: pd.DataFrame | None) -> dict[str, str]:
         facts = {}
         for file in self.reading.itertuples():
             unused = self._reasons(file.file) or "none"

@@ -2,16 +2,29 @@
 
 import base64
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import jinja2
 import pandas as pd
 
-from popbias_pipeline.evaluation.metrics import METRICS
+from popbias_pipeline.evaluation.metrics import ACCURACY, METRICS
 from popbias_pipeline.report import glossary, tables
 from popbias_pipeline.report.findings import Findings
+from popbias_pipeline.report.groups import groups_of
 from popbias_pipeline.report.sentences import Sentence, opening
 
 COMPARED = ("ndcg", "ieo", "opportunity_gap", "coverage", "novelty", "mid/head")
+
+
+def render(template: str, **values: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("popbias_pipeline", "report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters.update(number=tables.number, percent=tables.percent, label=glossary.label)
+    return environment.get_template(template).render(**values)
 
 
 def page(
@@ -25,13 +38,7 @@ def page(
     titles: pd.DataFrame,
     split: str = "test",
 ) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("popbias_pipeline", "report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
-    environment.filters.update(number=tables.number, label=glossary.label)
+    groups = list(groups_of(findings.group_results))
     differences, items = findings.differences, findings.item_results
     lists = findings.sample_lists.merge(titles, how="left", on="item_id")
     lists = lists.merge(items[["cell", "item_id", "group"]], how="left")
@@ -41,12 +48,15 @@ def page(
         for name, metrics in tables.TABLES.items()
     }
     at_k = findings.summary[findings.summary["k"] == findings.k]
-    return environment.get_template("page.html").render(
+    return render(
+        "page.html",
+        scored=findings.is_scored,
+        groups=groups,
         title=title,
         split=split,
         k=findings.k,
         seeds=int(findings.summary["seeds"].max()),
-        sentences=opening(findings),
+        sentences=opening(findings) + [found.sentence for found in groups],
         descriptions={**descriptions, **glossary.REFERENCE_WORDS},
         facts=facts,
         cautions=cautions,
@@ -54,7 +64,11 @@ def page(
         all_metrics=tables.worded(
             at_k[at_k["metric"].isin(METRICS)], list(METRICS), changes=False
         ).T,
-        metric_words=[(*glossary.METRIC_WORDS[name], better) for name, better in METRICS.items()],
+        metric_words=[
+            (*glossary.METRIC_WORDS[name], better, name in ACCURACY)
+            for name, better in METRICS.items()
+            if name in at_k["metric"].to_numpy()
+        ],
         differences=differences[differences["metric"].isin(COMPARED)].groupby(
             ["cell", "against"], sort=False
         ),

@@ -167,4 +167,8 @@ PLOTS = {
 
 def draw_all(findings: Findings) -> dict[str, bytes]:
     with styled():
-        return {name: png(plot(findings)) for name, plot in PLOTS.items()}
+        return {
+            name: png(plot(findings))
+            for name, plot in PLOTS.items()
+            if findings.is_scored or name in ("long_tail", "exposure")
+        }

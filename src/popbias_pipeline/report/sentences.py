@@ -29,6 +29,10 @@ def opening(findings: Findings) -> list[Sentence]:
 
 def gain_and_cost(changes: pd.DataFrame) -> str:
     """From one comparison's rows, by metric."""
+    if "ndcg" not in changes.index:
+        tail, coverage = changes.loc["aplt"], changes.loc["coverage"]
+        words = _fairness(tail, "the long tail's share"), _fairness(coverage, "coverage")
+        return f"{' and '.join(words)}, against {tail.against}."
     ieo, gap, ndcg = (changes.loc[name] for name in ("ieo", "opportunity_gap", "ndcg"))
     fairness = f"{_fairness(ieo, 'IEO')}, {_fairness(gap, 'the opportunity gap')},"
     if np.isnan(ieo.change):
@@ -37,18 +41,20 @@ def gain_and_cost(changes: pd.DataFrame) -> str:
 
 
 def _on_its_own(findings: Findings, cell: str) -> str:
-    aplt, coverage, ndcg, ieo, gap = (
-        findings.value(cell, m) for m in ("aplt", "coverage", "ndcg", "ieo", "opportunity_gap")
-    )
+    aplt, coverage = (findings.value(cell, metric) for metric in ("aplt", "coverage"))
     items = findings.item_results[findings.item_results["cell"] == cell]
-    head = items["group"] == "head"
-    demand = items["test_users"][head].sum() / items["test_users"].sum()
-    return (
+    head, when = items["group"] == "head", "later" if findings.is_scored else "past"
+    choices = items["test_users" if findings.is_scored else "popularity"]
+    demand = choices[head].sum() / choices.sum()
+    words = (
         f"gives {percent(1 - aplt)} of its recommendations to the most popular "
-        f"{percent(head.mean())} of items, which draw {percent(demand)} of users' later choices, "
-        f"and never shows {percent(1 - coverage)} of the catalog. "
-        f"Its NDCG is {number(ndcg)}, its IEO {number(ieo)} and its opportunity gap {number(gap)}."
+        f"{percent(head.mean())} of items, which draw {percent(demand)} "
+        f"of users' {when} choices, and never shows {percent(1 - coverage)} of the catalog."
     )
+    if not findings.is_scored:
+        return words
+    ndcg, ieo, gap = (number(findings.value(cell, m)) for m in ("ndcg", "ieo", "opportunity_gap"))
+    return f"{words} Its NDCG is {ndcg}, its IEO {ieo} and its opportunity gap {gap}."
 
 
 def _fairness(row: Any, what: str) -> str:

@@ -29,7 +29,8 @@ def exposure_table(findings: Findings, titles: pd.DataFrame) -> pd.DataFrame:
     """The items that each cell shows most beyond, and most short of, their share of demand."""
     tables = []
     for _, items in findings.item_results.groupby("cell", sort=False):
-        due = items["test_users"] / items["test_users"].sum() * items["exposure"].sum()
+        demand = items["test_users" if findings.is_scored else "popularity"]
+        due = demand / demand.sum() * items["exposure"].sum()
         items = items.assign(due=due, surplus=items["exposure"] - due)
         tables.append(items.nlargest(EXTREMES, "surplus").query("surplus > 0").assign(side="over"))
         tables.append(
@@ -72,5 +73,5 @@ def worded(table: pd.DataFrame, metrics: Sequence[str], changes: bool = True) ->
 
     entries = table.assign(entry=[entry(row) for _, row in table.iterrows()])
     wide = entries.pivot(index="cell", columns="metric", values="entry")
-    wide = wide.reindex(index=table["cell"].unique(), columns=metrics)
+    wide = wide.reindex(index=table["cell"].unique(), columns=[m for m in metrics if m in wide])
     return wide.rename(columns=label).rename_axis(index=None, columns=None)

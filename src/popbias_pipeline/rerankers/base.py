@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from pydantic import Field
@@ -18,6 +18,7 @@ USERS_PER_BLOCK = 1024
 
 class Reranker(Part):
     candidates: int = Field(30, ge=1, le=10_000)  # from each band of popularity
+    uses_history: ClassVar[bool] = True  # whether `choose` looks at the user's own items
 
     def for_length(self, k: int) -> Self:
         """The re-ranker whose prices suit lists of k."""
@@ -33,6 +34,8 @@ class Reranker(Part):
 
     def rerank(self, candidates: Lists, history: History, prices: np.ndarray, k: int) -> Lists:
         k = min(k, candidates.items.shape[1])
+        if len(candidates.users) <= USERS_PER_BLOCK:
+            return self.choose(candidates, history, prices, k)
         chosen = [
             self.choose(candidates.block(block), history, prices, k)
             for block in blocks(len(candidates.users), USERS_PER_BLOCK)

@@ -1,5 +1,7 @@
 """Popularity compensation (Zhu et al., 2021)."""
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 
@@ -17,6 +19,7 @@ class Compensation(Reranker):
     kind: str = "compensation"
     alpha: float = Field(0.5, ge=0)
     beta: float = Field(0.5, ge=0, le=1)
+    uses_history: ClassVar[bool] = False
 
     def choose(self, candidates: Lists, history: History, prices: np.ndarray, k: int) -> Lists:
         real = candidates.scores > -np.inf

@@ -1,9 +1,10 @@
 """Exposure calibration."""
 
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field
+from scipy import sparse
 
 from popbias_pipeline.core.blocks import blocks, in_threads, progress
 from popbias_pipeline.core.lazy import Lazy
@@ -21,10 +22,14 @@ class ExposureCalibration(PopularityPower):
     The target is in proportion to `(popularity * (1 - popularity / users)) ** beta`. Each round
     takes every user's top `k`, then adds `step * log((exposure + 1) / (target + 1))` to the price.
     `strength` below 1 charges only that part of the price. A `power` applies before all that.
+
+    With `by: group` each supplier or category has the price, and the target is its popularity to
+    the power `beta`. An item pays the mean price of its groups.
     """
 
     kind: str = "exposure"
     power: float = Field(0, ge=0, le=4)
+    by: Literal["item", "group"] = "item"
     beta: float = Field(1.0, ge=0, le=4)
     strength: float = Field(1.0, ge=0, le=1)
     k: int | None = Field(None, ge=1)  # unless set, the length of the lists that are served
@@ -40,21 +45,26 @@ class ExposureCalibration(PopularityPower):
 
     def prices(self, candidates: Lists, history: History) -> np.ndarray:
         demand = (history.popularity * (1 - history.popularity / history.n_users)) ** self.beta
+        members = sparse.eye_array(history.n_items, dtype=np.float32, format="csr")
+        if self.by == "group":
+            members = history.membership.shares.astype(np.float32)
+            demand = (history.popularity @ members) ** self.beta
         share = demand / (demand.sum() or 1)
         users, width = candidates.items.shape
         items, k = np.require(candidates.items, np.int32, ["C", "W"]), min(self.k or 10, width)
         parts = [candidates.block(block) for block in blocks(users, USERS_PER_BLOCK)]
         scores = np.vstack([self.scores(part, history) for part in parts])
-        prices = np.zeros(history.n_items, np.float32)
+        own, prices = np.zeros(len(share), np.float32), np.zeros(history.n_items, np.float32)
 
         def show(block: slice) -> np.ndarray:
             return kernels.shown_items(items[block], scores[block], prices, k)
 
         for done in progress(range(self.rounds), "round"):
             shown = np.concatenate(in_threads(show, users, 4 * USERS_PER_BLOCK, "block of users"))
-            exposure = np.bincount(shown, minlength=history.n_items)
+            exposure = np.bincount(shown, minlength=history.n_items) @ members
             step = self.step * self.decay**done
-            prices += step * np.log((exposure + 1) / (share * len(shown) + 1))
+            own += step * np.log((exposure + 1) / (share * len(shown) + 1))
+            prices[:] = members @ own
         return self.strength * prices
 
     def choose(self, candidates: Lists, history: History, prices: np.ndarray, k: int) -> Lists:
@@ -64,8 +74,9 @@ class ExposureCalibration(PopularityPower):
 def standardised(scores: np.ndarray) -> np.ndarray:
     """Mean 0 and deviation 1 over each user's candidates; the filler of a short list stays."""
     real = scores > -np.inf
-    count = np.maximum(real.sum(axis=1, keepdims=True), 1)
-    values = np.where(real, scores, 0).astype(float)
-    centred = real * (values - values.sum(axis=1, keepdims=True) / count)
-    deviation = np.sqrt((centred**2).sum(axis=1, keepdims=True) / count)
-    return np.where(real, centred / np.where(deviation > 0, deviation, 1), -np.inf).astype("f4")
+    count = np.maximum(np.add.reduce(real, 1, keepdims=True), 1)
+    centred = np.where(real, scores, np.float64(0))
+    centred -= np.add.reduce(centred, 1, keepdims=True) / count
+    centred *= real
+    deviation = np.sqrt(np.add.reduce(centred * centred, 1, keepdims=True) / count)
+    return np.where(real, centred / (deviation + (deviation == 0)), -np.inf).astype("f4")

@@ -1,5 +1,7 @@
 """A popularity power."""
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 
@@ -17,6 +19,7 @@ class PopularityPower(Reranker):
     kind: str = "power"
     power: float = Field(0.3, ge=0, le=4)
     shrink: float = Field(5, gt=0)
+    uses_history: ClassVar[bool] = False
 
     def scores(self, candidates: Lists, history: History) -> np.ndarray:
         scores = candidates.scores

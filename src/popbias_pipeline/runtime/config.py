@@ -12,6 +12,7 @@ from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.cells.plan import Seeds
 from popbias_pipeline.core.overrides import merged, nested
 from popbias_pipeline.core.spec import Spec
+from popbias_pipeline.data.membership import NEEDS_GROUPS
 from popbias_pipeline.data.popularity import GroupSettings
 from popbias_pipeline.data.settings import DataSettings, FileSettings, ListSettings
 from popbias_pipeline.data.split import SplitSettings
@@ -43,13 +44,15 @@ class FileOptions(Options):
     """The settings of commands that work on plain files, and read no `conf`."""
 
     lists: ListSettings
+    mlflow: Tracking = Tracking()
 
     @classmethod
     def of(cls, settings: Mapping[str, Any] | None) -> Self:
         """From dotted keys. Lists are read as the data is, but for what `lists` sets."""
         values = nested(settings or {})
         own = values.pop("lists", {})
-        inherited = Options.parse(values).data.model_dump(
+        shared = {key: value for key, value in values.items() if key != "mlflow"}
+        inherited = Options.parse(shared).data.model_dump(
             include=set(FileSettings.model_fields) - {"shape"}
         )
         return cls.parse(values | {"lists": merged(inherited, own)})
@@ -72,6 +75,15 @@ class Settings(Options):
     mlflow: Tracking = Tracking()
     tune: Space = Space()
     from_run: str | None = None
+
+    @model_validator(mode="after")
+    def _groups_exist(self) -> Self:
+        by_group = any(
+            getattr(cell.reranker, "by", None) == "group" for cell in self.cells.values()
+        )
+        if by_group and self.data.columns.group is None:
+            raise ValueError(NEEDS_GROUPS)
+        return self
 
     @model_validator(mode="after")
     def _cells_exist(self) -> Self:

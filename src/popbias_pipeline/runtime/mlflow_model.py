@@ -1,4 +1,4 @@
-"""A cell as an MLflow model. MLflow stores this file's text, so nothing is pickled."""
+"""A cell or a repair as an MLflow model. MLflow stores this file's text, so nothing is pickled."""
 
 from pathlib import Path
 from typing import Any
@@ -6,20 +6,49 @@ from typing import Any
 import mlflow
 import pandas as pd
 
-from popbias_pipeline.recommender import Recommender
+from popbias_pipeline.errors import UserError
+from popbias_pipeline.recommender import Recommender, open_repair
 
 
-class CellModel(mlflow.pyfunc.PythonModel):
-    """Takes a `user_id` column and the parameter `k`; returns those users' lists."""
+class Served(mlflow.pyfunc.PythonModel):
+    """Each row is a request, and the parameter `k` is the length of the lists.
+
+    A cell takes a `user_id`, or a basket of `items`. A repair takes `items`, their `scores` and,
+    optionally, the user's `history`.
+    """
 
     _skip_type_hint_validation = True
 
     def load_context(self, context: Any) -> None:
-        self.recommender = Recommender.load(Path(context.artifacts["cell"]))
+        cell, repair = (context.artifacts.get(name) for name in ("cell", "repair"))
+        self.recommender = cell and Recommender.load(Path(cell))
+        self.repair = repair and open_repair(repair)
 
-    def predict(self, context: Any, model_input: Any, params: Any = None) -> pd.DataFrame:
-        lists = self.recommender.recommend(model_input["user_id"], (params or {}).get("k", 10))
+    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
+        k, requests = (params or {}).get("k", 10), model_input.to_dict("records")
+        if self.repair:
+            return pd.DataFrame({"items": [self._repaired(request, k) for request in requests]})
+        if "items" in model_input:
+            lists = pd.concat([self._list(n, row, k) for n, row in enumerate(requests)])
+        elif "user_id" in model_input:
+            lists = self.recommender.recommend(model_input["user_id"], k).assign(unknown_items=0)
+        else:
+            raise UserError("Give a user_id, or a basket of items.")
+        lists = lists.reset_index(drop=True)
         return lists.assign(score=lists["score"].astype(object).where(~lists["fallback"], None))
 
+    def _repaired(self, request: dict[str, Any], k: int) -> list[str]:
+        history = request.get("history")
+        items = [str(item) for item in request["items"]]
+        return self.repair.apply(items, request["scores"], () if history is None else history, k)
 
-mlflow.models.set_model(CellModel())
+    def _list(self, number: int, request: dict[str, Any], k: int) -> pd.DataFrame:
+        user, basket = request.get("user_id"), request["items"]
+        if isinstance(user, str) and (basket is None or not len(basket)):
+            return self.recommender.recommend([user], k).assign(unknown_items=0)
+        found = self.recommender.recommend_for(basket, k)
+        found.insert(0, "user_id", user if isinstance(user, str) else str(number))
+        return found.assign(fallback=found["score"].isna(), **found.attrs)
+
+
+mlflow.models.set_model(Served())

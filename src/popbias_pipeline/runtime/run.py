@@ -165,7 +165,7 @@ class Run:
         places = {"Manifest": str(self.folder / RUNS / self.manifest.run_id / "manifest.json")}
         if "report" in artifacts:
             places = {"Report": str(self.folder / artifacts["report"].path)} | places
-        places |= {"Artifacts": str(self.folder / "data"), "MLflow": self.tracker.hint}
+        places |= {"Artifacts": str(self.folder / "data"), "MLflow": self.tracker.store.hint}
         lines = [f"{what + ':':<11}{where}" for what, where in places.items()]
         if self.saved.issuperset(SHOWN):
             title = (

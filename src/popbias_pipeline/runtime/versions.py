@@ -16,7 +16,7 @@ from popbias_pipeline.errors import UserError
 from popbias_pipeline.pipelines import TAG
 from popbias_pipeline.runtime.datasets import Kept, LogDataset, is_artifact
 from popbias_pipeline.runtime.manifest import Artifact, Manifest
-from popbias_pipeline.runtime.tracking import Source
+from popbias_pipeline.runtime.mlflow_store import Source
 
 log = logging.getLogger(__name__)
 

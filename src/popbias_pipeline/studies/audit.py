@@ -9,9 +9,9 @@ import pandas as pd
 
 from popbias_pipeline.data.history import History
 from popbias_pipeline.data.outside_lists import require_match
-from popbias_pipeline.data.popularity import GroupSettings, popularity_stats
 from popbias_pipeline.evaluation.bootstrap import metric_draws
 from popbias_pipeline.evaluation.comparison import System
+from popbias_pipeline.evaluation.groups import by_group
 from popbias_pipeline.evaluation.metrics import evaluate
 from popbias_pipeline.evaluation.references import reference_metrics
 from popbias_pipeline.evaluation.settings import EvaluationSettings
@@ -26,22 +26,29 @@ class Audited(NamedTuple):
     references: pd.DataFrame
 
 
-def history_of(train: pd.DataFrame, groups: GroupSettings, repeats: str) -> History:
-    return History.of(train, popularity_stats(train, groups, repeats))
-
-
 def audit_lists(
     history: History,
     test: pd.DataFrame,
     lists: Mapping[str, pd.DataFrame],
     settings: EvaluationSettings,
 ) -> Audited:
-    require_match("item of the test data", test["item_id"], history.item_ids, "the training data")
+    against = "test" if len(test) else "training"
+    if len(test):
+        require_match(
+            "item of the test data", test["item_id"], history.item_ids, "the training data"
+        )
+    groups = history.item_groups
+    assert groups is not None
+    if len(groups):
+        require_match(
+            "item of data.items", groups["item_id"], history.item_ids, "the training data"
+        )
+    users = test["user_id"] if len(test) else history.user_ids
     listed = pd.concat([rows["user_id"] for rows in lists.values()])
     truth = Truth(history, test, listed)
     systems, counts = {}, {}
     for name, rows in lists.items():
-        require_match(f"user of {name}", rows["user_id"], test["user_id"], "the test data")
+        require_match(f"user of {name}", rows["user_id"], users, f"the {against} data")
         require_match(
             f"item of {name}", rows["item_id"], truth.item_ids, "the training or test data"
         )
@@ -49,7 +56,9 @@ def audit_lists(
         log.info("%s: %s", name, worded(counts[name]))
         metrics, per_user, per_item = evaluate(truth, rows, settings.cutoffs)
         draws = metric_draws(truth, rows, settings.k, settings.resamples)
-        systems[name] = System(per_user, per_item, rows, [metrics], [draws])
+        systems[name] = System(
+            per_user, per_item, rows, by_group(per_item, groups), [metrics], [draws]
+        )
 
     return Audited(systems, counts, reference_metrics(truth, settings.cutoffs))
 

@@ -31,7 +31,11 @@ class Choice(NamedTuple):
 
 
 def validation_of(
-    train: pd.DataFrame, split: SplitSettings, groups: GroupSettings, repeats: str = "drop"
+    train: pd.DataFrame,
+    split: SplitSettings,
+    groups: GroupSettings,
+    repeats: str = "drop",
+    item_groups: pd.DataFrame | None = None,
 ) -> Truth | None:
     """A large log gives a sample of its users. One too small to cut gives None."""
     if len(train) > MAX_ROWS:
@@ -44,7 +48,7 @@ def validation_of(
     except UserError:
         log.warning("The log is too small to cut a validation split, so nothing can be chosen")
         return None
-    return Truth(History.of(fit, popularity_stats(fit, groups, repeats)), validation)
+    return Truth(History.of(fit, popularity_stats(fit, groups, repeats), item_groups), validation)
 
 
 def choose_model(

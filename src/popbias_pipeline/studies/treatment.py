@@ -12,6 +12,7 @@ from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.evaluation.bootstrap import shown_draws
 from popbias_pipeline.evaluation.budget import assured_ndcg
 from popbias_pipeline.evaluation.comparison import difference
+from popbias_pipeline.evaluation.groups import distance
 from popbias_pipeline.evaluation.metrics import merit, metric_values, user_ndcg
 from popbias_pipeline.evaluation.truth import Shown, Truth
 from popbias_pipeline.rerankers import AutoReranker, ExposureCalibration, Reranker
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 MARKS = 0.25, 0.5, 0.75, 1
 HALVINGS = 5
 RESAMPLES = 60
+DISTANCE = "group_distance"
 
 
 class Found(NamedTuple):
@@ -50,20 +52,29 @@ class _Bench:
         return user_ndcg(self.truth, top, self.k)[self.judged.users]
 
     def show(self, reranker: Reranker) -> Shown:
+        return self.truth.match_indices(self.lists(reranker, self.judged))
+
+    def lists(self, reranker: Reranker, candidates: Lists) -> Lists:
         full, strength = reranker, 1.0
         if isinstance(reranker, ExposureCalibration):  # one fit serves every strength
             full, strength = reranker.model_copy(update={"strength": 1.0}), reranker.strength
         if full not in self.prices:
             self.prices[full] = full.for_length(self.k).prices(self.candidates, self.history)
-        lists = reranker.rerank(self.judged, self.history, strength * self.prices[full], self.k)
-        return self.truth.match_indices(lists)
+        return reranker.rerank(candidates, self.history, strength * self.prices[full], self.k)
 
     def score(self, reranker: Reranker) -> dict[str, float]:
         top, before = self.show(reranker), self.untreated.mean()
         ndcg = self.ndcg(top)
         after = {"ndcg_loss": ndcg.mean(), "ndcg_loss_at_most": assured_ndcg(ndcg, self.untreated)}
         losses = {name: 1 - value / before if before else np.nan for name, value in after.items()}
-        return losses | metric_values(self.truth, top, self.k)
+        found = losses | metric_values(self.truth, top, self.k)
+        if getattr(reranker, "by", None) == "group":
+            history, members = self.history, self.history.membership.shares
+            exposure = np.bincount(
+                self.lists(reranker, self.candidates).shown, minlength=history.n_items
+            )
+            found[DISTANCE] = distance(history.popularity @ members, exposure @ members)
+        return found
 
 
 def fairest(
@@ -91,19 +102,18 @@ def fairest(
                 middle = (low + high) / 2
                 low, high = (middle, high) if affordable(dial, middle) else (low, middle)
 
+    metric = DISTANCE if goal.by == "group" else goal.metric
     rerankers, table = list(results), pd.DataFrame(results.values())
-    within = table[table["ndcg_loss_at_most"] <= goal.max_ndcg_loss + 1e-9].dropna(
-        subset=goal.metric
-    )
+    within = table[table["ndcg_loss_at_most"] <= goal.max_ndcg_loss + 1e-9].dropna(subset=metric)
     if within.empty:
         log.warning("No treatment is known to keep the budget, so the cheapest is taken")
         return Found(rerankers, table, int(table["ndcg"].argmax()))
-    best = merit(goal.metric, within[goal.metric]).idxmax()
-    if goal.metric == "ieo":
+    best = merit(metric, within[metric]).idxmax()
+    if metric == "ieo":
         best = _lowest_gap_among_equals(best, within, rerankers, bench)
     words = "Chose %s, of %d: on validation it costs %.1f%% of NDCG, and %s is %.3f"
-    loss, value = table.loc[best, ["ndcg_loss", goal.metric]]
-    log.info(words, rerankers[best].label, len(table), 100 * loss, goal.metric, value)
+    loss, value = table.loc[best, ["ndcg_loss", metric]]
+    log.info(words, rerankers[best].label, len(table), 100 * loss, metric, value)
     return Found(rerankers, table, best)
 
 

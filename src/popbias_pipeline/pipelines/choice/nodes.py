@@ -38,7 +38,8 @@ def choose_treatment(
     seed: int,
     cell: Cell,
     trained: Cell,
+    item_groups: pd.DataFrame,
 ) -> choice.Choice:
-    truth = choice.validation_of(pd.concat([train, again]), split, groups, repeats)
+    truth = choice.validation_of(pd.concat([train, again]), split, groups, repeats, item_groups)
     trained = trained.for_catalog(train["item_id"].nunique())
     return choice.choose_treatment(cell, trained, truth, evaluation.k, seed)

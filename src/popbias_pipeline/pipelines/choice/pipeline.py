@@ -20,6 +20,6 @@ def of_model() -> Pipeline:
 
 
 def of_treatment() -> Pipeline:
-    inputs = [*VALIDATION, "params:open_cell", "trained"]
+    inputs = [*VALIDATION, "params:open_cell", "trained", "item_groups"]
     outputs = ["chosen_cell", "treatment_trials"]
     return Pipeline([Node(nodes.choose_treatment, inputs, outputs, name="choose_treatment")])

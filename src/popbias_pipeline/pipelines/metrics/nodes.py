@@ -3,6 +3,7 @@ import pandas as pd
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.history import History
 from popbias_pipeline.evaluation.bootstrap import metric_draws
+from popbias_pipeline.evaluation.groups import by_group
 from popbias_pipeline.evaluation.metrics import evaluate
 from popbias_pipeline.evaluation.pairs import item_scores, pair_accuracy
 from popbias_pipeline.evaluation.references import reference_metrics
@@ -17,10 +18,12 @@ def score_lists(
     test: pd.DataFrame,
     evaluation: EvaluationSettings,
     recommendations: pd.DataFrame,
+    item_groups: pd.DataFrame,
 ) -> tuple[pd.DataFrame, ...]:
     truth = Truth(History.of(train, popularity), test)
     draws = metric_draws(truth, recommendations, evaluation.k, evaluation.resamples)
-    return *evaluate(truth, recommendations, evaluation.cutoffs), draws
+    found = evaluate(truth, recommendations, evaluation.cutoffs)
+    return *found, draws, by_group(found.per_item, item_groups)
 
 
 def score_references(

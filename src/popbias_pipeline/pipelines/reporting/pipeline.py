@@ -8,7 +8,7 @@ from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.plots import PLOTS
 from popbias_pipeline.report.tables import TABLES
 
-FIRST_SEED = ("per_user", "per_item", "recommendations", "losses", "item_scores")
+FIRST_SEED = ("per_user", "per_item", "by_group", "recommendations", "losses", "item_scores")
 
 
 def create_pipeline(jobs: Sequence[Job], made: Collection[str]) -> Pipeline:

@@ -9,12 +9,13 @@ from popbias_pipeline.evaluation.settings import EvaluationSettings
 def rerank_items(
     train: pd.DataFrame,
     popularity: pd.DataFrame,
+    item_groups: pd.DataFrame,
     candidates: Lists,
     cell: Cell,
     evaluation: EvaluationSettings,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The final lists, and the items' prices, with which one user can be served alone."""
-    history = History.of(train, popularity)
+    history = History.of(train, popularity, item_groups)
     prices = cell.prices(candidates, history, evaluation.k)
     lists = cell.rerank(candidates, history, prices, max(evaluation.cutoffs))
     return (

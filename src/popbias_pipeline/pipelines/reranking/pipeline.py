@@ -4,7 +4,7 @@ from popbias_pipeline.pipelines.reranking.nodes import rerank_items
 
 
 def create_pipeline() -> Pipeline:
-    inputs = ["train", "popularity", "candidates", "cell", "params:evaluation"]
+    inputs = ["train", "popularity", "item_groups", "candidates", "cell", "params:evaluation"]
     return Pipeline(
         [Node(rerank_items, inputs, ["recommendations", "prices"], name="rerank_items")]
     )

@@ -1,0 +1,124 @@
+"""`popbias audit`: of one moment, as a gate, or over time."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from popbias_pipeline.commands import shared
+
+GATE_CLOSED = 3
+
+
+@click.command()
+@click.option(
+    "--train",
+    "--log",
+    "train",
+    type=shared.PATH,
+    required=True,
+    help="What the system learnt from. With --by, the whole log.",
+)
+@click.option("--test", type=shared.PATH, help="What its users chose later, for accuracy and IEO.")
+@click.option(
+    "--recommendations",
+    type=shared.PATH,
+    required=True,
+    multiple=True,
+    help="User, item, and rank or score. Repeat it to compare systems with the first.",
+)
+@shared.results
+@click.option(
+    "--fail-if",
+    multiple=True,
+    metavar="CONDITION",
+    help="Exit with status 3 on a level, 'coverage<0.3', or a change, 'ieo<-10%'.",
+)
+@click.option(
+    "--by",
+    type=click.Choice(["day", "week", "month"]),
+    help="Draw the trend of lists that have a time.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@shared.tracked
+@shared.settings
+def audit(
+    train: Path,
+    test: Path | None,
+    recommendations: tuple[Path, ...],
+    out: Path,
+    fail_if: tuple[str, ...],
+    by: str | None,
+    as_json: bool,
+    tracked: bool,
+    settings: dict[str, Any],
+) -> None:
+    """Measure the accuracy and bias of any system's lists."""
+    from popbias_pipeline.core.storage import publish
+    from popbias_pipeline.report.trend import opening, trend_page, trend_table
+    from popbias_pipeline.runtime.outside import Outside
+    from popbias_pipeline.runtime.tracking import track_audit
+    from popbias_pipeline.studies.gate import Condition, verdicts
+
+    if by and fail_if:
+        raise click.UsageError("--fail-if judges one audit, so leave out --by.")
+    files = dict(zip(_names(recommendations), recommendations, strict=True))
+    conditions = [Condition.parse(text, len(files), bool(test)) for text in fail_if]
+    outside, inputs = (
+        Outside(train, test, settings),
+        [train, *filter(None, [test]), *files.values()],
+    )
+    k, gate = outside.options.evaluation.k, []
+    if by:
+        metrics, read = outside.trend(files, by)
+        page = trend_page(metrics, by, read)
+        publish(out, "audit", {"trend.parquet": metrics, "report.html": page}, inputs)
+        sentences = map(" ".join, opening(metrics) + read.cautions())
+        tables, words = (
+            {"trend": metrics},
+            "\n".join([trend_table(metrics).to_string(), "", *sentences]),
+        )
+    else:
+        found = outside.audit(outside.systems(files))
+        found.save(out, inputs)
+        metrics, words = found.metrics, str(found)
+        gate = verdicts(conditions, metrics[metrics["k"] == k], found.differences, list(files))
+        tables = {"metrics": metrics, "differences": found.differences, "checks": found.checks}
+    report, met = out / "report.html", [verdict for verdict in gate if verdict["met"]]
+    if tracked:
+        hint = track_audit(out, outside.options.mlflow, metrics, files, report)
+        click.echo(f"MLflow: {hint}", err=True)
+    if as_json:
+        whole = {"k": k, "passed": not met, "gate": gate, "report": str(report), **tables}
+        click.echo(_as_json(whole))
+    else:
+        click.echo(f"{words}\n\nReport: {report}")
+    for verdict in met:
+        change = "low" in verdict
+        value = f"{verdict['value']:+.1%}" if change else f"{verdict['value']:.4g}"
+        click.echo(f"Failed: {verdict['cell']} has {verdict['condition']} ({value})", err=True)
+    if met:
+        raise SystemExit(GATE_CLOSED)
+
+
+def _as_json(values: dict[str, Any]) -> str:
+    """Tables become records, and NaN null."""
+    import pandas as pd
+
+    plain = {
+        n: v.to_dict("records") if isinstance(v, pd.DataFrame) else v for n, v in values.items()
+    }
+    return pd.Series(plain).to_json(date_format="iso", double_precision=15, indent=1)
+
+
+def _names(paths: tuple[Path, ...]) -> list[str]:
+    """Files' own names or, where those are alike, the nearest folders' that differ."""
+    from popbias_pipeline.evaluation.references import REFERENCES
+
+    parts = [
+        (*p.absolute().parts[1:-1], p.name.removesuffix(".gz").rsplit(".", 1)[0]) for p in paths
+    ]
+    for level in zip(*map(reversed, parts), strict=False):
+        if len(set(level)) == len(paths):
+            return [f"{name}_lists" if name in REFERENCES else name or "lists" for name in level]
+    return [f"lists_{n}" for n in range(1, len(paths) + 1)]

@@ -1,0 +1,86 @@
+"""The page of an audit over time."""
+
+import base64
+from collections.abc import Sequence
+
+import pandas as pd
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+
+from popbias_pipeline.report import plots
+from popbias_pipeline.report.glossary import label
+from popbias_pipeline.report.inputs import Inputs
+from popbias_pipeline.report.page import render
+from popbias_pipeline.report.sentences import Sentence
+from popbias_pipeline.report.tables import number
+
+STEADY = "opportunity_gap", "aplt", "ndcg"
+SIZED = "ieo", "coverage", "gini"  # these move with the number of users in a period
+
+
+def trend_table(trend: pd.DataFrame) -> pd.DataFrame:
+    rows = trend.assign(
+        period=trend["period"].dt.strftime("%Y-%m-%d")
+        + trend["whole"].map({True: "", False: " (in part)"})
+    )
+    wide = rows.pivot(index=["cell", "period", "users"], columns="metric", values="value")
+    return wide[[*STEADY, *SIZED[:2]]].map(number).rename(columns=label).rename_axis(columns=None)
+
+
+def opening(trend: pd.DataFrame) -> list[Sentence]:
+    """From the first to the last whole period. Intervals that overlap are no clear change."""
+    sentences = []
+    for cell, rows in trend.dropna(subset="value").groupby("cell", sort=False):
+        rows = rows[rows["whole"]] if rows["whole"].any() else rows
+        words = []
+        for metric in STEADY:
+            if len(own := rows[rows["metric"] == metric]):
+                first, last = own.iloc[0], own.iloc[-1]
+                rose, fell = last["low"] > first["high"], last["high"] < first["low"]
+                verb = "rose" if rose else "fell" if fell else "did not clearly change"
+                name = {
+                    "opportunity_gap": "the opportunity gap",
+                    "aplt": "the long tail's share",
+                }.get(metric, label(metric))
+                words.append(f"{name} {verb} ({number(first['value'])} to {number(last['value'])})")
+        start, end = rows["period"].agg(["min", "max"]).dt.date
+        sentences.append(Sentence(f"{cell},", f"from {start} to {end}: {'; '.join(words)}."))
+    return sentences
+
+
+def _figure(trend: pd.DataFrame, metrics: Sequence[str]) -> Figure:
+    figure = Figure((9, 3.2))
+    for axes, metric in zip(figure.subplots(1, len(metrics)), metrics, strict=True):
+        for n, (cell, rows) in enumerate(
+            trend[trend["metric"] == metric].groupby("cell", sort=False)
+        ):
+            colour = plots.COLOURS[(n + 1) % len(plots.COLOURS)]
+            axes.plot(rows["period"], rows["value"], ".-", color=colour, label=cell)
+            axes.fill_between(
+                rows["period"], rows["low"], rows["high"], color=colour, alpha=0.2, lw=0
+            )
+        axes.set_title(label(metric))
+        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=5))
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper left", ncols=4)
+    return figure
+
+
+def trend_page(trend: pd.DataFrame, by: str, inputs: Inputs) -> str:
+    with plots.styled():
+        drawn = {
+            "steady": plots.png(_figure(trend, STEADY)),
+            "sized": plots.png(_figure(trend, SIZED)),
+        }
+    table = trend_table(trend).reset_index("users")
+    return render(
+        "trend.html",
+        title=f"{', '.join(trend['cell'].unique())}, by {by}",
+        by=by,
+        k=trend["k"].iloc[0],
+        sentences=opening(trend),
+        cautions=inputs.cautions(),
+        plots={name: base64.b64encode(image).decode() for name, image in drawn.items()},
+        tables={cell: rows.droplevel(0) for cell, rows in table.groupby("cell", sort=False)},
+        facts=inputs.facts(None, None),
+    )

@@ -1,0 +1,39 @@
+"""Outside scores, made safe to scale."""
+
+import numpy as np
+
+ROOM_ABOVE, ROOM_BELOW = 30, 5  # in spreads
+
+
+def tamed(scores: np.ndarray) -> np.ndarray:
+    """Falling scores whose outliers are drawn in, still in order, so that they set no scale.
+
+    A row's spread is its median step times its number of steps, which no few outliers can move.
+    A step far beyond that shrinks: to one spread near the top, where scores often stand apart, and
+    to a usual step below.
+    """
+    with np.errstate(invalid="ignore"):
+        steps = np.nan_to_num(scores[:, :-1] - scores[:, 1:], posinf=0)
+    if not steps.size:
+        return scores
+    count, rows = np.count_nonzero(steps, axis=1, keepdims=True), np.arange(len(steps))[:, None]
+    usual = np.sort(steps, axis=1)[rows, np.minimum(-count + (count - 1) // 2, -1)]
+    upper = np.cumsum(steps > 0, axis=1) <= count // 2
+    wild = steps > usual * count * np.where(upper, ROOM_ABOVE, ROOM_BELOW)
+    if not wild.any():
+        return scores
+    drops = np.pad(
+        np.cumsum(np.where(wild, usual * np.where(upper, count, 1), steps), axis=1),
+        ((0, 0), (1, 0)),
+    )
+    middle = upper.sum(axis=1, keepdims=True)
+    drawn_in = scores[rows, middle] + drops[rows, middle] - drops
+    return np.where(wild.any(axis=1, keepdims=True) & (scores > -np.inf), drawn_in, scores)
+
+
+def may_be_wild(scores: np.ndarray) -> bool:
+    """A quick look at one user's falling scores. Where it says no, `tamed` changes nothing."""
+    steps = scores[:-1] - scores[1:]
+    steps = steps[steps > 0]
+    steps.sort()
+    return len(steps) > 0 and steps[-1] > steps[(len(steps) - 1) // 2] * len(steps) * ROOM_BELOW
