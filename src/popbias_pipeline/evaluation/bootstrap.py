@@ -13,6 +13,7 @@ from popbias_pipeline.evaluation.metrics import (
     NEED_TEST,
     USER_MEANS,
     item_metrics,
+    spread_metrics,
     user_results,
 )
 from popbias_pipeline.evaluation.truth import Shown, Truth
@@ -54,12 +55,12 @@ def shown_draws(truth: Truth, top: Shown, k: int, resamples: int) -> pd.DataFram
     )
 
     def statistic(weights: np.ndarray) -> dict[str, np.ndarray]:
-        def by_item(times: np.ndarray) -> dict[str, np.ndarray]:
-            return item_metrics(truth, times @ shown, times @ hits, times @ truth.relevant)
+        def counts(times: np.ndarray) -> list[np.ndarray]:
+            return [np.ascontiguousarray(times @ rows) for rows in (shown, hits, truth.relevant)]
 
         means = dict(zip(USER_MEANS, ratio(weights @ values, weights @ known).T, strict=True))
-        once = by_item(np.minimum(weights, 1))
-        return means | by_item(weights) | {name: once[name] for name in SPREADS}
+        spreads = spread_metrics(truth, *counts(np.minimum(weights, 1)))
+        return means | item_metrics(truth, *counts(weights)) | spreads
 
     table = draws(statistic, truth.shape, resamples)[list(METRICS)]
     estimates = table.loc[0, SPREADS]

@@ -76,7 +76,7 @@ def metric_values(truth: Truth, top: Shown, k: int) -> dict[str, float]:
     users, n = user_results(truth, top, k), truth.shape[1]
     counts = np.bincount(top.items, minlength=n), np.bincount(top.items, top.hit, n), truth.per_item
     values: dict[str, Any] = {name: mean(users[name].to_numpy()) for name in USER_MEANS}
-    values |= item_metrics(truth, *counts)
+    values |= item_metrics(truth, *counts) | spread_metrics(truth, *counts)
     return {name: float(values[name]) for name in METRICS}
 
 
@@ -128,10 +128,24 @@ def item_results(truth: Truth, top: Shown, k: int) -> pd.DataFrame:
     )
 
 
+def spread_metrics(
+    truth: Truth, exposure: np.ndarray, hits: np.ndarray, test_users: np.ndarray
+) -> dict[str, np.ndarray]:
+    """How widely counts by item are spread. Items lie along the last axis."""
+    audience, tail = truth.history.n_users - truth.popularity, truth.groups != HEAD
+    return {
+        "ieo": 1 - gini(ratio(hits, test_users)),
+        "isp": 1 - gini(ratio(exposure, audience)),
+        "coverage": np.mean(exposure > 0, axis=-1),
+        "aclt": ratio(np.sum((exposure > 0) & tail, axis=-1), np.sum(tail)),
+        "gini": gini(exposure.astype(float)),
+    }
+
+
 def item_metrics(
     truth: Truth, exposure: np.ndarray, hits: np.ndarray, test_users: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """The metrics that come from counts by item. Items lie along the last axis."""
+    """The other metrics that come from counts by item."""
     audience = truth.history.n_users - truth.popularity
     head = truth.groups == HEAD
     arp = ratio(exposure @ truth.popularity, exposure.sum(-1))
@@ -140,14 +154,9 @@ def item_metrics(
         return disparity(*(ratio(above @ side, below @ side) for side in (head, ~head)))
 
     return {
-        "ieo": 1 - gini(ratio(hits, test_users)),
-        "isp": 1 - gini(ratio(exposure, audience)),
         "novelty": 1 - arp / truth.history.n_users,
-        "coverage": np.mean(exposure > 0, axis=-1),
         "arp": arp,
         "aplt": ratio(exposure @ ~head, exposure.sum(-1)),
-        "aclt": ratio(np.sum((exposure > 0) & ~head, axis=-1), np.sum(~head)),
-        "gini": gini(exposure.astype(float)),
         "pop_rsp": between_groups(exposure, audience),
         "pop_reo": between_groups(hits, test_users),
         "opportunity_gap": opportunity_gap(truth.popularity, hits, test_users),

@@ -26,9 +26,10 @@ class PopularityPower(Reranker):
         if not self.power:
             return scores
         lowest = scores.min(axis=1, where=scores > -np.inf, initial=0, keepdims=True)
-        return (scores - lowest) * (
-            history.popularity[candidates.items] + self.shrink
-        ) ** -self.power
+        items, popularity = candidates.items, history.popularity
+        if len(popularity) < items.size:  # powers are slow, so take whichever are fewer
+            return (scores - lowest) * ((popularity + self.shrink) ** -self.power)[items]
+        return (scores - lowest) * (popularity[items] + self.shrink) ** -self.power
 
     def choose(self, candidates: Lists, history: History, prices: np.ndarray, k: int) -> Lists:
         return best_by(candidates, self.scores(candidates, history), k)
