@@ -50,6 +50,10 @@ interactions:
   <<: *intermediate
   filepath: data/02_intermediate/interactions.parquet
 
+given_validation:
+  <<: *intermediate
+  filepath: data/02_intermediate/given_validation.parquet
+
 dropped:
   <<: *intermediate
   filepath: data/02_intermediate/dropped.parquet
@@ -74,9 +78,13 @@ test:
   <<: *primary
   filepath: data/03_primary/test.parquet
 
-repeats:
+set_aside:
   <<: *primary
-  filepath: data/03_primary/repeats.parquet
+  filepath: data/03_primary/set_aside.parquet
+
+rated:
+  <<: *primary
+  filepath: data/03_primary/rated.parquet
 
 left_out:
   <<: *primary

@@ -21,8 +21,10 @@ def split(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Train and test, each with `user_id`, `item_id` and `timestamp`."""
     options = FileOptions.of(settings)
-    rows = read_log(source_of(interactions, "the log"), None, options.data).rows
-    return cut(rows, options.split, users=options.evaluation.users).announced()[:2]
+    dislikes, users = options.evaluation.keeps_dislikes, options.evaluation.users
+    log = read_log(source_of(interactions, "the log"), None, options.data, dislikes=dislikes)
+    parts = cut(log.rows, options.split, None, users, log.given_validation).announced()
+    return parts.train, parts.rated_test
 
 
 def audit(
@@ -63,6 +65,6 @@ def fit_repair(
     settings: Mapping[str, Any] | None = None,
 ) -> Repair:
     """A repair to `apply` and `save`. With a budget, it is the fairest that `validation` allows."""
-    outside = Outside(train, None, settings)
+    outside = Outside(train, None, settings, validation)
     scored = outside.lists(candidates, "the candidates", scored=True)
-    return outside.fit(scored, reranker, k, max_ndcg_loss, validation)
+    return outside.fit(scored, reranker, k, max_ndcg_loss)

@@ -12,6 +12,7 @@ SMALL = {
     "pairwise": {"kind": "pairwise", "factors": 8, "epochs": 30},
     "pointwise": {"kind": "pointwise", "factors": 8, "epochs": 30},
     "ease": {"kind": "ease", "l2": 5},
+    "lightgcn": {"kind": "lightgcn", "factors": 8, "epochs": 15},
     "ridge": {"kind": "ridge", "l2": 5},
     "counts": {"kind": "counts"},
 }
@@ -35,7 +36,7 @@ def test_contract(kind):
     assert (lists["user_id"].astype(int) % 2 == lists["item_id"].astype(int) % 2).mean() > 0.95
 
 
-@pytest.mark.parametrize("kind", ["pairwise", "pointwise"])
+@pytest.mark.parametrize("kind", ["pairwise", "pointwise", "lightgcn"])
 def test_sam_and_reg_each_lower_the_popularity_of_lists(kind, history):
     untreated = mean_popularity(history, model=SMALL[kind])
     assert mean_popularity(history, model=SMALL[kind], mining="sam") < 0.9 * untreated
@@ -129,3 +130,35 @@ def test_ease_past_its_limit_names_or_uses_the_alternative():
         Model.parse({"kind": "ease", "max_items": 9}).for_catalog(10)
     model = Model.parse({"kind": "ease", "max_items": 9, "fallback": "pairwise"})
     assert [model.for_catalog(n).kind for n in (9, 10)] == ["ease", "pairwise"]
+
+
+def test_lightgcn_follows_plain_autodiff_through_the_graph(history):
+    cell = Cell.parse({"model": {"kind": "lightgcn", "factors": 4, "layers": 2, "l2": 0.5}})
+    compiled = cell.model.trainer(Task(history, [], cell.mining, cell.objective, 0))
+    rows, seen = cell.examples(history, 0)[0][:400], history.seen.toarray()
+    graph = seen / np.sqrt(seen.sum(1, keepdims=True) * seen.sum(0))
+    users, items = (tf.Variable(compiled.variables[side]) for side in ("user", "item"))
+    with tf.GradientTape() as tape:
+        user = (users + graph @ items + graph @ graph.T @ users) / 3
+        item = (items + graph.T @ users + graph.T @ graph @ items) / 3
+        scores = tf.gather(
+            tf.gather(user, rows[:, 0]) @ tf.transpose(item), rows[:, 1:], batch_dims=1
+        )
+        loss = tf.reduce_mean(tf.nn.softplus(scores[:, 1:] - scores[:, :1]))
+        sizes = tf.reduce_sum(tf.gather(items, rows[:, 1:]) ** 2, 2)
+        total = loss + 0.25 * (tf.reduce_mean(sizes[:, 0]) + tf.reduce_mean(sizes[:, 1:]))
+    assert compiled.weights()["item"] == pytest.approx(item.numpy(), abs=1e-6)
+    assert compiled.epoch(rows)[0] == pytest.approx(float(loss), rel=1e-5)
+    gradient = tf.convert_to_tensor(tape.gradient(total, items)).numpy()
+    assert compiled.moments["item"].numpy() == pytest.approx(0.1 * gradient, abs=1e-8)
+
+
+@pytest.mark.parametrize("kind", ["pairwise", "lightgcn"])
+@pytest.mark.parametrize("objective", ["macr", "bc"])
+def test_losses_with_parameters_of_their_own_learn_taste(kind, objective, truth):
+    history = truth.history
+    lists = Cell.parse({"model": SMALL[kind], "objective": objective}).run(history, 5)
+    shown = lists.frame(history.user_ids, history.item_ids)
+    assert (
+        shown["user_id"].str[1:].astype(int) % 4 == shown["item_id"].astype(int) % 4
+    ).mean() > 0.6

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import expit, softmax
 
 from popbias_pipeline.core.lazy import tf
 from popbias_pipeline.models import Pairwise, Pointwise
@@ -17,11 +18,19 @@ def bpr(observed, unobserved):
     return np.log(1 + np.exp(unobserved - observed))
 
 
+def parameters(objective):
+    return objective.initial_parameters(12, 6, 2, np.random.default_rng(0))
+
+
 def total_and_gradient(settings, scores=SCORES, items=ITEMS):
     objective, scores = Objective.parse(settings), tf.Variable(scores, dtype=tf.float32)
     values = tf.constant(objective.item_values(POPULARITY)[items], tf.float32)
     with tf.GradientTape() as tape:
         batch = Batch(scores[:, :1], scores[:, 1:], values[:, :1], values[:, 1:])
+        batch.user_value = tf.ones((12, 1))
+        batch.user_embeddings = tf.constant([[[1.0, 0]]] * 12)  # so that their product is the score
+        batch.item_embeddings = tf.stack([scores, tf.ones_like(scores)], 2)
+        batch.parameters = {n: tf.constant(w, tf.float32) for n, w in parameters(objective).items()}
         total = objective.terms(batch, lambda i, j: Pairwise().pair_loss(i, j, False)).total
     return float(total), tape.gradient(total, scores).numpy()
 
@@ -85,3 +94,29 @@ def test_pointwise_cross_entropy_weights_the_observed_pair(replicated, weight):
         tf.constant(SCORES[:, :1]), tf.constant(SCORES[:, 1:]), replicated
     )
     assert losses.numpy().sum(axis=1) == pytest.approx(expected)
+
+
+def test_macr():
+    objective = Objective.parse({"kind": "macr", "alpha": 0.3, "beta": 0.2, "c": 2})
+    (of_user,), (of_item,) = (own := parameters(objective)).values()
+    user, item = expit(of_user[0]), expit(SCORES * of_item[0] + of_item[1])
+
+    def entropy(p):
+        return np.mean(-np.log(p[:, :1]) - np.log(1 - p[:, 1:]))
+
+    expected = entropy(expit(SCORES * item * user)) + 0.3 * entropy(item)
+    expected += 0.2 * entropy(np.full((1, 2), user))
+    assert total_and_gradient(objective)[0] == pytest.approx(expected, rel=1e-5)
+    weights = own | {"user": np.array([[1, 0]]), "item": np.c_[SCORES[0], np.ones(5)]}
+    ranked = objective.scorer(lambda users: SCORES[users], weights)(np.array([0]))
+    assert ranked == pytest.approx((SCORES[:1] - 2) * item[:1] * user)
+
+
+def test_bc():
+    of_user, of_item = parameters(Objective.parse("bc")).values()
+    user, item = of_user[1], of_item[np.floor(3 * np.log2(POPULARITY[ITEMS])).astype(int)]
+    angles = np.arccos(SCORES / np.hypot(SCORES, 1))
+    angles[:, 0] = np.minimum(angles[:, 0] + 1 - expit(item[:, 0] @ user), np.pi)
+    alike = item @ user / np.linalg.norm(item, axis=2) / np.linalg.norm(user)
+    losses = [-np.log(softmax(x / 0.1, axis=1)[:, 0]).mean() for x in (np.cos(angles), alike)]
+    assert total_and_gradient("bc")[0] == pytest.approx(np.mean(losses), rel=1e-4)

@@ -1,10 +1,8 @@
-import runpy
-
 import pytest
 
 from popbias_pipeline.pipeline_registry import register_pipelines
 from popbias_pipeline.runtime.config import Options, load_settings
-from support import ROOT, popbias
+from support import popbias
 
 
 @pytest.mark.parametrize(
@@ -59,13 +57,3 @@ def test_the_named_pipelines_and_their_shared_models():
     trained = {"pairwise_baseline", "pairwise_sam_reg", "untreated"}
     assert cells("combined", "weights") == trained
     assert cells("combined", "metrics") == trained | {"recommended"}
-
-
-def test_the_cells_that_the_search_writes_are_the_paper_pipeline(tmp_path):
-    paper = load_settings({}).cells_of(["paper"])
-    chosen = {
-        name: cell.model_dump(mode="json", exclude={"against"}) for name, cell in paper.items()
-    }
-    write_cells = runpy.run_path(str(ROOT / "scripts" / "search_paper.py"))["write_cells"]
-    write_cells(chosen, tmp_path / "cells.yml")
-    assert load_settings({"cells_file": tmp_path / "cells.yml"}).cells_of(["paper"]) == paper

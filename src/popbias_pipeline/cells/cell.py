@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from typing import Self
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import SerializeAsAny, model_validator
+from pydantic import Field, SerializeAsAny, model_validator
 
+from popbias_pipeline.core.ranges import check_ranges
 from popbias_pipeline.core.spec import Spec
 from popbias_pipeline.data.history import History
 from popbias_pipeline.data.lists import Lists
+from popbias_pipeline.evaluation.budget import Share
 from popbias_pipeline.mining import Examples, Miner, Recency, Uniform
 from popbias_pipeline.models import AutoModel, Fit, Model, Scorer, Task, Weights
 from popbias_pipeline.models.ranking import narrowed, rank
@@ -17,6 +19,15 @@ from popbias_pipeline.objectives import Objective, Plain
 from popbias_pipeline.rerankers import AutoReranker, Reranker
 
 log = logging.getLogger(__name__)
+
+
+class Search(Spec):
+    """A cell's search of its own settings. `ranges` go over those that its parts declare."""
+
+    trials: int = Field(10, ge=1, le=10_000)
+    ranges: dict[Literal["model", "mining", "objective"], dict[str, Any]] = {}  # noqa: RUF012
+    max_epochs: int = Field(48, ge=1)
+    max_ndcg_loss: Share = 0.05  # for a treated cell, against its own most accurate trial
 
 
 class Cell(Spec):
@@ -28,6 +39,7 @@ class Cell(Spec):
     objective: SerializeAsAny[Objective] = Plain()
     reranker: SerializeAsAny[Reranker] | None = None
     against: tuple[str, ...] = ()
+    search: Search | None = None
 
     @model_validator(mode="after")
     def _combines(self) -> Self:
@@ -38,6 +50,8 @@ class Cell(Spec):
                     f"{self.model.kind} takes no {stage} ({kind}), only "
                     f"{' and '.join([*takes, 'a reranker'])}; leave it out, or use pairwise"
                 )
+        for stage, ranges in self.search.ranges.items() if self.search else ():
+            check_ranges(type(getattr(self, stage)), getattr(self, stage).model_dump() | ranges)
         if refusal := self.model.refusal(self.mining, self.objective):
             raise ValueError(refusal)
         return self
@@ -54,14 +68,19 @@ class Cell(Spec):
         """Whether any part of it is still to be chosen."""
         parts = self.model, self.reranker
         open_recency = bool(self.recency and self.recency.is_open)
-        return open_recency or any(isinstance(part, AutoModel | AutoReranker) for part in parts)
+        return (
+            open_recency
+            or bool(self.search)
+            or any(isinstance(part, AutoModel | AutoReranker) for part in parts)
+        )
 
     @property
     def label(self) -> str:
         recency = self.recency and "recency (half_life {half_life}, floor {floor})".format(
             **dict(self.recency)
         )
-        parts = self.model.label, recency, self.reranker and self.reranker.label
+        treatments = [getattr(self, s).label for s in self.training_treatments if s != "recency"]
+        parts = self.model.label, *treatments, recency, self.reranker and self.reranker.label
         return " with ".join(part for part in parts if isinstance(part, str))
 
     def cautions(self, ordered: bool) -> Iterator[str]:
@@ -74,11 +93,11 @@ class Cell(Spec):
             )
         if not ordered and self.recency and self.recency.given:
             yield (
-                "under data.order=random, recency forgets most of a history for nothing, and "
-                "may halve NDCG. Set the cell's recency to null."
+                "with no times, as under data.order=random, recency forgets most of a history for "
+                "nothing, and may halve NDCG. Set the cell's recency to null."
             )
         if not ordered and self.model.needs_order:
-            yield f"{self.model.label} learns from order, and data.order=random has none."
+            yield f"{self.model.label} learns from order, and these rows have none."
 
     def for_catalog(self, n_items: int) -> "Cell":
         """This cell with the model that trains on so many items."""
@@ -103,10 +122,18 @@ class Cell(Spec):
                 self.model.kind,
                 model.kind,
             )
-        return model.fit(Task(history, examples, self.mining, self.objective, seed))
+        with model.blamed():
+            fit = model.fit(Task(history, examples, self.mining, self.objective, seed))
+            if not isinstance(fit, Fit) or any(w.ndim != 2 for w in fit.weights.values()):
+                raise TypeError("fit must return a Fit, whose weights are matrices by name")
+        return fit
 
     def scorer(self, history: History, weights: Weights) -> Scorer:
-        return self.model.for_catalog(history.n_items).scorer(weights, history, self.recency)
+        model = self.model.for_catalog(history.n_items)
+        with model.blamed():
+            scorer = model.scorer(weights, history, self.recency)
+        with self.objective.blamed():
+            return self.objective.scorer(scorer, weights)
 
     def rank(
         self, history: History, weights: Weights, k: int, users: np.ndarray | None = None
@@ -118,13 +145,15 @@ class Cell(Spec):
         self, scorer: Scorer, history: History, k: int, users: np.ndarray | None = None
     ) -> Lists:
         depth = max(k, self.reranker.candidates) if self.reranker else k
-        return rank(scorer, history, depth, banded=bool(self.reranker), users=users)
+        with self.objective.blamed(), self.model.blamed():
+            return rank(scorer, history, depth, banded=bool(self.reranker), users=users)
 
     def prices(self, candidates: Lists, history: History, k: int) -> np.ndarray:
         """For lists of k."""
         assert self.reranker
         usual = narrowed(candidates, history, self.reranker.candidates)
-        return self.reranker.for_length(k).prices(usual, history)
+        with self.reranker.blamed():
+            return np.reshape(self.reranker.for_length(k).prices(usual, history), history.n_items)
 
     def rerank(self, candidates: Lists, history: History, prices: np.ndarray, k: int) -> Lists:
         """Longer lists need more candidates, but those must not move the first places."""

@@ -22,8 +22,10 @@ class Job(NamedTuple):
 
     @property
     def chosen_model(self) -> str | None:
-        """The dataset with the model that is chosen for it, if one is."""
-        return f"{self.owner}.chosen_model" if self.cell.trained.is_open else None
+        """The dataset with the model that is chosen for it, if one is: once for all seeds."""
+        return (
+            f"{self.owner.partition('__')[0]}.chosen_model" if self.cell.trained.is_open else None
+        )
 
     @property
     def chooses_treatment(self) -> bool:
@@ -35,11 +37,14 @@ class Job(NamedTuple):
         return f"{self.namespace}.chosen_cell" if self.chooses_treatment else self.chosen_model
 
 
+def namespace(cell: str, seed: int, seeds: Sequence[int]) -> str:
+    return cell if seed == seeds[0] else f"{cell}__seed{seed}"
+
+
 def plan(cells: Mapping[str, Cell], seeds: Sequence[int]) -> list[Job]:
     jobs = []
     for seed in seeds:
-        suffix = "" if seed == seeds[0] else f"__seed{seed}"
         for name, cell in cells.items():
             owner = next(other for other in cells if cells[other].trained == cell.trained)
-            jobs.append(Job(name, cell, seed, name + suffix, owner + suffix))
+            jobs.append(Job(name, cell, seed, *(namespace(n, seed, seeds) for n in (name, owner))))
     return jobs

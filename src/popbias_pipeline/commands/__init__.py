@@ -2,7 +2,7 @@
 
 import click
 
-from popbias_pipeline.commands import audit, files, rerank, runs
+from popbias_pipeline.commands import audit, files, rerank, research, runs
 from popbias_pipeline.core import logs
 
 
@@ -13,5 +13,5 @@ def main() -> None:
     logs.set_up()
 
 
-for command in (*runs.COMMANDS, *files.COMMANDS, audit.audit, rerank.rerank):
+for command in (*runs.COMMANDS, *files.COMMANDS, audit.audit, rerank.rerank, *research.COMMANDS):
     main.add_command(command)

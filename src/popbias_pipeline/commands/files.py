@@ -46,10 +46,12 @@ def split(file: Path | None, out: Path, form: str, settings: dict[str, Any]) -> 
     options = Options.parse(nested(settings | shared.given(data__path=file)))
     prefix = "validation_" * (options.split.score_on == "validation")
     paths = [out / f"{prefix}{name}.{form}" for name in ("train", "test")]
-    refuse_to_overwrite(paths, [options.data.path, options.data.test])
-    data = ingest(options.data)
-    parts = cut(data.rows, options.split, data.given_test, options.evaluation.users).announced()
-    for path, rows in zip(paths, parts[:2], strict=True):
+    refuse_to_overwrite(paths, [options.data.path, options.data.test, options.data.validation])
+    data = ingest(options.data, options.evaluation.keeps_dislikes)
+    parts = cut(
+        data.rows, options.split, data.given_test, options.evaluation.users, data.given_validation
+    ).announced()
+    for path, rows in zip(paths, (parts.train, parts.rated_test), strict=True):
         write_table(path, rows)
         click.echo(f"{path}: {len(rows):,} rows")
 

@@ -73,10 +73,10 @@ def rerank(
     )
     refuse_to_overwrite([out / name], inputs)
 
-    outside = Outside(train, test, settings)
+    outside = Outside(train, test, settings, validation)
     scored = outside.lists(candidates, "the candidates", scored=True)
     if repair is None:
-        repair = outside.fit(scored, treatment, k, max_ndcg_loss, validation)
+        repair = outside.fit(scored, treatment, k, max_ndcg_loss)
         repair.save(out / "repair")
         click.echo(f"Repair: {out / 'repair'}, {repair.reranker.label}")
     lists = repair.apply_to_all(scored, outside.parts.train if train else None, k)

@@ -23,6 +23,9 @@ from popbias_pipeline.commands import shared
 @shared.own_test
 @shared.cells
 @click.option("--seeds", metavar="0,1,2", help="Repeat every cell with each seed.")
+@click.option(
+    "--search", type=click.IntRange(1), metavar="TRIALS", help="Let each cell choose its settings."
+)
 @click.option("--resume", metavar="RUN_ID", help="Reuse what that run, or `latest`, finished.")
 @shared.dask
 def run(
@@ -33,6 +36,7 @@ def run(
     test: Path | None,
     cells: Path | None,
     seeds: str | None,
+    search: int | None,
     resume: str | None,
     dask: str | None,
 ) -> None:
@@ -41,7 +45,13 @@ def run(
     from popbias_pipeline.runtime.launch import launch
 
     flags = shared.given(
-        data__path=file, data__test=test, cells_file=cells, seeds=seeds, from_run=resume, dask=dask
+        data__path=file,
+        data__test=test,
+        cells_file=cells,
+        seeds=seeds,
+        search__trials=search,
+        from_run=resume,
+        dask=dask,
     )
     launch(out, pipelines, nested(settings | flags))
 
@@ -88,7 +98,12 @@ def tune(
     flags = shared.given(data__path=file, data__test=test, cells_file=cells, dask=dask)
     overrides = nested(settings | flags)
     chosen = tune(load_settings(overrides), cell, Goal(metric, max_ndcg_loss, trials), out)
-    for key in ("cells", "pipelines", "every_model"):  # the chosen cells already have these
+    for key in (
+        "cells",
+        "pipelines",
+        "every_model",
+        "search",
+    ):  # the chosen cells already have these
         overrides.pop(key, None)
     launch(out, [], overrides | {"cells_file": str(chosen)})
     click.echo(f"Chosen:    {chosen.absolute()}\nFrontier:  {out.absolute() / 'frontier.png'}")

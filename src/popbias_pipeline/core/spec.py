@@ -1,13 +1,20 @@
 """Base classes of all settings, and of the parts that a cell is assembled from."""
 
+import inspect
 import pkgutil
 import re
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from popbias_pipeline.errors import UserError
+
+OUR_PARTS = tuple(
+    f"popbias_pipeline.{name}." for name in ("mining", "models", "objectives", "rerankers")
+)
 
 
 class Spec(BaseModel):
@@ -55,6 +62,7 @@ class Part(Spec):
     kind: str
     family: ClassVar[type["Part"]]
     members: ClassVar[dict[str, type["Part"]]]
+    ranges: ClassVar[dict[str, Any]] = {}  # of the settings that a search tries: see core/ranges.py
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
@@ -62,6 +70,15 @@ class Part(Spec):
             cls.family, cls.members = cls, {}
         elif isinstance(kind := cls.model_fields["kind"].default, str):
             cls.members.setdefault(kind, cls)
+
+    def blamed(self) -> AbstractContextManager[None]:
+        """Turns whatever goes wrong within a plug-in into a message that names it."""
+        is_ours = type(self).__module__.startswith(OUR_PARTS)
+        return (
+            nullcontext()
+            if is_ours
+            else _blaming(self.kind, getattr(inspect.getmodule(self), "__file__", ""))
+        )
 
     @property
     def label(self) -> str:
@@ -87,8 +104,22 @@ class Part(Spec):
             raise ValueError(f"unknown kind {kind!r}; use one of {', '.join(sorted(cls.members))}")
         try:
             member = pkgutil.resolve_name(kind)
-        except (ImportError, AttributeError) as error:
-            raise ValueError(f"cannot import {kind}: {error}") from None
+        except Exception as error:  # importing runs the user's code
+            raise ValueError(f"cannot import {kind}: {type(error).__name__}: {error}") from None
         if not (isinstance(member, type) and issubclass(member, cls)):
             raise ValueError(f"{kind} is not a subclass of {cls.__name__}")
+        if missing := sorted(member.__abstractmethods__):
+            raise ValueError(f"{kind} lacks the method {' and '.join(missing)}")
         return member
+
+
+@contextmanager
+def _blaming(kind: str, file: str) -> Iterator[None]:
+    try:
+        yield
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
+        where = "".join(f" in {f.name} ({f.filename}, line {f.lineno})" for f in frames[-1:])
+        raise UserError(f"{kind} failed{where}: {type(error).__name__}: {error}") from error

@@ -30,6 +30,7 @@ class History:
     age: np.ndarray  # 0 for a user's latest interaction
     repeatable: bool = False  # whether a user's own items may be recommended
     item_groups: pd.DataFrame | None = None  # suppliers or categories, where they are treated
+    pool: sparse.csr_array | None = None  # the only items that each user may get, if not all
 
     @classmethod
     def of(
@@ -92,6 +93,18 @@ class History:
     def relative_popularity(self) -> np.ndarray:
         return (self.popularity / self.popularity.max()).astype(np.float32)
 
+    def with_pool(self, pairs: pd.DataFrame) -> "History":
+        """With only these pairs to rank, if there are any."""
+        if pairs.empty:
+            return self
+        users, items = (
+            lookup(pairs["user_id"], self.user_ids),
+            lookup(pairs["item_id"], self.item_ids),
+        )
+        known = (users >= 0) & (items >= 0)
+        entries = known[known], (users[known], items[known])
+        return replace(self, pool=sparse.csr_array(entries, (self.n_users, self.n_items)))
+
     def with_strangers(self, users: pd.Series, items: pd.Series) -> "History":
         """With room for more users and items. An item that training never saw is tail."""
         item_ids = extended(self.item_ids, items)
@@ -102,6 +115,7 @@ class History:
             item_ids=item_ids,
             popularity=np.pad(self.popularity, new),
             groups=np.pad(self.groups, new, constant_values=TAIL),
+            pool=None,
         )
 
     def of_basket(self, items: np.ndarray) -> "History":

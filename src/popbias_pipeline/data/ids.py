@@ -52,3 +52,13 @@ def pair_hash(rows: pd.DataFrame, seed: int) -> np.ndarray:
         return pd.util.hash_array(ids.to_numpy(object), hash_key=f"{seed:016d}")[codes]
 
     return pd.util.hash_array(pd.util.hash_array(hashed("user_id")) ^ hashed("item_id"))
+
+
+def random_times(rows: pd.DataFrame) -> np.ndarray:
+    return (pair_hash(rows, 1) % 10**9).astype(np.int64)
+
+
+def has_order(rows: pd.DataFrame) -> bool:
+    """Whether the rows' times are their own, and not random ones."""
+    first = rows.head(100)
+    return bool((first["timestamp"] != random_times(first)).any())

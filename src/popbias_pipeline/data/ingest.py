@@ -10,7 +10,7 @@ import pandas as pd
 from popbias_pipeline.data import movielens
 from popbias_pipeline.data.files import blamed_on, check_size, digest
 from popbias_pipeline.data.header import read_frame
-from popbias_pipeline.data.ids import pair_codes, pair_hash
+from popbias_pipeline.data.ids import pair_codes, random_times
 from popbias_pipeline.data.reading import Reading
 from popbias_pipeline.data.roles import LOG
 from popbias_pipeline.data.settings import DataSettings
@@ -24,11 +24,12 @@ REPEATS = "repeats of a user and item"
 
 
 class Log(NamedTuple):
-    """Clean rows. `given_test` is None unless the user brought a test file."""
+    """Clean rows, and those of the test and validation files if the user brought any."""
 
     rows: pd.DataFrame
     given_test: pd.DataFrame | None
     readings: list[Reading]
+    given_validation: pd.DataFrame | None = None
 
     @property
     def dropped(self) -> Counter[str]:
@@ -60,25 +61,39 @@ def read_raw(settings: DataSettings) -> pd.DataFrame:
         return read_frame(path, LOG, settings)
 
 
-def ingest(settings: DataSettings) -> Log:
-    return read_log(read_raw(settings), settings.test, settings)
+def ingest(settings: DataSettings, dislikes: bool = False) -> Log:
+    return read_log(read_raw(settings), settings.test, settings, dislikes=dislikes)
 
 
 def read_log(
-    source: Source, test: Source | None, settings: DataSettings, timed: bool = True
+    source: Source,
+    test: Source | None,
+    settings: DataSettings,
+    timed: bool = True,
+    dislikes: bool = False,
+    validation: Source | None = None,
 ) -> Log:
-    """Read a log, or train and test. Times are read only if `timed`. Test rows may lack them."""
-    rows, reading = _read(source, settings, timed)
-    rows, readings = rows.assign(held_out=False), [reading]
-    if test is not None:
-        later, its = _read(test, settings, timed, is_test=True)
-        if "time" not in its.columns and len(rows):
-            later["timestamp"] += rows["timestamp"].max()
-        rows, readings = pd.concat([rows, later.assign(held_out=True)]), [reading, its]
+    """Read a log, or train and held-out files. Times are read only if `timed`.
+
+    Held-out rows may lack times. With a test file so may train, whose order is then random.
+    With `dislikes`, rows under `min_rating` stay, and a column `liked` tells them apart.
+    """
+    validation = settings.validation if validation is None else validation
+    sources = {
+        name: file for name, file in enumerate((source, validation, test)) if file is not None
+    }
+    parts: list[pd.DataFrame] = []
+    readings = {}
+    for part, file in sources.items():
+        rows, readings[part] = _read(file, settings, timed, part > 0, test is not None, dislikes)
+        if part and "time" not in readings[part].columns and len(parts[0]):
+            rows["timestamp"] += parts[0]["timestamp"].max()
+        parts.append(rows.assign(part=part))
+    rows = pd.concat(parts)
 
     def keep(rows: pd.DataFrame, wanted: np.ndarray, reason: str) -> pd.DataFrame:
-        for is_test, reading in enumerate(readings):
-            reading.unused[reason] += int((~wanted & (rows["held_out"] == is_test)).sum())
+        for part, reading in readings.items():
+            reading.unused[reason] += int((~wanted & (rows["part"] == part)).sum())
         return rows if wanted.all() else rows[wanted]
 
     rows = rows.reset_index(drop=True)
@@ -86,24 +101,29 @@ def read_log(
         rows = keep(rows, _is_earliest(rows), REPEATS)
     if (k := settings.k_core) > 1:
         rows = keep(rows, _in_core(rows, k), f"outside the {k}-core (data.k_core)")
-    held_out = rows.pop("held_out")
-    train, given_test = (rows[side].reset_index(drop=True) for side in (~held_out, held_out))
-    log = Log(train, None if test is None else given_test, readings)
-    for reading in readings:
+    of_part = rows.pop("part")
+    kept = {part: rows[of_part == part].reset_index(drop=True) for part in sources}
+    log = Log(kept[0], kept.get(2), list(readings.values()), kept.get(1))
+    for reading in log.readings:
         reading.announce()
-    if train.empty or (test is not None and given_test.empty):
-        reasons = "; ".join(f"{count:,} {reason}" for reason, count in log.dropped.items())
-        raise UserError(f"No {'' if train.empty else 'test '}rows are left. Dropped: {reasons}.")
+    for part, left in kept.items():
+        if left.empty:
+            reasons = "; ".join(f"{count:,} {reason}" for reason, count in log.dropped.items())
+            which = ("", "validation ", "test ")[part]
+            raise UserError(f"No {which}rows are left. Dropped: {reasons}.")
     return log
 
 
 def _read(
-    source: Source, settings: DataSettings, timed: bool, is_test: bool = False
+    source: Source, settings: DataSettings, timed: bool, held_out: bool, fixed: bool, dislikes: bool
 ) -> tuple[pd.DataFrame, Reading]:
     with blamed_on(source):
         by_time = timed and settings.order == "time"
-        rows, _, _, reading = read_table(source, LOG if by_time else LOG.without("time"), settings)
-        if by_time and "time" not in rows and not is_test:
+        layout = LOG if dislikes else LOG.without("liked")
+        rows, _, _, reading = read_table(
+            source, layout if by_time else layout.without("time"), settings
+        )
+        if by_time and "time" not in rows and not (held_out or fixed):
             raise UserError(
                 "it has no time column. Set data.columns.time, or split without times: "
                 "data.order=row takes later rows as later, data.order=random shuffles."
@@ -112,28 +132,33 @@ def _read(
             if role in rows:
                 rows = reading.keep(rows, rows[role].notna(), f"with no {role}")
         # A file that `popbias split` wrote has been filtered already, and lacks those columns.
-        rows = _that_count(rows, settings, reading, must_filter=timed and not is_test)
+        rows = _that_count(rows, settings, reading, must_filter=timed and not held_out)
         pairs = pd.DataFrame({"user_id": rows["user"], "item_id": rows["item"]})
         if "time" in rows and len(rows):
-            return pairs.assign(timestamp=as_seconds(rows["time"], settings.time_format)), reading
-        if settings.order == "random":
-            return pairs.assign(timestamp=(pair_hash(pairs, 1) % 10**9).astype(np.int64)), reading
-        return pairs.assign(timestamp=rows.index.to_numpy()), reading
+            pairs["timestamp"] = as_seconds(rows["time"], settings.time_format)
+        elif settings.order == "random" or (by_time and not held_out):
+            pairs["timestamp"] = random_times(pairs)
+        else:
+            pairs["timestamp"] = rows.index.to_numpy()
+        liked = pd.Series(True, rows.index)
+        if dislikes and "liked" in rows:
+            liked = ~rows["liked"].astype("str").str.lower().isin(["false", "0"])
+        if settings.min_rating is not None and "rating" in rows:
+            liked = as_numbers(rows["rating"], "rating") >= settings.min_rating
+        if dislikes:
+            return pairs.assign(liked=liked), reading
+        reason = f"not rated {settings.min_rating or 0:g} or more (data.min_rating)"
+        return reading.keep(pairs, liked, reason), reading
 
 
 def _that_count(
     rows: pd.DataFrame, settings: DataSettings, reading: Reading, must_filter: bool
 ) -> pd.DataFrame:
-    """The rows of the chosen events and ratings, with a caution where some look like no choice."""
+    """The rows of the chosen events, with a caution where some look like no choice."""
     asked = {"rating": settings.min_rating is not None, "event": bool(settings.events)}
     for role, key in (("rating", "min_rating"), ("event", "events")):
         if asked[role] and role not in rows and must_filter:
             raise UserError(f"data.{key} needs a column of each {role}. Set data.columns.{role}.")
-    if asked["rating"] and "rating" in rows:
-        high = as_numbers(rows["rating"], "rating") >= settings.min_rating
-        rows = reading.keep(
-            rows, high, f"not rated {settings.min_rating:g} or more (data.min_rating)"
-        )
     if "event" in rows:
         events, name = as_ids(rows["event"], "the event").str.casefold(), reading.columns["event"]
         found, chosen = events.value_counts().index, [event.casefold() for event in settings.events]
@@ -159,7 +184,7 @@ def _that_count(
 def _is_earliest(rows: pd.DataFrame) -> np.ndarray:
     """One row a (user, item) pair: the earliest, and one of train before one of test."""
     pairs = pair_codes(rows)
-    repeats = rows[pairs.duplicated(keep=False)].sort_values(["held_out", "timestamp"]).index
+    repeats = rows[pairs.duplicated(keep=False)].sort_values(["part", "timestamp"]).index
     return ~rows.index.isin(repeats[pairs[repeats].duplicated()])
 
 

@@ -45,17 +45,16 @@ class Lists(NamedTuple):
         scores = np.minimum.accumulate(np.hstack([self.scores, rest.scores]), axis=1)
         return Lists(self.users, np.hstack([self.items, rest.items]), scores)
 
+    def places(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The user, item and rank of each filled place."""
+        row, column = np.nonzero(self.scores > -np.inf)
+        return self.users[row], self.items[row, column], column.astype(np.int32) + 1
+
     def frame(self, user_ids: pd.Index, item_ids: pd.Index) -> pd.DataFrame:
         """The `recommendations` table, with the user's own ids."""
-        row, column = np.nonzero(self.scores > -np.inf)
-        return pd.DataFrame(
-            {
-                "user_id": user_ids.take(self.users[row]),
-                "item_id": item_ids.take(self.items[row, column]),
-                "rank": column.astype(np.int32) + 1,
-                "score": self.scores[row, column],
-            }
-        )
+        users, items, ranks = self.places()
+        columns = {"user_id": user_ids.take(users), "item_id": item_ids.take(items), "rank": ranks}
+        return pd.DataFrame(columns | {"score": self.scores[self.scores > -np.inf]})
 
 
 def top_columns(scores: np.ndarray, k: int) -> np.ndarray:

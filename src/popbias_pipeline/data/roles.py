@@ -44,6 +44,7 @@ USUAL_NAMES = {
         rf"\w+scores?|(cosine)?sim(ilarity)?|proba?|logits?|estimate[d]?\w*|{DISTANCE}",
         "ratings?",
     ),
+    "liked": ("liked",),  # as `popbias split` writes it
     "group": (),
     "title": ("title", f"({_ITEMS})?(title|name)", "description"),
 }
@@ -71,7 +72,7 @@ class Layout(NamedTuple):
         return self._replace(optional=tuple(other for other in self.optional if other != role))
 
 
-LOG = Layout(("user", "item"), ("time", "rating", "event", "quantity"))
+LOG = Layout(("user", "item"), ("time", "rating", "event", "quantity", "liked"))
 LISTS = Layout(("user", "item"), ("rank", "score"), "lists")
 DATED_LISTS = LISTS._replace(required=("user", "item", "time"))
 ITEMS = Layout(("item", "title"), ())
@@ -89,7 +90,7 @@ def names_of(cells: pd.DataFrame) -> list[str]:
 def matches(names: Sequence[str], role: str, settings: FileSettings) -> list[int]:
     """The columns with the best claim to a role."""
     plain = [squeezed(name) for name in names]
-    if isinstance(given := getattr(settings.columns, role), str):
+    if isinstance(given := getattr(settings.columns, role, None), str):
         exact = [at for at, name in enumerate(names) if name == given]
         return exact or [at for at, name in enumerate(plain) if name == squeezed(given)]
     for pattern in USUAL_NAMES[role]:
@@ -105,7 +106,9 @@ def positions(
     names, width = names_of(cells), cells.shape[1]
     found = {role: names.index(name) for role, name in fixed.items() if role in layout.roles}
     roles = [role for role in layout.roles if role not in found]
-    given = {role: at for role in roles if (at := getattr(settings.columns, role)) is not None}
+    given = {
+        role: at for role in roles if (at := getattr(settings.columns, role, None)) is not None
+    }
     usual = () if names else _usual_order(cells, layout, settings)
     known = (
         f"Its columns are {', '.join(names)}."

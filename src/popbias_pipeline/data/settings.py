@@ -77,6 +77,7 @@ class DataSettings(FileSettings):
     path: AbsolutePath | None = None
     name: Literal["ml-1m", "ml-100k", "ml-latest-small"] | None = None
     test: AbsolutePath | None = None
+    validation: AbsolutePath | None = None
     items: AbsolutePath | None = None
     order: Literal["time", "row", "random"] = "time"
     min_rating: float | None = None
@@ -85,10 +86,6 @@ class DataSettings(FileSettings):
     k_core: int = Field(1, ge=1)
     base_url: str = "https://files.grouplens.org/datasets/movielens"
     cache: Path = Path("~/.cache/popbias")
-
-    @property
-    def ordered(self) -> bool:
-        return self.order != "random"
 
     @property
     def label(self) -> str:
@@ -101,8 +98,8 @@ class DataSettings(FileSettings):
     def _one_source(self) -> Self:
         if self.path and self.name:
             raise ValueError("give path or name, not both")
-        if self.columns.group is not None and not (self.items or self.name):
-            raise ValueError("columns.group names a column of the items file, so give items too")
         if self.test and not self.path:
             raise ValueError("test needs the training file as path")
+        if self.columns.group is not None and not (self.items or self.name):
+            raise ValueError("columns.group names a column of the items file, so give items too")
         return self

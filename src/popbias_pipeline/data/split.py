@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from popbias_pipeline.core.spec import Spec
 from popbias_pipeline.data.ids import lookup, pair_codes, pair_hash, place_in_run
@@ -20,9 +20,16 @@ log = logging.getLogger(__name__)
 class SplitSettings(Spec):
     by: Literal["user", "global"] = "user"
     at: datetime | None = None
+    last: int | None = Field(None, ge=1)
     test_share: float = Field(0.2, gt=0, lt=1)
     seed: int = Field(0, ge=0, lt=2**32)
     score_on: Literal["test", "validation", "nothing"] = "test"
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> "SplitSettings":
+        if self.last and (self.at or self.by == "global"):
+            raise ValueError("last cuts each user's history, so leave out at and by")
+        return self
 
     @property
     def within_train(self) -> "SplitSettings":
@@ -32,17 +39,37 @@ class SplitSettings(Spec):
 
 
 class Split(NamedTuple):
-    """Train and test have each pair once. `repeats` has train's later rows of a pair."""
+    """Train and test have each pair once, and only what users liked.
+
+    `set_aside` has the rest of train's rows, which a validation split is cut with too. `rated`
+    has the test's pairs, liked or not, if only those are to be ranked.
+    """
 
     train: pd.DataFrame
     test: pd.DataFrame
-    repeats: pd.DataFrame
+    set_aside: pd.DataFrame
+    rated: pd.DataFrame
     unused: Counter[str]
+
+    @property
+    def all_of_train(self) -> pd.DataFrame:
+        return rejoined(self.train, self.set_aside)
+
+    @property
+    def rated_test(self) -> pd.DataFrame:
+        """For another system and its audit: the test, with any rated pairs that were not liked."""
+        if self.rated.empty:
+            return self.test
+        return self.rated.merge(self.test.assign(liked=True), how="left").fillna({"liked": False})
 
     def announced(self) -> "Split":
         for reason, count in self.unused.items():
             log.info("%d rows not used: %s", count, reason)
         return self
+
+
+def rejoined(train: pd.DataFrame, set_aside: pd.DataFrame) -> pd.DataFrame:
+    return pd.concat([train.assign(liked=True) if "liked" in set_aside else train, set_aside])
 
 
 def in_history_order(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
@@ -64,8 +91,11 @@ def _hold_out(rows: pd.DataFrame, settings: SplitSettings) -> tuple[pd.DataFrame
     elif settings.by == "user":
         users, _ = pd.factorize(rows["user_id"])
         quota = np.bincount(users) * share.numerator // share.denominator
+        if settings.last:  # a user keeps at least one row to train on
+            quota = settings.last * (np.bincount(users) > settings.last)
         late = place_in_run(users[::-1])[::-1] < quota[users]
-        cause = f"no user has {-(-1 // share)} or more interactions"
+        fewest = settings.last + 1 if settings.last else -(-1 // share)
+        cause = f"no user has {fewest} or more interactions"
     else:
         times = rows["timestamp"].to_numpy()
         late = times > np.sort(times)[len(rows) - int(len(rows) * share) - 1]
@@ -83,32 +113,50 @@ def cut(
     settings: SplitSettings,
     given_test: pd.DataFrame | None = None,
     users: str = "all",
+    given_validation: pd.DataFrame | None = None,
 ) -> Split:
     """The rows to train on, in history order, and the rows to score on: of `known` users, or all.
 
-    Validation rows are cut from train as test rows are cut from the log.
+    Validation rows are cut from train as test rows are cut from the log, unless they are given.
     """
     if settings.score_on == "nothing":
-        train, test = in_history_order(pd.concat([rows, given_test]), settings.seed), rows.iloc[:0]
+        train, test = (
+            in_history_order(pd.concat([rows, given_validation, given_test]), settings.seed),
+            rows.iloc[:0],
+        )
     elif given_test is None:
         train, test = _hold_out(rows, settings)
     elif settings.at:
         raise UserError("Give split.at or a test file, not both.")
     else:
         train, test = (in_history_order(part, settings.seed) for part in (rows, given_test))
-    if settings.score_on == "validation":
+    if settings.score_on == "validation" and given_validation is not None:
+        test = in_history_order(given_validation, settings.seed)
+    elif settings.score_on == "validation":
         train, test = _hold_out(train, settings.within_train)
-    again, test_again = (pair_codes(part).duplicated().to_numpy() for part in (train, test))
-    new = ~test_again & (users == "known") & (lookup(test["user_id"], train["user_id"]) < 0)
-    if len(test) and (new | test_again).all():
-        raise UserError("Training has none of the test's users. Set evaluation.users=all.")
+    liked, test_liked = (part.get("liked", pd.Series(True, part.index)) for part in (train, test))
+    again = liked & pair_codes(train).where(liked).duplicated()
+    test_again = test_liked & pair_codes(test).where(test_liked).duplicated()
+    trained, wanted = liked & ~again, test_liked & ~test_again
+    new = wanted & (users == "known") & (lookup(test["user_id"], train["user_id"][trained]) < 0)
+    if len(test) and not (wanted & ~new).any():
+        raise UserError("No test row is left. Check evaluation.users and data.min_rating.")
     unused = {
-        "repeats within train or within test": int(again.sum() + test_again.sum()),
-        "test rows of users new to training (evaluation.users)": int(new.sum()),
+        "repeats within train or within test": again.sum() + test_again.sum(),
+        "test rows of users new to training (evaluation.users)": new.sum(),
+        "training rows under data.min_rating": (~liked).sum(),
     }
-    parts = train[~again], test[~(test_again | new)], train[again]
-    train, test, repeats = (part.reset_index(drop=True) for part in parts)
-    return Split(train, test, repeats, +Counter(unused))
+    rated = test[["user_id", "item_id"]][: None if "liked" in test else 0].drop_duplicates()
+    scored = (
+        part.drop(columns="liked", errors="ignore")
+        for part in (train[trained], test[wanted & ~new])
+    )
+    train, test, set_aside, rated = (
+        p.reset_index(drop=True) for p in (*scored, train[~trained], rated)
+    )
+    return Split(
+        train, test, set_aside, rated, +Counter({why: int(n) for why, n in unused.items()})
+    )
 
 
 def split(

@@ -11,12 +11,20 @@ from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.evaluation.metrics import evaluate
 from popbias_pipeline.evaluation.truth import Truth
 from popbias_pipeline.mining.unobserved import Unobserved
+from popbias_pipeline.models.ranking import rank
 
 REFERENCES = ("most_popular", "random")
 
 
-def reference_lists(history: History, name: str, k: int) -> Lists:
-    line, rng = Unobserved(history.barring), np.random.default_rng(0)
+def reference_lists(history: History, name: str, k: int, seed: int = 0) -> Lists:
+    line, rng = Unobserved(history.barring), np.random.default_rng(seed)
+    if history.pool is not None:
+
+        def scorer(users: np.ndarray) -> np.ndarray:
+            luck = rng.random((len(users), history.n_items), np.float32)
+            return luck if name == "random" else 0 * luck + history.relative_popularity
+
+        return rank(scorer, history, k)
     users = np.arange(history.n_users)
     real = np.arange(k) < line.length[:, None]
     places = np.tile(np.arange(k), (len(users), 1))

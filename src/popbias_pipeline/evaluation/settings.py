@@ -21,6 +21,11 @@ class EvaluationSettings(Spec):
     cutoffs: Annotated[tuple[Cutoff, ...], Field(min_length=1), WORDS, DISTINCT] = (5, 10, 20)
     resamples: int = Field(500, ge=20, le=100_000)
     users: Literal["all", "known"] = "all"
+    candidates: Literal["all", "test"] = "all"  # `test` ranks only a user's rated test items
+
+    @property
+    def keeps_dislikes(self) -> bool:
+        return self.candidates == "test"
 
     @property
     def k(self) -> int:

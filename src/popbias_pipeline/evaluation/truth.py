@@ -39,6 +39,15 @@ class Truth:
     def known_test_users(self) -> np.ndarray:
         return np.flatnonzero(self.per_user[: self.history.n_users])
 
+    def sampled(self, most: int) -> tuple[np.ndarray, "Truth"]:
+        """At most so many of the known users with a test row, and the truth of theirs alone."""
+        users = np.sort(np.random.default_rng(0).permutation(self.known_test_users)[:most])
+        rows, items = self.relevant[users].nonzero()
+        test = pd.DataFrame(
+            {"user_id": self.user_ids[users[rows]], "item_id": self.item_ids[items]}
+        )
+        return users, Truth(self.history, test)
+
     @cached_property
     def taste(self) -> pd.Index:
         """`niche` for the fifth of users with the least head in their history, and so on."""
@@ -64,10 +73,9 @@ class Truth:
 
     def match_indices(self, lists: Lists) -> "Shown":
         """The same for our own lists, which have neither repeats nor strangers."""
-        row, column = np.nonzero(lists.scores > -np.inf)
-        users, items = lists.users[row], lists.items[row, column]
+        users, items, ranks = lists.places()
         hit = has(self.relevant, users, items)
-        return Shown(users, items, column + 1, hit, np.zeros_like(hit))
+        return Shown(users, items, ranks, hit, np.zeros_like(hit))
 
 
 def has(matrix: sparse.csr_array, users: np.ndarray, items: np.ndarray) -> np.ndarray:

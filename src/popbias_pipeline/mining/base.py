@@ -42,7 +42,8 @@ class Examples(Sequence[np.ndarray]):
         if not has_unobserved.all():
             log.info("%d users have every item and give no examples", (~has_unobserved).sum())
         self._weights = recency.weights(history)[self._rows].astype(float) if recency else None
-        self._sample = miner.sampler(history)
+        with miner.blamed():
+            self._sample = miner.sampler(history)
 
     def __reduce__(self) -> Any:
         return Examples, (self._history, self._miner, self._recency, self._seed)
@@ -57,6 +58,9 @@ class Examples(Sequence[np.ndarray]):
             rows = rows.repeat(rng.multinomial(len(rows), self._weights / self._weights.sum()))
         examples = np.empty((len(rows), 2 + self._miner.negatives), np.int32)
         examples[:, 0], examples[:, 1] = self._history.users[rows], self._history.items[rows]
-        for block in blocks(len(rows), ROWS_PER_BLOCK):
-            examples[block, 2:] = self._sample(rows[block], rng)
+        with self._miner.blamed():
+            for block in blocks(len(rows), ROWS_PER_BLOCK):
+                examples[block, 2:] = self._sample(rows[block], rng)
+            if examples.min() < 0 or examples[:, 2:].max() >= self._history.n_items:
+                raise ValueError("its sampler must give items from 0 to history.n_items - 1")
         return examples.take(rng.permutation(len(rows)), axis=0)

@@ -1,5 +1,7 @@
 """Popularity negatives."""
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 
@@ -14,6 +16,7 @@ class PopularNegatives(Miner):
 
     kind: str = "popular"
     alpha: float = Field(0.5, ge=0, le=4)
+    ranges: ClassVar = {"alpha": [0.1, 1.0]}
 
     def sampler(self, history: History) -> Sampler:
         weights = history.popularity**self.alpha

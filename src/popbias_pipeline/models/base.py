@@ -1,7 +1,7 @@
 """The interface of a model."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -11,9 +11,9 @@ from popbias_pipeline.core.spec import Part
 from popbias_pipeline.data.history import History
 from popbias_pipeline.mining import Miner, Recency
 from popbias_pipeline.objectives import Objective, Terms
+from popbias_pipeline.objectives.base import Scorer
 
 Weights = dict[str, Any]  # float32 matrices: NumPy's, or SciPy's sparse CSR arrays
-Scorer = Callable[[np.ndarray], np.ndarray]  # a block of users -> their scores of every item
 
 
 @runtime_checkable

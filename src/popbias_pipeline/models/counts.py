@@ -1,5 +1,7 @@
 """Scaled counts of pairs, with no solve."""
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 
@@ -23,6 +25,7 @@ class Counts(SparseModel):
     power: float = Field(0.2, ge=0, le=1)
     shrink: float = Field(20, ge=0)
     keep: int = Field(300, ge=1)
+    ranges: ClassVar = {"decay": [0.5, 0.95], "power": [0.0, 0.5]}
 
     @property
     def needs_order(self) -> bool:

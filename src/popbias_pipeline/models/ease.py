@@ -25,6 +25,7 @@ class Ease(Model):
     fallback: SerializeAsAny[Model] | None = None
     takes: ClassVar = ("recency",)
     serves_baskets: ClassVar[bool] = True
+    ranges: ClassVar = {"l2": {"log": [10, 3000]}}
     BLOCK: ClassVar[int] = 512
 
     def for_catalog(self, n_items: int) -> Model:

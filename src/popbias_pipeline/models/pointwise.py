@@ -1,5 +1,7 @@
 """The point-wise model: a neural factorization machine (He and Chua, 2017)."""
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 
@@ -29,9 +31,13 @@ class Pointwise(SampledModel):
     biases: bool = True
     observed_weight: float | None = Field(None, gt=0)
 
+    ranges: ClassVar = SampledModel.ranges | {"hidden_l2": {"log": [0.05, 2]}}
+
     def refusal(self, miner: Miner, objective: Objective) -> str | None:
         if isinstance(objective, Deconfounding):
             return "pd makes every score positive, which cross-entropy cannot fit; use pairwise"
+        if objective.needs_dot_product:
+            return f"{objective.kind} works on the embeddings' angle, not this score; use pairwise"
         return None
 
     def initial_weights(self, n_users: int, n_items: int, rng: np.random.Generator) -> Weights:

@@ -27,7 +27,11 @@ def scored_blocks(
         # BLAS rounds a product of one row otherwise than one of many.
         alone = block.stop - block.start == 1
         scores = scorer(users[block].repeat(2))[:1] if alone else scorer(users[block])
+        if scores.shape != (block.stop - block.start, history.n_items):
+            raise ValueError(f"a scorer must give users x items, not the shape {scores.shape}")
         scores[history.barring.seen[users[block]].nonzero()] = -np.inf
+        if history.pool is not None:
+            scores[~history.pool[users[block]].toarray()] = -np.inf
         yield block, scores
 
 
@@ -53,7 +57,7 @@ def rank(
         best = Lists(users[block], items, scores).pick(best_first(items, scores))
         lists.items[block], lists.scores[block] = best.items, best.scores
 
-    if isinstance(scorer, Shortlister):
+    if history.pool is None and isinstance(scorer, Shortlister):
 
         def shortlist(block: slice) -> None:
             store(block, *scorer.best(users[block], edges, k))

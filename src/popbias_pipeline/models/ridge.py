@@ -4,7 +4,7 @@ Like Steck's sparse Markov random field (2019) it solves a small system for each
 TALE (2025) it weights pairs by their order.
 """
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -44,6 +44,7 @@ class Ridge(SparseModel):
     keep: int = Field(500, ge=1)  # weights of one source, which bounds the cost of scoring
     low_rank: float = Field(0, ge=0)  # the weight of a smoother similarity, added to those
     rank: int = Field(256, ge=1, le=1024)
+    ranges: ClassVar = {"decay": [0.5, 0.95], "l2": {"log": [10, 500]}}
 
     @property
     def needs_order(self) -> bool:

@@ -1,16 +1,22 @@
 """Models that learn embeddings from mined examples by gradient steps."""
 
 from abc import abstractmethod
+from collections.abc import Callable, Iterator
 from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from popbias_pipeline.core.blocks import progress
-from popbias_pipeline.core.lazy import Tensor
+from popbias_pipeline.core.lazy import Tensor, tf
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.models.base import Fit, Model, Task, Weights, loss_table
-from popbias_pipeline.models.trainer import Trainer
+from popbias_pipeline.models.trainer import Loss, Trainer
+from popbias_pipeline.objectives import Batch, Terms
+
+
+class DivergedError(UserError):
+    """The loss is no longer a number."""
 
 
 class SampledModel(Model):
@@ -22,6 +28,11 @@ class SampledModel(Model):
     l2: float = Field(0.005, ge=0)
     batch_size: int = Field(256, ge=1, le=2**16)  # (observed, unobserved) pairs
     takes: ClassVar = ("mining", "objective", "recency")
+    ranges: ClassVar = {
+        "factors": {"choice": [32, 64]},
+        "learning_rate": {"log": [0.1, 1]},
+        "l2": {"log": [0.001, 0.04]},
+    }
 
     def initial_weights(self, n_users: int, n_items: int, rng: np.random.Generator) -> Weights:
         return {
@@ -40,29 +51,73 @@ class SampledModel(Model):
     def pair_loss(self, observed: Tensor, unobserved: Tensor, replicated: bool) -> Tensor:
         """The loss of each pair, (rows, t)."""
 
+    def starting_weights(self, task: Task) -> Weights:
+        """The model's, and the objective's own."""
+        shape = task.history.n_users, task.history.n_items
+        rng = np.random.default_rng([0, 1, task.seed])
+        weights = self.initial_weights(*shape, rng)
+        with task.objective.blamed():
+            for name, value in task.objective.initial_parameters(*shape, self.factors, rng).items():
+                rows = dict(zip(("user", "item"), shape, strict=True)).get(name.partition("_")[0])
+                if name in weights or value.ndim != 2 or rows not in (None, len(value)):
+                    raise ValueError(
+                        f"{name} must be a matrix, with a name of its own, and a row for each user "
+                        "or item if it is named after them"
+                    )
+                weights[name] = value.astype(np.float32)
+        return weights
+
+    def loss(self, task: Task) -> Loss:
+        history, objective = task.history, task.objective
+        replicated = task.miner.replicates or objective.replicates
+        with objective.blamed():
+            values = (
+                objective.user_values(np.diff(history.starts)),
+                objective.item_values(history.popularity),
+            )
+            by_user, by_item = (
+                tf.Variable(np.asarray(value, np.float32).reshape(size))
+                for value, size in zip(values, history.seen.shape, strict=True)
+            )
+
+        def terms(rows: Tensor, weights: dict[str, Tensor]) -> Terms:
+            users, items, sizes = rows[:, :1], rows[:, 1:], [1, rows.shape[1] - 2]
+            scores, values = self.forward(weights), tf.gather(by_item, items)
+            batch = Batch(*tf.split(scores, sizes, 1), *tf.split(values, sizes, 1))
+            batch.users, batch.items, batch.user_value = users, items, tf.gather(by_user, users)
+            batch.user_embeddings, batch.item_embeddings = weights.get("user"), weights.get("item")
+            batch.parameters = weights
+            with objective.blamed():
+                found = objective.terms(batch, lambda i, j: self.pair_loss(i, j, replicated))
+                if not isinstance(found, Terms) or any(
+                    tf.convert_to_tensor(t).shape.rank for t in found
+                ):
+                    raise TypeError("terms must return Terms of single numbers, such as means")
+            return found
+
+        return terms
+
     def trainer(self, task: Task) -> Trainer:
-        history, replicated = task.history, task.miner.replicates or task.objective.replicates
         return Trainer(
-            self.initial_weights(
-                history.n_users, history.n_items, np.random.default_rng([0, 1, task.seed])
-            ),
-            self.forward,
-            lambda batch: task.objective.terms(
-                batch, lambda i, j: self.pair_loss(i, j, replicated)
-            ),
-            task.objective.item_values(history.popularity),
+            self.starting_weights(task),
+            self.loss(task),
             rows=max(self.batch_size // task.miner.negatives, 1),
             learning_rate=self.learning_rate,
             l2=self.l2_of,
         )
 
-    def fit(self, task: Task) -> Fit:
+    def training(self, task: Task) -> Iterator[Callable[[], Fit]]:
+        """After each epoch, a function that gives the fit so far."""
         trainer, losses = self.trainer(task), []
         for epoch in progress(range(self.epochs), "epoch"):
             losses.append(trainer.epoch(task.examples[epoch % len(task.examples)]))
             if not (np.isfinite(losses[-1]).all() and trainer.is_finite()):
-                raise UserError(
-                    f"The {self.kind} model's loss turned NaN in epoch {epoch + 1}. "
-                    f"Lower the model's learning_rate (now {self.learning_rate:g}) or l2."
+                raise DivergedError(
+                    f"The {self.kind} model's {task.objective.kind} loss turned NaN in epoch "
+                    f"{epoch + 1}. Lower its learning_rate (now {self.learning_rate:g}) or l2."
                 )
-        return Fit(trainer.weights(), loss_table(losses))
+            yield lambda: Fit(trainer.weights(), loss_table(losses))
+
+    def fit(self, task: Task) -> Fit:
+        *_, last = self.training(task)
+        return last()

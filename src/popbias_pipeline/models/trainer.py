@@ -7,11 +7,26 @@ import numpy as np
 from popbias_pipeline.core.blocks import blocks
 from popbias_pipeline.core.lazy import Tensor, tf
 from popbias_pipeline.models.base import Weights
-from popbias_pipeline.objectives import Batch, Terms
+from popbias_pipeline.objectives import Terms
+
+# From a batch's rows `(user, observed, unobserved...)` and the weights gathered for it.
+Loss = Callable[[Tensor, dict[str, Tensor]], Terms]
 
 ROWS_PER_CALL = 2**17
 INITIAL_ACCUMULATOR = 0.01
 SHARED_RATE = 0.2  # shared weights move at every step, so they take smaller ones
+
+
+def ids_of(weight: str, batch: Tensor) -> Tensor | None:
+    """The rows of a weight that a batch touches, or None where it is shared."""
+    return {"user": batch[:, :1], "item": batch[:, 1:]}.get(weight.partition("_")[0])
+
+
+def gather(weights: dict[str, Tensor], batch: Tensor) -> dict[str, Tensor]:
+    return {
+        name: tf.identity(value) if (ids := ids_of(name, batch)) is None else tf.gather(value, ids)
+        for name, value in weights.items()
+    }
 
 
 class Trainer:
@@ -25,17 +40,13 @@ class Trainer:
     def __init__(
         self,
         weights: Weights,
-        forward: Callable[[dict[str, Tensor]], Tensor],
-        loss: Callable[[Batch], Terms],
-        item_values: np.ndarray,
+        loss: Loss,
         *,
         rows: int,
         learning_rate: float,
         l2: Callable[[str], float],
     ) -> None:
-        self._forward, self._loss = forward, loss
-        self._rows, self._rate, self._l2 = rows, learning_rate, l2
-        self._item_values = tf.Variable(item_values.astype(np.float32))
+        self._loss, self._rows, self._rate, self._l2 = loss, rows, learning_rate, l2
         self.variables = {name: tf.Variable(value) for name, value in weights.items()}
         self.accumulators = {
             name: tf.Variable(tf.fill([len(value)], INITIAL_ACCUMULATOR))
@@ -69,21 +80,14 @@ class Trainer:
         )[1]
 
     def _step(self, batch: Tensor) -> Tensor:
-        sides = {"user": batch[:, :1], "item": batch[:, 1:]}
-        ids = {name: sides.get(name.partition("_")[0]) for name in self.variables}
-        gathered = {
-            name: variable.read_value() if ids[name] is None else tf.gather(variable, ids[name])
-            for name, variable in self.variables.items()
-        }
-        values = tf.gather(self._item_values, sides["item"])
-        sizes = [1, batch.shape[1] - 2]
+        gathered = gather(self.variables, batch)
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(gathered)
-            scores = self._forward(gathered)
-            terms = self._loss(Batch(*tf.split(scores, sizes, 1), *tf.split(values, sizes, 1)))
+            terms = self._loss(batch, gathered)
             total = self._rows * terms.total
-        for name, gradient in tape.gradient(total, gathered).items():
-            self._update(name, ids[name], gradient + self._l2(name) * gathered[name])
+        gradients = tape.gradient(total, gathered, unconnected_gradients="zero")
+        for name, gradient in gradients.items():
+            self._update(name, ids_of(name, batch), gradient + self._l2(name) * gathered[name])
         return tf.stack(terms)
 
     def _update(self, name: str, ids: Tensor | None, gradient: Tensor) -> None:

@@ -11,15 +11,29 @@ from popbias_pipeline.core.spec import Part
 
 # A model's loss of each (observed, unobserved) pair, from the two scores.
 PairLoss = Callable[[Tensor, Tensor], Tensor]
+Scorer = Callable[[np.ndarray], np.ndarray]  # a block of users -> their scores of every item
 
 
-class Batch(NamedTuple):
-    """Scores, and the `item_values` of the same items. Shapes are (rows, 1) and (rows, t)."""
-
+class _Scores(NamedTuple):
     observed: Tensor
     unobserved: Tensor
     observed_value: Tensor
     unobserved_value: Tensor
+
+
+class Batch(_Scores):
+    """Scores, and the `item_values` of the same items. Shapes are (rows, 1) and (rows, t).
+
+    The rest are attributes, so that a batch still unpacks into four. In those of items, the
+    observed one comes first.
+    """
+
+    users: Tensor  # (rows, 1)
+    items: Tensor  # (rows, 1 + t)
+    user_value: Tensor  # (rows, 1)
+    user_embeddings: Tensor  # (rows, 1, factors)
+    item_embeddings: Tensor  # (rows, 1 + t, factors)
+    parameters: dict[str, Tensor]  # gathered in the same way, if their names start user_ or item_
 
 
 class Terms(NamedTuple):
@@ -32,10 +46,25 @@ class Terms(NamedTuple):
 
 class Objective(Part):
     replicates: ClassVar[bool] = False  # whether a point-wise model weights the observed pair t
+    needs_dot_product: ClassVar[bool] = False  # whether it takes a score to be that
 
     def item_values(self, popularity: np.ndarray) -> np.ndarray:
         """The one number for each item that `terms` needs, computed before training."""
         return popularity
+
+    def user_values(self, activity: np.ndarray) -> np.ndarray:
+        """The same for each user, from the length of their history."""
+        return activity
+
+    def initial_parameters(
+        self, n_users: int, n_items: int, factors: int, rng: np.random.Generator
+    ) -> dict[str, np.ndarray]:
+        """Matrices of its own to learn. One named `user_...` or `item_...` has a row for each."""
+        return {}
+
+    def scorer(self, scorer: Scorer, weights: dict[str, np.ndarray]) -> Scorer:
+        """What ranks after training, given the model's own scorer and all learnt weights."""
+        return scorer
 
     @abstractmethod
     def terms(self, batch: Batch, pair_loss: PairLoss) -> Terms:

@@ -1,5 +1,7 @@
 """Popularity-bias deconfounding, PD (Zhang et al., 2021)."""
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 
@@ -12,6 +14,7 @@ class Deconfounding(Objective):
 
     kind: str = "pd"
     gamma: float = Field(0.1, ge=0, le=2)
+    ranges: ClassVar = {"gamma": [0.02, 0.3]}
 
     def item_values(self, popularity: np.ndarray) -> np.ndarray:
         return (popularity / popularity.max()) ** self.gamma

@@ -1,5 +1,7 @@
 """Inverse propensity scoring."""
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 
@@ -16,6 +18,7 @@ class Ips(Objective):
     kind: str = "ips"
     eta: float = Field(0.5, ge=0, le=4)
     cap: float = Field(30, ge=1)
+    ranges: ClassVar = {"eta": [0.1, 1.0]}
 
     def item_values(self, popularity: np.ndarray) -> np.ndarray:
         weights = np.minimum((popularity.max() / popularity) ** self.eta, self.cap)

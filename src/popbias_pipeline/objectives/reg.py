@@ -19,6 +19,11 @@ class Reg(Objective):
     weight: float = Field(0.2, ge=0, lt=1)
     reading: Literal["score", "margin", "loss"] = "score"
     penalty: Literal["abs", "square"] = "abs"
+    ranges: ClassVar = {
+        "weight": {"log": [0.02, 0.6]},
+        "reading": {"choice": ["score", "margin", "loss"]},
+        "penalty": {"choice": ["abs", "square"]},
+    }
     replicates: ClassVar[bool] = True
 
     def terms(self, batch: Batch, pair_loss: PairLoss) -> Terms:

@@ -1,6 +1,7 @@
 """The zero-sum regulariser (Rhee et al., 2022)."""
 
 import math
+from typing import ClassVar
 
 from pydantic import Field
 
@@ -13,6 +14,7 @@ class ZeroSum(Objective):
 
     kind: str = "zero_sum"
     weight: float = Field(0.1, ge=0, lt=1)
+    ranges: ClassVar = {"weight": {"log": [0.02, 0.6]}}
 
     def terms(self, batch: Batch, pair_loss: PairLoss) -> Terms:
         accuracy = tf.reduce_mean(pair_loss(batch.observed, batch.unobserved))

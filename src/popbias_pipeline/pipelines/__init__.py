@@ -62,7 +62,7 @@ def _lists(job: Job) -> Pipeline:
     """The template of a cell, up to its recommendations."""
     stages = [choice.of_treatment()] if job.chooses_treatment else []
     if job.namespace == job.owner:
-        stages += [choice.of_model()] if job.chosen_model else []
+        stages += [choice.of_model()] if job.chosen_model and job.namespace == job.name else []
         stages += [mining.create_pipeline(), training.create_pipeline()]
     if job.cell.reranker:
         return Pipeline(

@@ -71,6 +71,7 @@ def report_audit(
             "metrics": system.metrics[0],
             "per_user": system.per_user,
             "per_item": system.per_item,
+            "draws": system.draws[0],
         }
         own |= {"by_group": system.by_group} if len(system.by_group) else {}
         tables |= {f"{name}/" * bool(others) + kind: table for kind, table in own.items()}

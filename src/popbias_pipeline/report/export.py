@@ -1,6 +1,7 @@
 """Tables as CSV and LaTeX, in which users' text stays text."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -27,7 +28,29 @@ def as_csv(table: pd.DataFrame) -> str:
     return "\N{BYTE ORDER MARK}" + table.assign(**guarded).to_csv(index=False)
 
 
+def latex_text(text: str) -> str:
+    """Braces keep a leading [ or * from the line break before it."""
+    special = {"\\": "textbackslash", "~": "textasciitilde", "^": "textasciicircum", "±": "textpm"}
+    special |= {"<": "textless", ">": "textgreater", "|": "textbar"}
+    table = {ord(mark): rf"\{name}{{}}" for mark, name in special.items()}
+    table |= {ord(mark): f"\\{mark}" for mark in "&%$#_{}"} | {ord(m): f"{{{m}}}" for m in "[]*"}
+    return " ".join(text.splitlines()).translate(table)
+
+
+def latex_table(lines: Sequence[Sequence[str]]) -> str:
+    """A booktabs table of entries that are LaTeX already. The first line is its head."""
+    head, *body = (" & ".join(line) + r" \\" for line in lines)
+    start = rf"\begin{{tabular}}{{{'l' * len(lines[0])}}}"
+    return "\n".join(
+        [start, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""]
+    )
+
+
 def as_latex(table: pd.DataFrame) -> str:
-    """A booktabs table, with the index as its first column."""
-    style = table.reset_index(names="").style.hide().format(escape="latex", precision=0, na_rep="")
-    return style.format_index(escape="latex", axis=1).to_latex(hrules=True)
+    """With the index as the first column."""
+
+    def entry(value: Any) -> str:
+        return "" if pd.isna(value) else f"{value:.0f}" if isinstance(value, float) else str(value)
+
+    lines = [("", *table.columns), *table.itertuples()]
+    return latex_table([[latex_text(entry(value)) for value in line] for line in lines])

@@ -32,6 +32,9 @@ PART_WORDS = {
     "pairwise": "pair-wise model (BPR)",
     "pointwise": "point-wise model (a neural factorization machine)",
     "ease": "item-to-item model (EASE)",
+    "lightgcn": "graph model (LightGCN)",
+    "macr": "the pull of the item alone learnt apart and taken out (MACR)",
+    "bc": "a contrastive loss with wider margins where popularity explains less (BC)",
     "ridge": "sparse item-to-item model (ridge)",
     "counts": "sparse item-to-item model (counts)",
     "most_popular": "list of the most popular items",
@@ -56,7 +59,11 @@ REFERENCE_WORDS = {
 def label(metric: str) -> str:
     if metric == BY_CHANCE:
         return "IEO at equal chances"
-    return METRIC_WORDS[metric][0] if metric in METRIC_WORDS else metric.replace("/", " over ")
+    return (
+        METRIC_WORDS[metric][0]
+        if metric in METRIC_WORDS
+        else metric.replace("/", " over ").replace("clicks", "Clicks")
+    )
 
 
 def describe(declared: Cell, chosen: Cell | None, n_items: int) -> str:
@@ -71,6 +78,8 @@ def describe(declared: Cell, chosen: Cell | None, n_items: int) -> str:
     if not chosen:
         return words
     aim = "the most accurate"
+    if declared.search:
+        aim = f"the best of {declared.search.trials} trials"
     if isinstance(goal := declared.reranker, AutoReranker):
         aim = f"the fairest for at most {100 * goal.max_ndcg_loss:g}% of NDCG"
     return f"{words} Chosen on validation as {aim}: {chosen.label}."

@@ -1,7 +1,7 @@
 """The report's plots, each as the bytes of a PNG."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from popbias_pipeline.data.popularity import GROUPS
 from popbias_pipeline.evaluation.references import REFERENCES
 from popbias_pipeline.report.findings import TASTES, Findings
+from popbias_pipeline.report.glossary import label
 
 STYLE = {
     "axes.spines.top": False,
@@ -172,3 +173,20 @@ def draw_all(findings: Findings) -> dict[str, bytes]:
             for name, plot in PLOTS.items()
             if findings.is_scored or name in ("long_tail", "exposure")
         }
+
+
+def over_time(rows: pd.DataFrame, time: str, metrics: Sequence[str]) -> bytes:
+    """A panel a metric, and in each a line a cell, with its band from `low` to `high`."""
+    with styled():
+        figure = Figure((9, 3.2))
+        for axes, metric in zip(figure.subplots(1, len(metrics)), metrics, strict=True):
+            for n, (cell, own) in enumerate(
+                rows[rows["metric"] == metric].groupby("cell", sort=False)
+            ):
+                colour = COLOURS[(n + 1) % len(COLOURS)]
+                axes.plot(own[time], own["value"], ".-", color=colour, label=cell)
+                axes.fill_between(own[time], own["low"], own["high"], color=colour, alpha=0.2, lw=0)
+            axes.set(title=label(metric), xlabel=time)
+            axes.tick_params("x", labelrotation=45 * (rows[time].dtype.kind == "M"))
+        figure.legend(*axes.get_legend_handles_labels(), loc="outside upper left", ncols=4)
+        return png(figure)

@@ -1,11 +1,8 @@
 """The page of an audit over time."""
 
 import base64
-from collections.abc import Sequence
 
 import pandas as pd
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.figure import Figure
 
 from popbias_pipeline.report import plots
 from popbias_pipeline.report.glossary import label
@@ -48,30 +45,9 @@ def opening(trend: pd.DataFrame) -> list[Sentence]:
     return sentences
 
 
-def _figure(trend: pd.DataFrame, metrics: Sequence[str]) -> Figure:
-    figure = Figure((9, 3.2))
-    for axes, metric in zip(figure.subplots(1, len(metrics)), metrics, strict=True):
-        for n, (cell, rows) in enumerate(
-            trend[trend["metric"] == metric].groupby("cell", sort=False)
-        ):
-            colour = plots.COLOURS[(n + 1) % len(plots.COLOURS)]
-            axes.plot(rows["period"], rows["value"], ".-", color=colour, label=cell)
-            axes.fill_between(
-                rows["period"], rows["low"], rows["high"], color=colour, alpha=0.2, lw=0
-            )
-        axes.set_title(label(metric))
-        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=5))
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper left", ncols=4)
-    return figure
-
-
 def trend_page(trend: pd.DataFrame, by: str, inputs: Inputs) -> str:
-    with plots.styled():
-        drawn = {
-            "steady": plots.png(_figure(trend, STEADY)),
-            "sized": plots.png(_figure(trend, SIZED)),
-        }
+    named = {"steady": STEADY, "sized": SIZED}
+    drawn = {name: plots.over_time(trend, "period", metrics) for name, metrics in named.items()}
     table = trend_table(trend).reset_index("users")
     return render(
         "trend.html",

@@ -34,12 +34,15 @@ class Reranker(Part):
 
     def rerank(self, candidates: Lists, history: History, prices: np.ndarray, k: int) -> Lists:
         k = min(k, candidates.items.shape[1])
-        if len(candidates.users) <= USERS_PER_BLOCK:
-            return self.choose(candidates, history, prices, k)
-        chosen = [
-            self.choose(candidates.block(block), history, prices, k)
-            for block in blocks(len(candidates.users), USERS_PER_BLOCK)
-        ]
+        with self.blamed():
+            chosen = [
+                self.choose(candidates.block(block), history, prices, k)
+                for block in blocks(len(candidates.users), USERS_PER_BLOCK)
+            ]
+            if not isinstance(chosen[0], Lists):
+                raise TypeError("choose must return lists, as best_by does")
+        if len(chosen) == 1:
+            return chosen[0]
         return Lists(*(np.concatenate(arrays) for arrays in zip(*chosen, strict=True)))
 
 

@@ -20,6 +20,7 @@ from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.models import Model, SampledModel
 from popbias_pipeline.runtime.tracking import Tracking
+from popbias_pipeline.studies.simulation import Simulation
 from popbias_pipeline.studies.tuning.space import Space
 
 RESERVED = ("most_popular", "random", "params", "parameters")
@@ -74,6 +75,7 @@ class Settings(Options):
     dask: str | None = None
     mlflow: Tracking = Tracking()
     tune: Space = Space()
+    simulate: Simulation = Simulation()
     from_run: str | None = None
 
     @model_validator(mode="after")
@@ -102,11 +104,14 @@ class Settings(Options):
         return {name: self.cells[name] for names in lists for name in names}
 
 
-KEYS = (*Settings.model_fields, "cells_file", "every_model")
+KEYS = (*Settings.model_fields, "cells_file", "every_model", "search")
 
 
 def resolve(configured: Mapping[str, Any], overrides: Mapping[str, Any]) -> Settings:
-    """Settings from `conf`, then the `cells_file`, then `every_model`, then other overrides."""
+    """Settings from `conf`, then the `cells_file`, then `every_model`, then other overrides.
+
+    `search` goes last, to every cell that does not choose its model already.
+    """
     values, overrides = dict(configured), dict(overrides)
     if cells_file := overrides.pop("cells_file", values.pop("cells_file", None)):
         values |= _read_cells(Path(str(cells_file)))
@@ -122,7 +127,16 @@ def resolve(configured: Mapping[str, Any], overrides: Mapping[str, Any]) -> Sett
             name: cell.model_dump() | {"model": _changed(cell.model, shared)}
             for name, cell in cells.items()
         }
-    return Settings.parse(merged(values, overrides))
+    search = merged(values.pop("search", {}), overrides.pop("search", {}))
+    settings = Settings.parse(merged(values, overrides))
+    if not search:
+        return settings
+    searching = {
+        name: {"search": search}
+        for name, cell in settings.cells.items()
+        if cell.model.kind != "auto"
+    }
+    return Settings.parse(merged(settings.model_dump(), {"cells": searching}))
 
 
 def _changed(model: Model, shared: dict[str, Any]) -> dict[str, Any]:

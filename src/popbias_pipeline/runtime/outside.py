@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from popbias_pipeline.data.history import History
-from popbias_pipeline.data.ingest import read_log
+from popbias_pipeline.data.ingest import Log, read_log
 from popbias_pipeline.data.items import read_items
 from popbias_pipeline.data.outside_lists import read_lists
 from popbias_pipeline.data.popularity import popularity_stats
@@ -25,7 +25,7 @@ from popbias_pipeline.report.audit import Audit, report_audit
 from popbias_pipeline.report.inputs import Inputs
 from popbias_pipeline.rerankers import AutoReranker, Reranker
 from popbias_pipeline.runtime.config import FileOptions
-from popbias_pipeline.studies.audit import audit_lists
+from popbias_pipeline.studies.audit import among, audit_lists
 from popbias_pipeline.studies.fitting import fit_repair, halves
 from popbias_pipeline.studies.repair import Repair
 from popbias_pipeline.studies.trend import trend
@@ -47,23 +47,42 @@ def source_of(table: Table, name: str) -> Source:
 
 class Outside:
     def __init__(
-        self, train: Table | None, test: Table | None, settings: Mapping[str, Any] | None
+        self,
+        train: Table | None,
+        test: Table | None,
+        settings: Mapping[str, Any] | None,
+        validation: Table | None = None,
     ) -> None:
+        self._validation = validation
         self.options, self._train, self._test = FileOptions.of(settings), train, test
         self.readings: list[Reading] = []
         self.trials: pd.DataFrame | None = None
 
-    def _read_log(self, timed: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
+    def _read_log(self, timed: bool, validation: Table | None = None) -> Log:
         assert self._train is not None
-        test = None if self._test is None else source_of(self._test, "test")
-        found = read_log(source_of(self._train, "train"), test, self.options.data, timed)
+        train, given = (
+            source_of(self._train, "train"),
+            {"test": self._test, "validation": validation},
+        )
+        test, held = (
+            None if rows is None else source_of(rows, name) for name, rows in given.items()
+        )
+        dislikes = self.options.evaluation.keeps_dislikes and not timed
+        found = read_log(train, test, self.options.data, timed, dislikes, held)
         self.readings[:0] = found.readings
-        return found.rows, found.rows.iloc[:0] if found.given_test is None else found.given_test
+        return found
+
+    def _cut(self, held_out: pd.DataFrame | None) -> Split:
+        rows, users = self._log.rows, self.options.evaluation.users
+        return cut(rows, SplitSettings(), rows[:0] if held_out is None else held_out, users)
+
+    @cached_property
+    def _log(self) -> Log:
+        return self._read_log(timed=False, validation=self._validation)
 
     @cached_property
     def parts(self) -> Split:
-        train, test = self._read_log(timed=False)
-        return cut(train, SplitSettings(), test, self.options.evaluation.users).announced()
+        return self._cut(self._log.given_test).announced()
 
     @cached_property
     def items(self) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -89,14 +108,17 @@ class Outside:
 
     def audit(self, systems: Mapping[str, pd.DataFrame]) -> Audit:
         evaluation = self.options.evaluation
-        audited = audit_lists(self.history, self.parts.test, systems, evaluation)
+        if len(rated := self.parts.rated):
+            systems = {name: among(rated, lists) for name, lists in systems.items()}
+        audited = audit_lists(self.history.with_pool(rated), self.parts.test, systems, evaluation)
         return report_audit(audited, self.parts, self.readings, self.items[0], evaluation.k)
 
     def trend(self, tables: Mapping[str, Table], by: str) -> tuple[pd.DataFrame, Inputs]:
         data, groups, evaluation = self.options.data, self.options.groups, self.options.evaluation
         if data.order != "time":
             raise UserError("--by needs the log's times, so leave data.order at time.")
-        served, rows = self.systems(tables, dated=True), pd.concat(self._read_log(timed=True))
+        served, found = self.systems(tables, dated=True), self._read_log(timed=True)
+        rows = pd.concat([found.rows, found.given_test])
         table = trend(rows, served, by, groups=groups, evaluation=evaluation, repeats=data.repeats)
         return table, Inputs(*as_tables(self.readings))
 
@@ -106,40 +128,29 @@ class Outside:
         reranker: str | Mapping[str, Any] | None,
         k: int,
         max_ndcg_loss: float | str | None = None,
-        validation: Table | None = None,
     ) -> Repair:
-        """With a budget, the rows that it is chosen on leave the test."""
-        treatment, only = parsed(reranker, max_ndcg_loss)
-        rows = self._to_choose_on(validation) if isinstance(treatment, AutoReranker) else None
-        if validation is not None and rows is None:
-            raise UserError("Validation rows serve only to meet a budget. Give max_ndcg_loss too.")
-        reading = self.readings[-1]
-        repair, self.trials = fit_repair(self.history, candidates, treatment, k, rows, only)
-        return replace(repair, lowest_is_best=reading.lowest_is_best)
-
-    def _to_choose_on(self, validation: Table | None) -> pd.DataFrame:
-        parts = self.parts
-        if validation is not None:
-            assert self._train is not None
-            train = source_of(self._train, "train")
-            found = read_log(train, source_of(validation, "validation"), self.options.data, False)
-            self.readings[-1:-1] = found.readings[1:]
-            rows = cut(
-                found.rows, SplitSettings(), found.given_test, self.options.evaluation.users
-            ).test
-            rest = parts.test.merge(rows[["user_id", "item_id"]], how="left_anti")
-            if len(parts.test) and rest.empty:
-                raise UserError("Every test row is a validation row. Leave the validation out.")
-        elif len(parts.test):
-            rows, rest = halves(parts.test)
-        else:
-            raise UserError("A budget needs rows to choose on. Give --validation or --test.")
-        unused = parts.unused + Counter({CHOSEN_ON: len(parts.test) - len(rest)})
-        self.parts = parts._replace(test=rest, unused=unused)
-        log.info(
-            "Choosing on %d rows; %d test rows are kept to tell the cost", len(rows), len(rest)
+        """With a budget, the rows that it is chosen on are not scored."""
+        (treatment, only), lowest = (
+            parsed(reranker, max_ndcg_loss),
+            self.readings[-1].lowest_is_best,
         )
-        return rows
+        rows = self._to_choose_on().test if isinstance(treatment, AutoReranker) else None
+        if self._validation is not None and rows is None:
+            raise UserError("Validation rows serve only to meet a budget. Give max_ndcg_loss too.")
+        repair, self.trials = fit_repair(self.history, candidates, treatment, k, rows, only)
+        return replace(repair, lowest_is_best=lowest)
+
+    def _to_choose_on(self) -> Split:
+        if self._log.given_validation is not None:
+            return self._cut(self._log.given_validation)
+        if not len((parts := self.parts).test):
+            raise UserError("A budget needs rows to choose on. Give --validation or --test.")
+        first, rest = halves(parts.test)
+        self.parts = parts._replace(
+            test=rest, unused=parts.unused + Counter({CHOSEN_ON: len(first)})
+        )
+        log.info("Choosing on half of the test's users; the others tell the cost")
+        return parts._replace(test=first)
 
 
 def parsed(

@@ -44,9 +44,6 @@ class Run:
         cells = self.settings.cells_of(ours)
         spaces = {node.namespace for node in whole.nodes}
         cells |= {name: cell for name, cell in self.settings.cells.items() if name in spaces}
-        for name, cell in cells.items():
-            for caution in cell.cautions(self.settings.data.ordered):
-                log.warning("%s: %s", name, caution)
         self.saved: set[str] = set()
         self.source = versions.source_of(catalog, self.settings.data)
         self.manifest = Manifest(

@@ -4,15 +4,18 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from kedro.io import DataCatalog, Version
 
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.cells.plan import Job
+from popbias_pipeline.cells.plan import Job, namespace
 from popbias_pipeline.cells.recommender import Recommender
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.evaluation.references import REFERENCES
 from popbias_pipeline.runtime import datasets
 from popbias_pipeline.runtime.config import Settings
 from popbias_pipeline.runtime.manifest import Manifest
+from popbias_pipeline.studies.significance import Results, Stored
 
 
 class StoredRun:
@@ -76,3 +79,35 @@ def open_run(folder: Path | str = ".", run_id: str | None = None) -> StoredRun:
     """A run that was stored under `folder`: by default, the latest that finished."""
     folder = Path(folder).absolute()
     return StoredRun(folder, Manifest.read(folder, run_id))
+
+
+def results_of(folder: Path, run_id: str | None = None) -> Results:
+    """What an audit, or else a run, left in a folder. It needs none of their plug-ins."""
+    if (folder / "summary.parquet").is_file() and not run_id:
+        summary = pd.read_parquet(folder / "summary.parquet")
+        names = [name for name in summary["cell"].unique() if name not in REFERENCES]
+        homes = {name: folder / name if len(names) > 1 else folder for name in names}
+        systems = {
+            name: Stored(
+                *(
+                    list(map(pd.read_parquet, home.glob(f"{kind}.parquet")))
+                    for kind in Stored._fields
+                )
+            )
+            for name, home in homes.items()
+        }
+        return Results(summary, systems, int(pd.read_parquet(folder / "table3.parquet")["k"][0]))
+    run = open_run(folder, run_id)
+    if "table3" not in run.manifest.artifacts:
+        raise UserError(f"Run {run.manifest.run_id} scored nothing, so it has no table.")
+    load, seeds = run.catalog.load, run.manifest.settings["seeds"]
+    systems = {
+        name: Stored(
+            *(
+                [load(f"{namespace(name, s, seeds)}.{kind}") for s in seeds]
+                for kind in Stored._fields
+            )
+        )
+        for name in run.manifest.cells
+    }
+    return Results(load("summary"), systems, int(load("table3")["k"][0]))

@@ -4,13 +4,13 @@ import logging
 from functools import partial
 from pathlib import Path
 
-import pandas as pd
 import yaml
 from filelock import FileLock, Timeout
 
 from popbias_pipeline.core.blocks import cores
 from popbias_pipeline.core.storage import whole_file, write_table, write_text
 from popbias_pipeline.core.workers import as_task, executor
+from popbias_pipeline.data.ids import has_order
 from popbias_pipeline.data.ingest import ingest
 from popbias_pipeline.data.popularity import popularity_stats
 from popbias_pipeline.data.split import cut
@@ -35,17 +35,19 @@ def tune(settings: Settings, start: str, goal: Goal, out: Path) -> Path:
         raise UserError(f"--metric {error}.") from None
     if start not in settings.cells:
         raise UserError(f"No cell {start!r}; there are {', '.join(settings.cells)}.")
-    data = ingest(settings.data)
+    data = ingest(settings.data, settings.evaluation.keeps_dislikes)
     scored = settings.split.model_copy(update={"score_on": "test"})
-    whole, repeats = cut(data.rows, scored, data.given_test), settings.data.repeats
-    rows = pd.concat([whole.train, whole.repeats])
-    train, validation = cut(rows, scored.within_train, users=settings.evaluation.users)[:2]
+    rows, repeats = cut(data.rows, scored, data.given_test).all_of_train, settings.data.repeats
+    parts = cut(rows, scored.within_train, data.given_validation, settings.evaluation.users)
+    train = parts.train
     cell, home = settings.cells[start].trained, out.absolute() / "data" / "tuning"
-    k, n_items, ordered = settings.evaluation.k, train["item_id"].nunique(), settings.data.ordered
+    k, n_items, ordered = settings.evaluation.k, train["item_id"].nunique(), has_order(train)
     for caution in cell.cautions(ordered):
         log.warning("%s: %s", start, caution)
     if cell.is_open:
-        truth = validation_of(rows, settings.split, settings.groups, repeats)
+        truth = validation_of(
+            rows, settings.split, settings.groups, repeats, given=data.given_validation
+        )
         options = {"n_items": n_items, "ordered": ordered, "k": k, "seed": settings.seeds[0]}
         cell = as_task(start, partial(choose_model, cell, truth, **options)).cell
     mining = Uniform(negatives=cell.mining.negatives, rounds=cell.mining.rounds)
@@ -57,8 +59,7 @@ def tune(settings: Settings, start: str, goal: Goal, out: Path) -> Path:
     try:
         with FileLock(home / "lock", blocking=False):
             trials = Trials.on(
-                train,
-                validation,
+                parts,
                 popularity_stats(train, settings.groups, repeats),
                 home,
                 k,

@@ -20,7 +20,7 @@ from popbias_pipeline.runtime.mlflow_store import Source
 
 log = logging.getLogger(__name__)
 
-PLACES = {"path", "name", "test", "items", "base_url", "cache"}
+PLACES = {"path", "name", "test", "validation", "items", "base_url", "cache"}
 
 
 def source_of(catalog: Any, data: DataSettings) -> Source:
@@ -28,7 +28,9 @@ def source_of(catalog: Any, data: DataSettings) -> Source:
     dataset = catalog["raw_log"]
     if isinstance(dataset, LogDataset):
         files = located(data)
-        return Source(data.label, str(files.path), data_digest(data, files.path, files.test))
+        return Source(
+            data.label, str(files.path), data_digest(data, files.path, files.test, files.validation)
+        )
     if data.path or data.name:
         raise UserError(
             f"Both {data.label} and the catalog's raw_log name a log. Leave the first out, or "
@@ -51,7 +53,9 @@ def fingerprints(pipeline: Pipeline, catalog: Any, source: Source, run_id: str) 
             return run_id  # a dataset of the user's may have changed at any time
         value = catalog.load(name)
         if isinstance(value, DataSettings):
-            return data_digest(value, located(value).items), value.model_dump(exclude=PLACES)
+            return data_digest(value, located(value).items, value.validation), value.model_dump(
+                exclude=PLACES
+            )
         return value
 
     found = {"raw_log": source.sha256}

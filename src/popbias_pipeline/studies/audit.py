@@ -63,6 +63,14 @@ def audit_lists(
     return Audited(systems, counts, reference_metrics(truth, settings.cutoffs))
 
 
+def among(rated: pd.DataFrame, lists: pd.DataFrame) -> pd.DataFrame:
+    """Each list cut down to its user's rated items, which close up."""
+    kept = (
+        lists.merge(rated).sort_values(["user_id", "rank"]).drop_duplicates(["user_id", "item_id"])
+    )
+    return kept.assign(rank=kept.groupby("user_id").cumcount() + 1)
+
+
 def oddities(truth: Truth, lists: pd.DataFrame, k: int) -> dict[str, int]:
     shown, history = truth.match(lists), truth.history
     has_list = np.bincount(shown.users, minlength=truth.shape[0]) > 0

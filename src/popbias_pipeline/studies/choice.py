@@ -16,6 +16,7 @@ from popbias_pipeline.evaluation.metrics import user_ndcg
 from popbias_pipeline.evaluation.truth import Truth
 from popbias_pipeline.models import AutoModel
 from popbias_pipeline.rerankers import AutoReranker
+from popbias_pipeline.studies.settings_search import search_settings
 from popbias_pipeline.studies.treatment import fairest, turned
 
 log = logging.getLogger(__name__)
@@ -31,30 +32,43 @@ class Choice(NamedTuple):
 
 
 def validation_of(
-    train: pd.DataFrame,
+    rows: pd.DataFrame,
     split: SplitSettings,
     groups: GroupSettings,
     repeats: str = "drop",
     item_groups: pd.DataFrame | None = None,
+    given: pd.DataFrame | None = None,
 ) -> Truth | None:
-    """A large log gives a sample of its users. One too small to cut gives None."""
-    if len(train) > MAX_ROWS:
-        users, ids = pd.factorize(train["user_id"])
-        sampled = np.random.default_rng(0).random(len(ids)) < MAX_ROWS / len(train)
+    """Cut from all of train's rows, unless `given`. A large log gives a sample of its users.
+
+    One that is too small to cut gives None.
+    """
+    given = given if given is not None and len(given) else None
+    if len(rows) > MAX_ROWS:
+        users, ids = pd.factorize(rows["user_id"])
+        sampled = np.random.default_rng(0).random(len(ids)) < MAX_ROWS / len(rows)
         log.info("Choosing on a sample of %d users", sampled.sum())
-        train = train[sampled[users]]
+        rows = rows[sampled[users]]
+        given = None if given is None else given[given["user_id"].isin(ids[sampled])]
     try:
-        fit, validation = cut(train, split.within_train)[:2]
+        parts = cut(rows, split.within_train, given)
     except UserError:
         log.warning("The log is too small to cut a validation split, so nothing can be chosen")
         return None
-    return Truth(History.of(fit, popularity_stats(fit, groups, repeats), item_groups), validation)
+    history = History.of(parts.train, popularity_stats(parts.train, groups, repeats), item_groups)
+    return Truth(history.with_pool(parts.rated), parts.test)
 
 
 def choose_model(
     cell: Cell, truth: Truth | None, *, n_items: int, ordered: bool, k: int, seed: int
 ) -> Choice:
     """The model and recency with the highest NDCG. The earlier of two equals wins."""
+    if cell.search and not isinstance(cell.model, AutoModel):
+        recency = cell.recency and cell.recency.options(ordered)[0]
+        start = cell.for_catalog(n_items).model_copy(update={"recency": recency})
+        if truth is not None:
+            return _choice(*search_settings(start, truth, k, seed))
+    cell = cell.model_copy(update={"search": None})
     auto = cell.model if isinstance(cell.model, AutoModel) else None
     recencies = cell.recency.options(ordered) if cell.recency else [None]
     families = []  # the cells of a family share their weights

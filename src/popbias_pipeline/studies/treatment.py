@@ -126,5 +126,7 @@ def _lowest_gap_among_equals(
         return [shown_draws(bench.truth, bench.show(rerankers[row]), bench.k, RESAMPLES)[["ieo"]]]
 
     highest = draws(best)
-    by_gap = within["opportunity_gap"].abs().sort_values(kind="stable").index
+    # The error of a difference is at most twice that of either side, so the rest need no draws.
+    near = within["ieo"] >= within["ieo"][best] - 4 * highest[0]["ieo"].std()
+    by_gap = within["opportunity_gap"][near].abs().sort_values(kind="stable").index
     return next(r for r in by_gap if difference(draws(r), highest)["verdict"][0] == "unclear")

@@ -6,11 +6,14 @@ from popbias_pipeline.data.reading import as_tables
 from popbias_pipeline.data.settings import DataSettings
 
 
-def read_interactions(raw_log: pd.DataFrame, settings: DataSettings) -> tuple[pd.DataFrame, ...]:
-    """The clean rows, those dropped, how the log was read, and the items' titles and groups."""
-    log = read_log(raw_log, settings.test, settings)
+def read_interactions(
+    raw_log: pd.DataFrame, settings: DataSettings, candidates: str
+) -> tuple[pd.DataFrame, ...]:
+    """The clean rows, the user's own validation rows, the account of reading, and the items."""
+    log = read_log(raw_log, settings.test, settings, dislikes=candidates == "test")
     rows = log.rows.assign(held_out=False)
     if log.given_test is not None:
         rows = pd.concat([rows, log.given_test.assign(held_out=True)])
+    validation = log.rows[:0] if log.given_validation is None else log.given_validation
     reading, dropped = as_tables(log.readings)
-    return rows, dropped, reading, *read_items(located(settings))
+    return rows, validation, dropped, reading, *read_items(located(settings))

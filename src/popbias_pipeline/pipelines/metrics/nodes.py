@@ -31,8 +31,10 @@ def score_references(
     popularity: pd.DataFrame,
     test: pd.DataFrame,
     evaluation: EvaluationSettings,
+    rated: pd.DataFrame,
 ) -> pd.DataFrame:
-    return reference_metrics(Truth(History.of(train, popularity), test), evaluation.cutoffs)
+    history = History.of(train, popularity).with_pool(rated)
+    return reference_metrics(Truth(history, test), evaluation.cutoffs)
 
 
 def score_pairs(

@@ -20,4 +20,6 @@ def create_pipeline(*, pairs: bool = False, scores: bool = False) -> Pipeline:
 
 
 def references() -> Pipeline:
-    return Pipeline([Node(nodes.score_references, TRUTH, "references", name="score_references")])
+    return Pipeline(
+        [Node(nodes.score_references, [*TRUTH, "rated"], "references", name="score_references")]
+    )

@@ -1,3 +1,4 @@
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -5,9 +6,14 @@ import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.history import History
+from popbias_pipeline.data.ids import has_order
+
+log = logging.getLogger(__name__)
 
 
 def mine_examples(
     train: pd.DataFrame, popularity: pd.DataFrame, cell: Cell, seed: int
 ) -> Sequence[np.ndarray]:
+    for caution in cell.cautions(has_order(train)):
+        log.warning("%s", caution)
     return cell.examples(History.of(train, popularity), seed)

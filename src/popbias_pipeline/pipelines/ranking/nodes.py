@@ -10,11 +10,12 @@ from popbias_pipeline.models import Weights
 def rank_items(
     train: pd.DataFrame,
     popularity: pd.DataFrame,
+    rated: pd.DataFrame,
     weights: Weights,
     cell: Cell,
     evaluation: EvaluationSettings,
 ) -> pd.DataFrame | Lists:
     """The final lists or, where the cell has a re-ranker, the candidates for it."""
-    history = History.of(train, popularity)
+    history = History.of(train, popularity).with_pool(rated)
     lists = cell.rank(history, weights, max(evaluation.cutoffs))
     return lists if cell.reranker else lists.frame(history.user_ids, history.item_ids)

@@ -4,6 +4,7 @@ from typing import Any
 import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.data.ids import has_order
 from popbias_pipeline.data.settings import DataSettings
 from popbias_pipeline.data.split import SplitSettings
 from popbias_pipeline.evaluation.comparison import System
@@ -57,6 +58,7 @@ def write_report(
     titles: pd.DataFrame,
     data: DataSettings,
     split: SplitSettings,
+    evaluation: EvaluationSettings,
     cells: dict[str, Cell],
     **parts: Any,
 ) -> str:
@@ -66,14 +68,18 @@ def write_report(
     latest = f"the latest {split.test_share:.0%} of " + (
         "each user's interactions" if split.within_train.by == "user" else "all interactions"
     )
+    latest = f"each user's last {split.last}" if split.last else latest
     held_out = f"the rows of {data.test.name}" if data.test else latest
     held_out = f"the rows from {split.at} on" if split.at else held_out
     if split.score_on == "validation":
         held_out = f"{latest}, with the test split set aside first"
+        held_out = f"the rows of {data.validation.name}" if data.validation else held_out
     inputs = Inputs(reading, pd.concat([dropped, left_out]))
     facts = inputs.facts(train, test) | {"Held out": held_out}
-    if data.order != "time":
-        facts["Order"] = {"row": "the file's rows", "random": "random"}[data.order] + ", not time"
+    if data.order == "row" or not has_order(train):
+        facts["Order"] = ("the file's rows" if data.order == "row" else "random") + ", not time"
+    if evaluation.keeps_dislikes:
+        facts["Ranked"] = "only the items that each user rated in the held-out rows"
     descriptions = {
         name: glossary.describe(cells[name], parts.pop(f"chosen.{name}", None), n_items)
         for name in findings.cells

@@ -25,7 +25,7 @@ def create_pipeline(jobs: Sequence[Job], made: Collection[str]) -> Pipeline:
     tables = _same(*names) | {f"{n}.{end}": f"{n}_{end}" for n in names for end in ("csv", "tex")}
     compared = _same("references", "test") | _params("evaluation", "cells") | results
     about = _same("train", "test", "dropped", "left_out", "reading", "titles") | _params(
-        "data", "split", "cells"
+        "data", "split", "evaluation", "cells"
     )
     about |= {f"chosen.{job.name}": job.chosen for job in jobs[::-1] if job.chosen}
     return Pipeline(

@@ -5,10 +5,9 @@ from popbias_pipeline.data.split import SplitSettings, cut
 
 
 def temporal_split(
-    interactions: pd.DataFrame, settings: SplitSettings, users: str
+    interactions: pd.DataFrame, validation: pd.DataFrame, settings: SplitSettings, users: str
 ) -> tuple[pd.DataFrame, ...]:
     rows, held_out = interactions.drop(columns="held_out"), interactions["held_out"]
-    parts = cut(
-        rows[~held_out], settings, rows[held_out] if held_out.any() else None, users
-    ).announced()
-    return parts.train, parts.test, parts.repeats, unused_table([("the split", parts.unused)])
+    test, given = (part if len(part) else None for part in (rows[held_out], validation))
+    parts = cut(rows[~held_out], settings, test, users, given).announced()
+    return *parts[:4], unused_table([("the split", parts.unused)])

@@ -4,6 +4,6 @@ from popbias_pipeline.pipelines.split.nodes import temporal_split
 
 
 def create_pipeline() -> Pipeline:
-    inputs = ["interactions", "params:split", "params:evaluation.users"]
-    outputs = ["train", "test", "repeats", "left_out"]
+    inputs = ["interactions", "given_validation", "params:split", "params:evaluation.users"]
+    outputs = ["train", "test", "set_aside", "rated", "left_out"]
     return Pipeline([Node(temporal_split, inputs, outputs, name="temporal_split")])

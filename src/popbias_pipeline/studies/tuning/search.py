@@ -64,7 +64,7 @@ def search(untreated: Cell, space: Space, goal: Goal, trials: Trials, pool: Exec
         study.enqueue_trial({"training": 0, "reranker": choice})
     for batch in blocks(goal.trials, TRIALS_AT_ONCE):
         asked = [study.ask() for _ in range(batch.start, batch.stop)]
-        cells += [space.suggest(trial, trainable) for trial in asked]
+        cells += [space.suggest(trial, untreated, trainable) for trial in asked]
         for trial, found in zip(asked, trials.scores(cells[-len(asked) :], pool), strict=True):
             results.append(judged(found))
             study.tell(trial, merit(results[-1]))

@@ -1,20 +1,28 @@
 """What `popbias tune` may try."""
 
 import logging
+from contextlib import suppress
 from typing import Any
 
 from pydantic import field_validator
 
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.core.spec import Spec
+from popbias_pipeline.core.overrides import merged
+from popbias_pipeline.core.ranges import check_ranges, has_ranges, suggested
+from popbias_pipeline.core.spec import Part, Spec
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.mining import Miner
+from popbias_pipeline.models import Model
+from popbias_pipeline.objectives import Objective
 from popbias_pipeline.rerankers import Reranker
 
 log = logging.getLogger(__name__)
 
+STAGES: dict[str, type[Part]] = {"model": Model, "mining": Miner, "objective": Objective}
+
 
 class Space(Spec):
-    """`training` is a short list, so trials share models. In a re-ranker, [a, b] is a range."""
+    """Trials share the model of a `training` entry, unless it has ranges (see core/ranges.py)."""
 
     training: tuple[dict[str, Any], ...] = ()
     rerankers: tuple[dict[str, Any], ...] = ()
@@ -23,46 +31,47 @@ class Space(Spec):
     @classmethod
     def _trainable(cls, training: tuple[dict[str, Any], ...]) -> Any:
         for treatments in training:
-            if not set(treatments) <= {"mining", "objective"}:
-                raise ValueError(f"an entry has only mining and objective, not {treatments}")
-            Cell.model_validate(treatments | {"model": "pairwise"})
+            if not set(treatments) <= set(STAGES):
+                raise ValueError(f"an entry has only {', '.join(STAGES)}, not {treatments}")
+            for stage in treatments.keys() - {"model"}:  # that is laid over the cell's own
+                check_ranges(STAGES[stage], treatments[stage])
         return training
 
     @field_validator("rerankers")
     @classmethod
     def _ranges(cls, rerankers: tuple[dict[str, Any], ...]) -> Any:
         for ranges in rerankers:
-            if any(isinstance(v, list) and (len(v) != 2 or v[0] > v[1]) for v in ranges.values()):
-                raise ValueError(f"a range is [low, high], unlike one in {ranges}")
-            for end in (0, 1):
-                ends = {k: v[end] if isinstance(v, list) else v for k, v in ranges.items()}
-                Reranker.model_validate(ends)
+            check_ranges(Reranker, ranges)
         return rerankers
 
-    def trainable(self, untreated: Cell) -> list[Cell]:
-        """The untreated cell, then each treatment that its model can take."""
-        cells = [untreated]
+    def trainable(self, untreated: Cell) -> list[dict[str, Any]]:
+        """No treatment, then each entry that the cell's model can take."""
+        entries: list[dict[str, Any]] = [{}]
         if untreated.model.takes is None:
             log.warning(
-                "%s does not say what it takes, so only re-rankers are tried. Declare its `takes`.",
+                "%s does not say what it takes, so it gets no miner or loss. Declare its `takes`.",
                 untreated.model.kind,
             )
-            return cells
-        for treatments in self.training:
+        for entry in self.training:
+            if "model" in entry:
+                entry = entry | {"model": merged(untreated.model.model_dump(), entry["model"])}
             try:
-                cells.append(Cell.parse(untreated.model_dump() | treatments))
-            except UserError:
-                continue
-        return cells
+                parts = {stage: check_ranges(STAGES[stage], own) for stage, own in entry.items()}
+            except ValueError as error:
+                raise UserError(f"Bad settings:\n  tune.training: {error}") from None
+            with suppress(UserError):
+                cell = Cell.parse(dict(untreated) | parts)
+                entries += [entry] * (cell.model.takes is not None or set(entry) == {"model"})
+        return entries
 
-    def suggest(self, trial: Any, trainable: list[Cell]) -> Cell:
-        cell = trainable[trial.suggest_categorical("training", range(len(trainable)))]
+    def suggest(self, trial: Any, untreated: Cell, trainable: list[dict[str, Any]]) -> Cell:
+        at = trial.suggest_categorical("training", range(len(trainable)))
+        parts = {
+            stage: suggested(trial, f"{at}.{stage}", STAGES[stage], own) if has_ranges(own) else own
+            for stage, own in trainable[at].items()
+        }
         first = -1 if len(trainable) > 1 or not self.rerankers else 0  # -1 is no re-ranker
         choice = trial.suggest_categorical("reranker", range(first, len(self.rerankers)))
-        if choice < 0:
-            return cell
-        settings = {
-            key: round(trial.suggest_float(f"{choice}.{key}", *v), 3) if isinstance(v, list) else v
-            for key, v in self.rerankers[choice].items()
-        }
-        return cell.model_copy(update={"reranker": Reranker.parse(settings)})
+        if choice >= 0:
+            parts["reranker"] = suggested(trial, str(choice), Reranker, self.rerankers[choice])
+        return Cell.parse(dict(untreated) | parts)

@@ -16,6 +16,7 @@ from popbias_pipeline.core.storage import whole_file, write_table, write_text
 from popbias_pipeline.core.workers import as_task
 from popbias_pipeline.data import arrays
 from popbias_pipeline.data.history import History
+from popbias_pipeline.data.split import Split
 from popbias_pipeline.evaluation.metrics import metric_values, user_ndcg
 from popbias_pipeline.evaluation.truth import Truth
 from popbias_pipeline.models.ranking import rank
@@ -36,15 +37,19 @@ class Trials:
     @classmethod
     def on(
         cls,
-        train: pd.DataFrame,
-        validation: pd.DataFrame,
+        split: Split,
         popularity: pd.DataFrame,
         home: Path,
         k: int,
         seed: int,
     ) -> Self:
         """Their folder is named after all that a score depends on, but for the cell."""
-        parts = {"fit": train, "validation": validation, "items": popularity}
+        parts = {
+            "fit": split.train,
+            "validation": split.test,
+            "rated": split.rated,
+            "items": popularity,
+        }
         hashes = (pd.util.hash_pandas_object(rows).to_numpy() for rows in parts.values())
         folder = home / fingerprint([hashlib.sha256(h).hexdigest() for h in hashes], k, seed)
         for name, rows in parts.items():
@@ -75,7 +80,9 @@ class Trials:
 
     def _history(self) -> History:
         train = pd.read_parquet(self.folder / "fit.parquet")
-        return History.of(train, pd.read_parquet(self.folder / "items.parquet"))
+        return History.of(train, pd.read_parquet(self.folder / "items.parquet")).with_pool(
+            pd.read_parquet(self.folder / "rated.parquet")
+        )
 
     def _train(self, cell: Cell) -> None:
         history = self._history()

@@ -1,0 +1,99 @@
+"""Does reg add to sam? None, sam, reg and sam+reg on one model, with all else equal.
+
+    python scripts/controlled_test.py FILE [--model '{kind: pairwise, ...}'] [--seeds 3]
+
+Treatments cost different amounts of accuracy, so each is also judged at sam's NDCG. It is moved
+there by one dial for all: standardised scores less gamma times log popularity, with gamma of either
+sign. Nothing is chosen here, so scores are on the test split.
+"""
+
+from pathlib import Path
+
+import click
+import numpy as np
+import pandas as pd
+import yaml
+from scipy.special import stdtrit
+
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.core.blocks import cores
+from popbias_pipeline.core.workers import as_task, executor
+from popbias_pipeline.data.history import History
+from popbias_pipeline.data.ingest import ingest
+from popbias_pipeline.data.settings import DataSettings
+from popbias_pipeline.data.split import SplitSettings, split
+from popbias_pipeline.evaluation.metrics import metric_values
+from popbias_pipeline.evaluation.truth import Truth
+from popbias_pipeline.models.ranking import rank
+from popbias_pipeline.rerankers.base import best_by
+from popbias_pipeline.rerankers.exposure import standardised
+from popbias_pipeline.runtime.config import load_settings
+
+LAMBDAS = 0.05, 0.2, 0.5
+GAMMAS = np.arange(-10, 31) / 20
+SHOWN = ["ndcg", "ieo", "opportunity_gap"]
+
+
+def treatments(reading, penalty):
+    yield from {"none": {}, "sam": {"mining": "sam"}}.items()
+    for name, mining in {"reg": "uniform", "sam+reg": "sam"}.items():
+        for weight in LAMBDAS:
+            reg = {"kind": "reg", "weight": weight, "reading": reading, "penalty": penalty}
+            yield f"{name}, {weight}", {"mining": mining, "objective": reg}
+
+
+def curve(cell, truth, seed):
+    history = truth.history
+    weights = cell.fit(history, list(cell.examples(history, seed)), seed).weights
+    lists = rank(
+        cell.scorer(history, weights), history, 20, banded=True, users=truth.known_test_users
+    )
+    scores, logs = standardised(lists.scores), np.log(history.popularity[lists.items])
+    shown = (truth.match_indices(best_by(lists, scores - gamma * logs, 10)) for gamma in GAMMAS)
+    return pd.DataFrame([metric_values(truth, top, 10) for top in shown], GAMMAS)[SHOWN]
+
+
+def at_ndcg(points, ndcg):
+    """On the fair side of the curve's peak. NaN where it never gets that accurate."""
+    side = points.loc[points["ndcg"].idxmax() :].sort_values("ndcg")
+    return side[SHOWN[1:]].apply(
+        lambda column: np.interp(ndcg, side["ndcg"], column, np.nan, np.nan)
+    )
+
+
+@click.command(help=__doc__)
+@click.argument("file", type=Path)
+@click.option("--model", type=yaml.safe_load, help="By default, that of pairwise_baseline.")
+@click.option("--seeds", default=3)
+@click.option("--reading", default="score")
+@click.option("--penalty", default="abs")
+def main(file, model, seeds, reading, penalty):
+    train, test = split(ingest(DataSettings(path=file)).rows, SplitSettings())
+    truth, model = (
+        Truth(History.of(train), test),
+        model or load_settings({}).cells["pairwise_baseline"].model,
+    )
+    cells = {
+        name: Cell.parse({"model": model} | parts) for name, parts in treatments(reading, penalty)
+    }
+    with executor(cores()) as pool:
+        tasks = {
+            (name, seed): pool.submit(as_task, name, curve, cell, truth, seed)
+            for name, cell in cells.items()
+            for seed in range(seeds)
+        }
+        curves = {key: task.result() for key, task in tasks.items()}
+    rows = []
+    for (name, seed), points in curves.items():
+        sam = curves["sam", seed].loc[0.0]
+        over_sam = (at_ndcg(points, sam["ndcg"]) - sam[SHOWN[1:]]).add_suffix(
+            " over sam, at its ndcg"
+        )
+        rows.append(pd.concat([points.loc[0.0], over_sam]).rename(name))
+    groups = pd.DataFrame(rows).groupby(level=0, sort=False)
+    margins = stdtrit(seeds - 1, 0.975) * groups.sem()
+    print((groups.mean().map("{:.3f}".format) + margins.map(" ± {:.3f}".format)).to_string())
+
+
+if __name__ == "__main__":
+    main()

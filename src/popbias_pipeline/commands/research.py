@@ -1,0 +1,126 @@
+"""Subcommands for a paper: its table, and a feedback loop."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from popbias_pipeline.commands import shared
+from popbias_pipeline.errors import UserError
+
+
+def _words(context: Any, parameter: Any, values: tuple[str, ...]) -> list[str]:
+    return list(dict.fromkeys(" ".join(values).replace(",", " ").split()))
+
+
+@click.command()
+@click.argument("folders", type=shared.FOLDER, nargs=-1)
+@click.option("--metrics", multiple=True, default=["ndcg,ieo,opportunity_gap"], callback=_words)
+@click.option(
+    "-k", "--k", "cutoffs", multiple=True, callback=_words, help="By default, the report's."
+)
+@click.option(
+    "--baseline", "baselines", multiple=True, help="Up to three. By default, the first system."
+)
+@click.option(
+    "--format", "form", type=click.Choice(["markdown", "latex", "csv"]), default="markdown"
+)
+@click.option("--alpha", type=click.FloatRange(0, 1), default=0.05, help="The level of the tests.")
+@click.option("--run", "run_id", metavar="RUN_ID", help="By default, the latest that finished.")
+@click.option("--to", type=shared.PATH, help="A file, in place of standard output.")
+def table(
+    folders: tuple[Path, ...],
+    metrics: list[str],
+    cutoffs: list[str],
+    baselines: tuple[str, ...],
+    form: str,
+    alpha: float,
+    run_id: str | None,
+    to: Path | None,
+) -> None:
+    """Set the systems of runs or audits side by side, with paired tests.
+
+    Each of FOLDERS is the --out of one, and has its own columns.
+    """
+    from popbias_pipeline.core.storage import write_text
+    from popbias_pipeline.evaluation.metrics import METRICS
+    from popbias_pipeline.report.export import as_csv
+    from popbias_pipeline.report.paper_table import paper_table
+    from popbias_pipeline.runtime.stored import results_of
+    from popbias_pipeline.studies.significance import comparison
+
+    if unknown := [name for name in metrics if name not in METRICS]:
+        raise UserError(f"No metric {unknown[0]!r}; there are {', '.join(METRICS)}.")
+    if len(baselines) > 3 or not all(k.isdecimal() for k in cutoffs):
+        raise click.UsageError("Give at most three baselines, and whole numbers as -k.")
+    sources = {str(folder): results_of(folder, run_id) for folder in folders or [Path()]}
+    found = comparison(sources, metrics, list(map(int, cutoffs)), baselines)
+    text = as_csv(found) if form == "csv" else paper_table(found, form, alpha)
+    if to:
+        write_text(to, text)
+    else:
+        click.echo(text.encode(), nl=False)
+
+
+@click.command()
+@click.argument("likes", type=shared.PATH)
+@click.option("--rounds", type=int, help="30 unless set.")
+@click.option(
+    "--cell",
+    "names",
+    multiple=True,
+    callback=_words,
+    help="By default untreated, recommended, most_popular and random; or those of --cells.",
+)
+@click.option("--seeds", default="0,1,2", help="Repeat every cell with each seed.")
+@shared.results
+@shared.cells
+@shared.settings
+def simulate(
+    likes: Path,
+    rounds: int | None,
+    names: list[str],
+    seeds: str,
+    out: Path,
+    cells: Path | None,
+    settings: dict[str, Any],
+) -> None:
+    """Let recommenders learn from their own clicks, over a table of true LIKES."""
+    import pandas as pd
+
+    from popbias_pipeline.core.blocks import cores
+    from popbias_pipeline.core.overrides import nested
+    from popbias_pipeline.core.storage import publish
+    from popbias_pipeline.core.workers import as_task, executor
+    from popbias_pipeline.data.ingest import read_log
+    from popbias_pipeline.data.reading import as_tables
+    from popbias_pipeline.evaluation.references import REFERENCES
+    from popbias_pipeline.report.inputs import Inputs
+    from popbias_pipeline.report.simulation import MEASURES, opening, simulation_page
+    from popbias_pipeline.runtime.config import load_settings
+    from popbias_pipeline.studies.simulation import simulate
+
+    flags = shared.given(cells_file=cells, simulate__rounds=rounds, data__repeats="drop")
+    given = load_settings(nested({"seeds": seeds} | settings | flags))
+    names = names or [*(given.cells if cells else ("untreated", "recommended")), *REFERENCES]
+    if unknown := [name for name in names if name not in (*given.cells, *REFERENCES)]:
+        raise UserError(
+            f"No cell {unknown[0]!r}; there are {', '.join([*given.cells, *REFERENCES])}."
+        )
+    log = read_log(likes, None, given.data, timed=False)
+    jobs = [
+        (name, given.cells.get(name), given.simulate, seed)
+        for name in names
+        for seed in given.seeds
+    ]
+    with executor(min(given.workers or cores(), len(jobs)), given.dask) as pool:
+        tasks = [pool.submit(as_task, job[0], simulate, log.rows, *job) for job in jobs]
+        by_seed = pd.concat([task.result() for task in tasks], ignore_index=True)
+    means = by_seed.groupby(["cell", "round"], sort=False)[MEASURES].mean().reset_index()
+    page = simulation_page(means, by_seed, given.simulate, Inputs(*as_tables(log.readings)))
+    files = {"rounds.parquet": means, "rounds_by_seed.parquet": by_seed, "report.html": page}
+    publish(out, "simulation", files, [likes])
+    click.echo("\n".join([*map(" ".join, opening(means)), "", f"Report: {out / 'report.html'}"]))
+
+
+COMMANDS = table, simulate

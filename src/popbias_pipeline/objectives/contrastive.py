@@ -1,0 +1,70 @@
+"""The bias-aware contrastive loss, BC (Zhang et al., 2022)."""
+
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from popbias_pipeline.core.lazy import Tensor, tf
+from popbias_pipeline.objectives.base import Batch, Objective, PairLoss, Scorer, Terms, mix
+
+LEVELS = 64
+BIAS_FACTORS = 8
+EDGE = 1 - 1e-6  # the arc cosine has no gradient at 1
+
+
+class BiasContrastive(Objective):
+    """A softmax over cosines, in which the observed item's angle is widened by a margin.
+
+    A second softmax learns embeddings of the user's and the item's popularity alone. The margin is
+    `1 - sigmoid` of their product, so a pair that popularity does not explain must lie closer.
+    Ranking is by cosine. Unlike the authors' code, it embeds levels of popularity and not each
+    count, and trains both parts at once, with no gradient through the margin.
+    """
+
+    kind: str = "bc"
+    temperature: float = Field(0.1, gt=0)
+    bias_temperature: float = Field(0.1, gt=0)
+    weight: float = Field(0.5, gt=0, lt=1)
+    needs_dot_product: ClassVar[bool] = True
+    ranges: ClassVar = {"temperature": {"log": [0.05, 0.5]}}
+
+    def item_values(self, popularity: np.ndarray) -> np.ndarray:
+        return np.minimum(np.floor(3 * np.log2(np.maximum(popularity, 1))), LEVELS - 1)
+
+    def user_values(self, activity: np.ndarray) -> np.ndarray:
+        return self.item_values(activity)
+
+    def initial_parameters(
+        self, n_users: int, n_items: int, factors: int, rng: np.random.Generator
+    ) -> dict[str, np.ndarray]:
+        return {
+            f"bc_{side}": rng.normal(0, 0.3, (LEVELS, BIAS_FACTORS)) for side in ("user", "item")
+        }
+
+    def terms(self, batch: Batch, pair_loss: PairLoss) -> Terms:
+        levels = batch.user_value, tf.concat([batch.observed_value, batch.unobserved_value], 1)
+        user, item = (
+            tf.one_hot(tf.cast(level, tf.int32), LEVELS) @ batch.parameters[name]
+            for name, level in zip(("bc_user", "bc_item"), levels, strict=True)
+        )
+        margin = tf.stop_gradient(1 - tf.sigmoid(tf.reduce_sum(user * item[:, :1], 2)))
+        cosines = _cosines(batch.user_embeddings, batch.item_embeddings)
+        angles = tf.acos(tf.clip_by_value(cosines[:, :1], -EDGE, EDGE))
+        widened = tf.cos(tf.minimum(angles + margin, np.pi))  # past that, wider would score higher
+        accuracy = _softmax_loss(tf.concat([widened, cosines[:, 1:]], 1) / self.temperature)
+        return mix(
+            accuracy, _softmax_loss(_cosines(user, item) / self.bias_temperature), self.weight
+        )
+
+    def scorer(self, scorer: Scorer, weights: dict[str, np.ndarray]) -> Scorer:
+        user, item = (np.linalg.norm(weights[side], axis=1) + 1e-12 for side in ("user", "item"))
+        return lambda users: scorer(users) / item / user[users, None]
+
+
+def _cosines(users: Tensor, items: Tensor) -> Tensor:
+    return tf.reduce_sum(tf.nn.l2_normalize(users, 2) * tf.nn.l2_normalize(items, 2), 2)
+
+
+def _softmax_loss(logits: Tensor) -> Tensor:
+    return tf.reduce_mean(tf.reduce_logsumexp(logits, 1) - logits[:, 0])

@@ -1,0 +1,52 @@
+"""Model-agnostic counterfactual reasoning, MACR (Wei et al., 2021)."""
+
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+from scipy.special import expit
+
+from popbias_pipeline.core.lazy import Tensor, tf
+from popbias_pipeline.objectives.base import Batch, Objective, PairLoss, Scorer, Terms
+
+
+class Macr(Objective):
+    """Train on `s * sigmoid(i) * sigmoid(u)`, and rank by `(s - c) * sigmoid(i) * sigmoid(u)`.
+
+    i and u are linear in the item's and the user's embedding, and each also predicts the label
+    alone, with the weights `alpha` and `beta`. All three losses are cross-entropy.
+    """
+
+    kind: str = "macr"
+    alpha: float = Field(1e-3, ge=0)
+    beta: float = Field(1e-3, ge=0)
+    c: float = 1
+    ranges: ClassVar = {"alpha": {"log": [1e-4, 1]}, "c": [0.0, 40.0]}
+
+    def initial_parameters(
+        self, n_users: int, n_items: int, factors: int, rng: np.random.Generator
+    ) -> dict[str, np.ndarray]:
+        return {
+            f"macr_{side}": rng.normal(0, factors**-0.5, (1, factors)) for side in ("user", "item")
+        }
+
+    def terms(self, batch: Batch, pair_loss: PairLoss) -> Terms:
+        user = tf.reduce_sum(batch.user_embeddings * batch.parameters["macr_user"], 2)
+        item = tf.reduce_sum(batch.item_embeddings * batch.parameters["macr_item"], 2)
+        fused = (
+            tf.concat([batch.observed, batch.unobserved], 1) * tf.sigmoid(item) * tf.sigmoid(user)
+        )
+        accuracy = _cross_entropy(fused)
+        branches = self.alpha * _cross_entropy(item) + self.beta * _cross_entropy(
+            tf.tile(user, [1, 2])
+        )
+        return Terms(accuracy + branches, accuracy, branches)
+
+    def scorer(self, scorer: Scorer, weights: dict[str, np.ndarray]) -> Scorer:
+        user, item = (expit(weights[side] @ weights[f"macr_{side}"].T) for side in ("user", "item"))
+        return lambda users: (scorer(users) - self.c) * item.T * user[users]
+
+
+def _cross_entropy(logits: Tensor) -> Tensor:
+    """Of an observed and an unobserved item. The first column is the observed one."""
+    return tf.reduce_mean(tf.nn.softplus(-logits[:, :1]) + tf.nn.softplus(logits[:, 1:]))
