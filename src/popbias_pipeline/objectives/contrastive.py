@@ -23,11 +23,11 @@ class BiasContrastive(Objective):
     """
 
     kind: str = "bc"
-    temperature: float = Field(0.1, gt=0)
+    temperature: float = Field(0.3, gt=0)
     bias_temperature: float = Field(0.1, gt=0)
     weight: float = Field(0.5, gt=0, lt=1)
     needs_dot_product: ClassVar[bool] = True
-    ranges: ClassVar = {"temperature": {"log": [0.05, 0.5]}}
+    ranges: ClassVar = {"temperature": {"log": [0.1, 1]}}
 
     def item_values(self, popularity: np.ndarray) -> np.ndarray:
         return np.minimum(np.floor(3 * np.log2(np.maximum(popularity, 1))), LEVELS - 1)

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 EPOCHS_BETWEEN_CHECKS = 4
 PATIENCE = 2  # checks with no better NDCG
-MOST_USERS = 5000
+MOST_USERS = 2500
 RANDOM_TRIALS = 4
 
 
