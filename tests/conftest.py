@@ -1,9 +1,11 @@
 import os
+import shutil
 
 import hypothesis
 import pytest
 
-from popbias_pipeline.report import plots
+from popbias_pipeline.report import charts
+from popbias_pipeline.runtime import mlflow_store
 from support import QUICK_CELLS, cells_file, skewed_log, truth_of
 
 os.environ.pop("MLFLOW_TRACKING_URI", None)  # tests never write to the user's own store
@@ -42,7 +44,24 @@ def quick_cells(tmp_path_factory):
     return cells_file(tmp_path_factory.mktemp("cells"), QUICK_CELLS)
 
 
-@pytest.fixture
-def no_plots(monkeypatch):
-    """Drawing is most of a small audit's time."""
-    monkeypatch.setattr(plots, "png", lambda figure: b"")
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    mlflow_store._create(file := tmp_path_factory.mktemp("store") / "mlflow.db")
+    return file
+
+
+@pytest.fixture(autouse=True)
+def quick_runs(request, monkeypatch):
+    """Pictures and a new store are most of a small run's time. Runs in fixtures make both."""
+
+    def copy_store(file):
+        with monkeypatch.context() as real:
+            real.setattr(mlflow_store, "_create", create)
+            store = request.getfixturevalue("empty_store")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(store, file)
+
+    create = mlflow_store._create
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setattr(charts, "png", lambda *chart: b"")
+        monkeypatch.setattr(mlflow_store, "_create", copy_store)

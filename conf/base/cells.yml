@@ -1,5 +1,5 @@
 # A cell is one choice of mining, model, objective and re-ranker: see docs/cells.md.
-# The paper's cells were chosen on ML-1M's validation split by scripts/search_paper.py.
+# The paper's cells were chosen on ML-1M's validation split. On another log, use --search.
 cells:
   pairwise_baseline:
     model: {kind: pairwise, factors: 64, epochs: 32, learning_rate: 0.56, l2: 0.013}

@@ -2,6 +2,8 @@
 
 import click
 
+OUT_OF_MEMORY = "Out of memory. Use less data or, in a run, set workers=1."
+
 
 class UserError(click.ClickException):
     """Bad input or settings. The message names the cause and the mend.

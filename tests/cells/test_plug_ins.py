@@ -58,7 +58,7 @@ def test_a_mistake_gets_a_message_that_names_it(cell, words, history, tmp_path, 
         Cell.parse({"model": "pairwise"} | cell).run(history, 5)
 
 
-def test_the_documented_parts_search_run_and_tune(log_file, tmp_path, monkeypatch, no_plots):
+def test_the_documented_parts_search_run_and_tune(log_file, tmp_path, monkeypatch):
     code, cells = re.findall(
         r"(?s)```(?:python|yaml)\n(.*?)```", (ROOT / "docs/your-method.md").read_text()
     )

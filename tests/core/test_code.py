@@ -46,7 +46,7 @@ def test_resuming_notices_changed_code(plug_in, log_file, tmp_path, monkeypatch)
 
     cells = {"plain": {"model": EASE}, "own": {"model": EASE, "reranker": "mine.Mine"}}
     popbias("run", log_file, "--cells", cells_file(tmp_path, cells), "--out", tmp_path)
-    assert redone() == set()
+    assert redone() == {"reporting"}  # the report names its run
     plug_in(0.5)
     assert redone() == {"own", "reporting"}
     monkeypatch.setattr(code, "_release", lambda: "the next release")

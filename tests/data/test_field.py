@@ -25,7 +25,7 @@ def outcome(args, out):
 
 
 @pytest.mark.parametrize("case", sorted(FIXTURES.glob("forms/field/*")), ids=lambda path: path.name)
-def test_it_reads_as_its_twin_or_names_the_cause(case, tmp_path, monkeypatch, no_plots):
+def test_it_reads_as_its_twin_or_names_the_cause(case, tmp_path, monkeypatch):
     monkeypatch.chdir(case)
     about = json.loads((case / "case.json").read_text())
     clean, _ = outcome(about["clean_args"], tmp_path / "clean")

@@ -14,7 +14,7 @@ from support import EASE, cells_file, lists_of, log_of, popbias
         """item_id,brand\na,['<X>']\nb,"['<X>', 'Y']"\nc,[]\n""",
     ],
 )
-def test_an_item_with_several_groups_counts_equally_toward_each(items, tmp_path, no_plots):
+def test_an_item_with_several_groups_counts_equally_toward_each(items, tmp_path):
     (tmp_path / "items.csv").write_text(items)
     settings = {"data.items": tmp_path / "items.csv", "data.columns.group": "brand"}
     train, test = log_of({1: "a", 2: "ab", 3: "c"}), log_of({1: "b", 2: "c", 3: "ab"})
@@ -30,7 +30,7 @@ def test_an_item_with_several_groups_counts_equally_toward_each(items, tmp_path,
     assert len(pd.read_parquet(tmp_path / "by_group.parquet")) == 3 * 3
 
 
-def test_prices_by_group_bring_exposure_to_demand(log_file, tmp_path, no_plots):
+def test_prices_by_group_bring_exposure_to_demand(log_file, tmp_path):
     items = pd.DataFrame({"item_id": [f"{n:03d}" for n in range(80)], "maker": range(80)})
     items.assign(maker=items["maker"] // 16).to_csv(tmp_path / "items.csv", index=False)
     cells = {"plain": {"model": EASE | {"l2": 2000}}}

@@ -154,10 +154,10 @@ def test_lightgcn_follows_plain_autodiff_through_the_graph(history):
 
 
 @pytest.mark.parametrize("kind", ["pairwise", "lightgcn"])
-@pytest.mark.parametrize("objective", ["macr", "bc"])
-def test_losses_with_parameters_of_their_own_learn_taste(kind, objective, truth):
-    history = truth.history
-    lists = Cell.parse({"model": SMALL[kind], "objective": objective}).run(history, 5)
+@pytest.mark.parametrize(("objective", "factors"), [("macr", 8), ("bc", 64)])
+def test_losses_with_parameters_of_their_own_learn_taste(kind, objective, factors, truth):
+    history, model = truth.history, SMALL[kind] | {"factors": factors}
+    lists = Cell.parse({"model": model, "objective": objective}).run(history, 5)
     shown = lists.frame(history.user_ids, history.item_ids)
     assert (
         shown["user_id"].str[1:].astype(int) % 4 == shown["item_id"].astype(int) % 4

@@ -119,4 +119,6 @@ def test_bc():
     angles[:, 0] = np.minimum(angles[:, 0] + 1 - expit(item[:, 0] @ user), np.pi)
     alike = item @ user / np.linalg.norm(item, axis=2) / np.linalg.norm(user)
     losses = [-np.log(softmax(x / 0.1, axis=1)[:, 0]).mean() for x in (np.cos(angles), alike)]
-    assert total_and_gradient({"kind": "bc", "temperature": 0.1})[0] == pytest.approx(np.mean(losses), rel=1e-4)
+    assert total_and_gradient({"kind": "bc", "temperature": 0.1})[0] == pytest.approx(
+        np.mean(losses), rel=1e-4
+    )

@@ -80,6 +80,7 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(paper):
     assert "&lt;b&gt;Tom &amp; Jerry" in html
     ieo = load("table1").set_index(["cell", "metric"])["value"]["pairwise_sam", "ieo"]
     assert re.search(rf"<b>pairwise_sam</b> .* IEO .* to {ieo:.3f}", html)
+    assert f"Run: {open_run(paper).manifest.run_id}" in html and "evaluation.resamples=40" in html
     exported = pd.read_csv(io.BytesIO(load("exposure_table_csv")), dtype=str)
     assert {"'000", "'=1+1"} <= {*exported["item_id"], *exported["title"]}
     assert r"Tom \& Jerry" in load("exposure_table_tex").decode()

@@ -17,7 +17,7 @@ def test_the_last_rows_are_held_out_and_validation_follows():
         assert test["item_id"].tolist() == expected
 
 
-def test_a_fixed_split_with_no_times_and_its_own_validation(tmp_path, monkeypatch, no_plots):
+def test_a_fixed_split_with_no_times_and_its_own_validation(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rest, test = split(skewed_log())
     train, validation = split(rest)
@@ -40,7 +40,7 @@ def test_a_fixed_split_with_no_times_and_its_own_validation(tmp_path, monkeypatc
     assert on_validation == pytest.approx(chosen, abs=0.03)  # it chose on rows cut from train
 
 
-def test_only_rated_test_items_are_ranked(quick_cells, tmp_path, monkeypatch, no_plots):
+def test_only_rated_test_items_are_ranked(quick_cells, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     log = skewed_log(length=40)
     in_taste = log["user_id"].str[1:].astype(int) % 4 == log["item_id"].astype(int) % 4

@@ -15,7 +15,7 @@ AWKWARD = {"[1] x": EASE, "a<b|c>": "most_popular", "*50% & $_#{~^": "counts"}
 
 
 @pytest.fixture
-def audited(history, tmp_path, no_plots):
+def audited(history, tmp_path):
     lists = {name: Cell.parse({"model": model}).run(history, 10) for name, model in AWKWARD.items()}
     frames = {name: own.frame(history.user_ids, history.item_ids) for name, own in lists.items()}
     audit(*split(skewed_log()), frames, settings={"evaluation.resamples": 50}).save(tmp_path)
@@ -47,7 +47,7 @@ def test_paired_tests_and_the_best_in_bold(audited):
     assert "has no ndcg at 7" in popbias("table", audited, "-k", 7, fails=True).stderr
 
 
-def test_a_runs_seeds_are_in_its_table(log_file, quick_cells, tmp_path, no_plots):
+def test_a_runs_seeds_are_in_its_table(log_file, quick_cells, tmp_path):
     popbias("run", log_file, "--cells", quick_cells, "--seeds", "0,1", "--out", tmp_path)
     assert "** ± 0.000\\*" in popbias("table", tmp_path, "--metrics", "novelty").stdout
 

@@ -91,6 +91,20 @@ def test_compensation(candidates, history):
         assert lists.items[row].tolist() == items[np.argsort(-new)[:K]].tolist()
 
 
+def test_with_a_model_compensation_takes_its_norms_over_all_unseen_items(history):
+    cell = Cell.parse(
+        {"model": EASE, "reranker": {"kind": "compensation", "alpha": 1, "candidates": 2}}
+    )
+    scores = cell.scorer(history, cell.fit(history, [], 0).weights)(np.arange(history.n_users))
+    lists = cell.run(history, K)
+    for row in range(30):
+        items = np.flatnonzero(history.seen[[row]].toarray()[0] == 0)
+        s = scores[row, items]
+        c = (0.5 * s + 0.5) / history.popularity[items]
+        new = s + c * np.linalg.norm(s) / np.linalg.norm(c)
+        assert lists.items[row].tolist() == items[np.argsort(-new)[:K]].tolist()
+
+
 def test_exposure_calibration(candidates, history):
     dense = np.full((history.n_users, history.n_items), -np.inf)
     for row in range(history.n_users):

@@ -6,14 +6,20 @@ import multiprocessing
 import os
 import signal
 import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
+import numpy as np
 import psutil
 import pytest
 
 from popbias_pipeline import open_run
 from popbias_pipeline.core.workers import executor
 from popbias_pipeline.data import arrays
+from popbias_pipeline.models import ease
 from popbias_pipeline.runtime.manifest import Manifest
+from popbias_pipeline.runtime.outside import Outside
 from support import EASE, cells_file, finish, mlflow_runs, popbias, skewed_log, start, wait_for
 
 
@@ -115,29 +121,36 @@ def test_an_unreachable_tracking_server_stops_the_run_before_training(
     assert not list(tmp_path.rglob("*.parquet"))
 
 
-def test_a_dask_worker_killed_in_a_cell_changes_no_list(tmp_path, log_file, plain_lists):
+@contextmanager
+def dask_cluster(folder, workers):
     local = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
-    file = tmp_path / "scheduler.json"
+    file = folder / "scheduler.json"
     cluster = [start("dask", "scheduler", *local, "--port", 0, "--scheduler-file", file)]
     try:
         wait_for(lambda: file.exists() and file.read_text().endswith("}"), cluster[0])
         address = json.loads(file.read_text())["address"]
-        cluster += [
-            start("dask", "worker", address, *local, "--nthreads", 1, "--no-nanny") for _ in "12"
-        ]
+        options = *local, "--nthreads", 1, "--no-nanny"
+        cluster += [start("dask", "worker", address, *options) for _ in range(workers)]
+        yield address, cluster
+    finally:
+        for process in cluster:
+            process.kill()
+            process.communicate()
+
+
+@pytest.mark.slow
+def test_a_dask_worker_killed_in_a_cell_changes_no_list(tmp_path, log_file, plain_lists):
+    with dask_cluster(tmp_path, workers=2) as (address, cluster):
         run = staged(tmp_path, log_file, "Waits", "--dask", address)
         wait_for((tmp_path / "flag").exists, run)
         victim = int((tmp_path / "flag").read_text())
         assert victim in [worker.pid for worker in cluster]
         os.kill(victim, signal.SIGKILL)
         finish(run)
-    finally:
-        for process in cluster:
-            process.kill()
-            process.communicate()
     assert open_run(tmp_path).catalog.load("cell.recommendations").equals(plain_lists)
 
 
+@pytest.mark.slow
 def test_a_local_dask_cluster_listens_on_loopback_only(tmp_path, log_file, plain_lists):
     run = staged(tmp_path, log_file, "Waits", "--dask", "local")
     wait_for((tmp_path / "flag").exists, run)
@@ -147,3 +160,64 @@ def test_a_local_dask_cluster_listens_on_loopback_only(tmp_path, log_file, plain
     finish(run)
     assert {found.laddr.ip for found in sockets if found.status == "LISTEN"} == {"127.0.0.1"}
     assert open_run(tmp_path).catalog.load("cell.recommendations").equals(plain_lists)
+
+
+def test_sigterm_ends_a_run_as_ctrl_c_does(tmp_path, log_file):
+    process = staged(tmp_path, log_file, "Waits", "--set", "workers=1")
+    wait_for((tmp_path / "flag").exists, process)
+    process.terminate()
+    assert "from_run" in finish(process, fails=True)
+    assert statuses(tmp_path) == (["interrupted"], ["KILLED"])
+
+
+@pytest.mark.slow
+def test_a_lost_dask_scheduler_is_named(tmp_path, log_file):
+    with dask_cluster(tmp_path, workers=1) as (address, (scheduler, _)):
+        run = staged(tmp_path, log_file, "Waits", "--dask", address)
+        wait_for((tmp_path / "flag").exists, run)
+        scheduler.kill()
+        assert "was lost" in finish(run, fails=True)
+
+
+def test_inverting_ease_leaves_other_threads_free():
+    matrix, beats = np.eye(3000, dtype="f4"), 0
+    ease._lapack("spotrf", matrix[:1, :1].copy())  # its imports
+    with ThreadPoolExecutor(1) as pool:
+        inverting = pool.submit(ease._lapack, "spotri", matrix)
+        while not inverting.done():
+            beats += 1
+            time.sleep(0.001)
+    assert beats > 10
+
+
+def test_a_damaged_artifact_is_named_and_made_again(tmp_path, log_file, plain_lists):
+    out = "--out", tmp_path
+    popbias("run", log_file, "--cells", cells_file(tmp_path, {"cell": {"model": EASE}}), *out)
+    weights = tmp_path / open_run(tmp_path).manifest.artifacts["cell.weights"].path
+    weights.write_bytes(weights.read_bytes()[:-20])
+    (old := tmp_path / "data/runs/2000/manifest.json").parent.mkdir()
+    old.touch()
+    assert "weights.parquet is damaged" in popbias("recommend", *out, fails=True).stderr
+    popbias("run", "--resume", "latest", *out)
+    assert "cell.train_model" in open_run(tmp_path).manifest.stages
+    assert "manifest.json is damaged" in popbias("prune", "--keep", 1, "--yes", *out).stderr
+    assert (
+        open_run(tmp_path)
+        .recommender()
+        .recommend(k=20)
+        .drop(columns="fallback")
+        .equals(plain_lists)
+    )
+
+
+def test_odd_folders_workers_and_a_lack_of_memory_give_no_traceback(
+    tmp_path, log_file, monkeypatch
+):
+    assert "braces" in popbias("run", "--out", tmp_path / "{x}", fails=True).stderr
+    with executor(10**12) as pool:
+        assert pool.submit(abs, -1).result() == 1
+    monkeypatch.setattr(Outside, "systems", lambda *_: np.empty(2**58))
+    files = "--train", log_file, "--recommendations", log_file, "--out", tmp_path
+    assert "Out of memory" in popbias("audit", *files, fails=True).stderr
+    early = "rerank", "--train=absent", "--test=absent", "--candidates=absent", "-k", 5000
+    assert "k must be" in popbias(*early, "--out", tmp_path, fails=True).stderr

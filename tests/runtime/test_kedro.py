@@ -73,6 +73,7 @@ def run(project, session=Session, **params):
     return open_run(project)
 
 
+@pytest.mark.slow
 def test_a_created_pipeline_runs_alone_or_with_ours(project, log_file):
     kedro(project, "pipeline", "create", "mine")
     (project / "src/popbias_pipeline/pipelines/mine/pipeline.py").write_text(PIPELINE)
@@ -110,7 +111,7 @@ def test_the_log_can_be_a_sql_table(project, plain, log_file):
     assert stored.catalog.load("my_fair.recommendations").equals(plain)
     assert b"Popularity bias: raw_log" in stored.catalog.load("report")
 
-    assert not run(project, from_run="latest").manifest.stages
+    assert list(run(project, from_run="latest").manifest.stages) == ["reporting.write_report"]
     with sqlite3.connect(project / "shop.db") as db:
         db.execute("DELETE FROM orders WHERE buyer = 'u1'")
     assert "ingest" in run(project, from_run="latest").manifest.stages

@@ -16,7 +16,7 @@ WEEK, MONDAY = 7 * 86400, int(pd.Timestamp("2024-01-01").timestamp())
 
 
 @pytest.fixture
-def files(history, tmp_path, monkeypatch, no_plots):
+def files(history, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     tables = dict(zip(("train", "test"), split(skewed_log()), strict=True))
     for name, model in {"live": EASE, "again": EASE | {"l2": 25}, "top": "most_popular"}.items():
@@ -64,7 +64,7 @@ def test_without_a_test_the_metrics_that_need_none_are_given(files, tmp_path):
         scored.query("metric == 'arp' and k == 10")["value"].iloc[0]
     )
     report = (tmp_path / "out/report.html").read_text()
-    assert "No later choices" in report and "n/a" not in report.partition("<img")[0]
+    assert "No later choices" in report and "n/a" not in report.partition("<figure")[0]
     assert not (tmp_path / "out/metrics.parquet").exists()
     assert "needs --test" in gate("top", "ndcg<0.1", test=()).stderr
 

@@ -40,7 +40,7 @@ def test_split_then_run_on_those_files_then_rerank(log_file, quick_cells, tmp_pa
     )
 
 
-def test_the_guide_takes_a_real_als_model_live(tmp_path, monkeypatch, no_plots):
+def test_the_guide_takes_a_real_als_model_live(tmp_path, monkeypatch):
     skewed_log(1200, 400).to_csv(tmp_path / "orders.csv", index=False)
     monkeypatch.chdir(tmp_path)
     names, guide = {}, (ROOT / "docs/going-live.md").read_text()

@@ -71,7 +71,7 @@ def test_new_items_number_ids_and_distances(candidates):
         repair.apply([1, 2], [0.5])
 
 
-def test_the_command_saves_applies_and_logs_a_repair(candidates, tmp_path, monkeypatch, no_plots):
+def test_the_command_saves_applies_and_logs_a_repair(candidates, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     one = candidates[candidates["user_id"] == "u5"]
     for name, rows in {"train": TRAIN, "test": TEST, "all": candidates, "one": one}.items():
@@ -100,7 +100,7 @@ def test_the_command_saves_applies_and_logs_a_repair(candidates, tmp_path, monke
         open_repair("fitted")
 
 
-def test_a_budget_is_chosen_on_validation_alone(candidates, tmp_path, monkeypatch, no_plots):
+def test_a_budget_is_chosen_on_validation_alone(candidates, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     first = TEST.groupby("user_id").cumcount() < 2
     others = TEST[~first].assign(item_id=TEST["item_id"][~first].to_numpy()[::-1])

@@ -21,7 +21,7 @@ def orders():
     return pd.DataFrame(rows).astype("str").assign(date=dates)
 
 
-def test_what_a_customer_bought_most_scores_as_in_plain_pandas(orders, no_plots):
+def test_what_a_customer_bought_most_scores_as_in_plain_pandas(orders):
     before, after = orders[orders["date"] < CUT], orders[orders["date"] >= CUT]
     after = after[after["user_id"].isin(before["user_id"])].drop_duplicates(["user_id", "item_id"])
     lists = before.value_counts(["user_id", "item_id"]).reset_index()
@@ -43,7 +43,7 @@ def test_what_a_customer_bought_most_scores_as_in_plain_pandas(orders, no_plots)
     assert "data.repeats=keep" in str(audit(train, test, lists))
 
 
-def test_a_run_may_recommend_what_a_customer_has(orders, tmp_path, no_plots):
+def test_a_run_may_recommend_what_a_customer_has(orders, tmp_path):
     orders.to_csv(tmp_path / "orders.csv", index=False)
     options = [f"--set={key}={value}" for key, value in SETTINGS.items()]
     options += ["--set=pipelines.sam_reg=[untreated, recommended]", "--out", tmp_path]

@@ -9,7 +9,7 @@ from support import popbias, skewed_log
 LIKES = skewed_log(300, 200, 30)
 
 
-def test_random_is_even_and_most_popular_is_not(tmp_path, no_plots):
+def test_random_is_even_and_most_popular_is_not(tmp_path):
     LIKES.drop(columns="timestamp").to_csv(tmp_path / "likes.csv", index=False)
     options = "--rounds", 4, "--seeds", "0,1", "--set=workers=1", "--set=simulate.known=0.2"
     popbias("simulate", tmp_path / "likes.csv", *options, "--out", tmp_path)

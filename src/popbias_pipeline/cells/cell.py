@@ -144,6 +144,7 @@ class Cell(Spec):
     def rank_by(
         self, scorer: Scorer, history: History, k: int, users: np.ndarray | None = None
     ) -> Lists:
+        scorer = self.reranker.rescorer(scorer, history) if self.reranker else scorer
         depth = max(k, self.reranker.candidates) if self.reranker else k
         with self.objective.blamed(), self.model.blamed():
             return rank(scorer, history, depth, banded=bool(self.reranker), users=users)
@@ -158,6 +159,8 @@ class Cell(Spec):
     def rerank(self, candidates: Lists, history: History, prices: np.ndarray, k: int) -> Lists:
         """Longer lists need more candidates, but those must not move the first places."""
         assert self.reranker
+        if self.reranker.rescores:
+            return candidates.first(k)
         depth = self.reranker.candidates
         first = self.reranker.rerank(
             narrowed(candidates, history, depth), history, prices, min(k, depth)

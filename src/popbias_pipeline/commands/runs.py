@@ -148,7 +148,7 @@ def recommend(
     if to:
         write_table(to, lists)
     else:
-        click.echo(lists.to_csv(index=False, lineterminator="\n"), nl=False)
+        click.echo(lists.to_csv(index=False, lineterminator="\n").encode(), nl=False)
 
 
 @click.command()

@@ -35,7 +35,7 @@ def _digest(files: Iterable[Path]) -> list[str]:
 
 @functools.cache
 def _release() -> str:
-    files = (file for end in ("py", "html") for file in PACKAGE.glob(f"*/**/*.{end}"))
+    files = (file for end in ("py", "html", "js") for file in PACKAGE.glob(f"*/**/*.{end}"))
     parts = [version("popbias-pipeline"), *_digest(filter(_is_released, files))]
     return hashlib.sha256(" ".join(parts).encode()).hexdigest()
 
@@ -66,7 +66,8 @@ def _sources(start: str) -> set[Path]:
             continue
         if "site-packages" not in file.parts or name.split(".")[0] == start.split(".")[0]:
             found.add(file)
-            names += _imports(file, name if file.stem == "__init__" else name.rpartition(".")[0])
+            package = name if file.stem == "__init__" else name.rpartition(".")[0]
+            names += _imports(file.read_bytes(), package)
     return found
 
 
@@ -83,10 +84,13 @@ def _file_of(name: str) -> Path | None:
     return next((file for file in files if file.suffix == ".py" and file.is_file()), None)
 
 
-def _imports(file: Path, package: str) -> Iterator[str]:
-    for node in ast.walk(ast.parse(file.read_bytes())):
+@functools.cache
+def _imports(source: bytes, package: str) -> list[str]:
+    names = []
+    for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-            yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
+            names += [base, *(f"{base}.{alias.name}" for alias in node.names)]
+    return names

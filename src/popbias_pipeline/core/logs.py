@@ -1,7 +1,9 @@
 """Plain log lines on standard error, without the libraries' noise."""
 
+import io
 import logging
 import os
+import sys
 import warnings
 from contextvars import ContextVar
 from pathlib import Path
@@ -28,6 +30,8 @@ class _Stderr(logging.Handler):
 
 def set_up() -> None:
     """Our own lines bypass Kedro's Rich handler, which reads `[a, b]` as markup and drops it."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack a letter of a name
+        sys.stdout.reconfigure(errors="backslashreplace")
     ours = logging.getLogger("popbias_pipeline")
     handler = _Stderr()
     handler.setFormatter(_Formatter())

@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -14,10 +14,11 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from popbias_pipeline.core import logs
-from popbias_pipeline.errors import UserError
+from popbias_pipeline.errors import OUT_OF_MEMORY, UserError
 
 log = logging.getLogger(__name__)
 
+MOST_WORKERS = 256
 DASK_CONNECT_SECONDS = 10
 DASK_WORKER_SECONDS = 600
 
@@ -30,14 +31,28 @@ def as_task(label: str, function: Callable[..., Any], *args: Any) -> Any:
         with threadpool_limits(1):
             return function(*args)
     except MemoryError:
-        raise UserError("Out of memory. Set workers=1, or use less data.") from None
+        raise UserError(OUT_OF_MEMORY) from None
     finally:
         logs.current_cell.reset(token)
 
 
 @contextmanager
+def interruptible() -> Iterator[None]:
+    """SIGTERM, which schedulers and containers send, ends the block as Ctrl-C does."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
 def executor(workers: int, dask: str | None = None) -> Iterator[Executor]:
     """Leaving the block early stops the tasks that are still running."""
+    workers = min(workers, MOST_WORKERS)
     if dask:
         with _dask(dask, workers) as pool:
             yield pool
@@ -130,6 +145,14 @@ def _dask(address: str, workers: int) -> Iterator[Executor]:
             ) from None
         try:
             yield client.get_executor(pure=False)
+        except (
+            CancelledError,
+            distributed.comm.CommClosedError,
+            distributed.client.ClosedClientError,
+        ):
+            raise UserError(
+                f"The Dask scheduler at {address} was lost. Start it again, and use --resume."
+            ) from None
         except distributed.KilledWorker:
             raise UserError(
                 "One task killed several Dask workers. Give them more memory."

@@ -1,5 +1,7 @@
 """GroupLens' MovieLens sets, downloaded once."""
 
+import hashlib
+import re
 import tempfile
 import zipfile
 from pathlib import Path
@@ -25,7 +27,9 @@ def fetch(name: str, base_url: str, cache: Path) -> tuple[Path, Path]:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             try:
-                with zipfile.ZipFile(_download(url, Path(scratch, "archive"))) as archive:
+                with zipfile.ZipFile(
+                    _checked(url, _download(url, Path(scratch, "archive")))
+                ) as archive:
                     archive.extractall(scratch)
                 titles = Path(scratch, name, items)
                 titles.write_text(titles.read_text(encoding), "utf-8")
@@ -37,6 +41,18 @@ def fetch(name: str, base_url: str, cache: Path) -> tuple[Path, Path]:
             if not folder.exists():  # another run may have been quicker
                 Path(scratch, name).rename(folder)
     return folder / ratings, folder / items
+
+
+def _checked(url: str, path: Path) -> Path:
+    """Against the MD5 that is published beside the archive, if one is."""
+    answer = requests.get(f"{url}.md5", timeout=20)
+    published = re.search(r"\b[0-9a-f]{32}\b", answer.text.lower()) if answer.ok else None
+    if (
+        published
+        and published[0] != hashlib.md5(path.read_bytes(), usedforsecurity=False).hexdigest()
+    ):
+        raise UserError(f"{url} does not match its published checksum. Try again.")
+    return path
 
 
 def _download(url: str, path: Path) -> Path:

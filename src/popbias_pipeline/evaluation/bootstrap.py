@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from popbias_pipeline.core.blocks import blocks
+from popbias_pipeline.core.blocks import blocks, progress
 from popbias_pipeline.evaluation.measures import ratio
 from popbias_pipeline.evaluation.metrics import (
     METRICS,
@@ -36,7 +36,7 @@ def draws(statistic: Statistic, shape: tuple[int, int], resamples: int) -> pd.Da
 def _weights(shape: tuple[int, int], resamples: int) -> Iterator[np.ndarray]:
     users, rng = shape[0], np.random.default_rng(0)
     yield np.ones((1, users))
-    for block in blocks(resamples, WEIGHTS_PER_BLOCK // max(shape)):
+    for block in progress(blocks(resamples, WEIGHTS_PER_BLOCK // max(shape)), "block of resamples"):
         drawn = rng.integers(users, size=(block.stop - block.start, users))
         yield np.array([np.bincount(row, minlength=users) for row in drawn], float)
 

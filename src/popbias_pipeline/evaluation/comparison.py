@@ -12,7 +12,7 @@ from popbias_pipeline.evaluation.measures import ratio
 UPPER = 0.975
 DIFFERENCE_COLUMNS = [
     *("cell", "against", "metric", "before", "after", "change", "relative"),
-    *("low", "high", "seed_low", "seed_high", "verdict"),
+    *("low", "high", "seed_low", "seed_high", "verdict", "seeds"),
 ]
 
 
@@ -63,6 +63,7 @@ def difference(after: Sequence[pd.DataFrame], before: Sequence[pd.DataFrame]) ->
             "seed_low": change - over_seeds,
             "seed_high": change + over_seeds,
             "verdict": np.select([~clear, change > 0], ["unclear", "higher"], "lower"),
+            "seeds": seeds,
         }
     )
 

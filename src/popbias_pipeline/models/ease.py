@@ -1,16 +1,32 @@
 """EASE (Steck, 2019): a linear item-to-item model with a closed form."""
 
+import ctypes
 from typing import ClassVar
 
 import numpy as np
 from pydantic import Field, SerializeAsAny
-from scipy.linalg import lapack
+from scipy.linalg import cython_lapack
 
 from popbias_pipeline.core.blocks import blocks
 from popbias_pipeline.data.history import History
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.mining import Recency
 from popbias_pipeline.models.base import Fit, Model, Scorer, Task, Weights, loss_table
+
+
+def _lapack(routine: str, matrix: np.ndarray) -> int:
+    """In place, on the lower triangle. Unlike SciPy's wrappers, ctypes frees the GIL meanwhile,
+    so a Dask worker's heartbeat goes on."""
+    from numba.extending import get_cython_function_address
+
+    address = get_cython_function_address(cython_lapack.__name__, routine)
+    call, size, status = (
+        ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5)(address),
+        ctypes.c_int(len(matrix)),
+        ctypes.c_int(),
+    )
+    call(b"U", ctypes.byref(size), matrix.ctypes.data, ctypes.byref(size), ctypes.byref(status))
+    return status.value
 
 
 class Ease(Model):
@@ -47,8 +63,7 @@ class Ease(Model):
         for block in blocks(n, self.BLOCK):
             matrix[block] = (columns[block] @ rows).toarray()
         matrix[np.diag_indices(n)] += self.l2
-        _, failed = lapack.spotrf(matrix.T, overwrite_a=True, clean=False)
-        if failed or lapack.spotri(matrix.T, overwrite_c=True)[1]:
+        if _lapack("spotrf", matrix) or _lapack("spotri", matrix):
             raise UserError(f"EASE cannot invert its matrix with l2 {self.l2:g}. Raise l2.")
         for block in blocks(n, self.BLOCK):  # LAPACK fills the lower triangle only
             matrix[: block.start, block] = matrix[block, : block.start].T

@@ -1,7 +1,7 @@
-"""The compiled loops of the sparse models. Each does a block of rows and frees the GIL.
+"""The compiled loops of the sparse models and of ranking.
 
-A row's result never depends on its block, so any number of threads gives the same bits.
-Sparse matrices arrive as `(indptr, indices, data)`.
+Each does a block of rows and frees the GIL. A row's result never depends on its block, so any
+number of threads gives the same bits. Sparse matrices arrive as `(indptr, indices, data)`.
 """
 
 import numba
@@ -10,6 +10,7 @@ import numpy as np
 compiled = numba.njit(cache=True, nogil=True)
 Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
 
+RUN = 256  # scores
 STEPS = 40
 TOLERANCE = 1e-5  # of the squared residual, against the first
 
@@ -163,6 +164,30 @@ def row_products(pairs: Rows, vectors: np.ndarray) -> np.ndarray:
                 total += vectors[row, factor] * vectors[others[at], factor]
             products[at] = total
     return products
+
+
+@compiled
+def best_of_rows(
+    dense: np.ndarray, edges: np.ndarray, columns: np.ndarray, items: np.ndarray, scores: np.ndarray
+) -> None:
+    """Fill `items` and `scores` with the best of each band of a dense block."""
+    for row in range(len(dense)):
+        for band in range(len(edges) - 1):
+            keys = scores[row, columns[band] : columns[band + 1]]
+            ids = items[row, columns[band] : columns[band + 1]]
+            keys.fill(-np.inf)
+            ids.fill(0)
+            for start in range(edges[band], edges[band + 1], RUN):
+                run, least, better = (
+                    dense[row, start : min(start + RUN, edges[band + 1])],
+                    keys[0],
+                    0,
+                )
+                for at in range(len(run)):  # the processor does this one many at a time
+                    better += run[at] > least
+                for at in range(len(run) if better else 0):
+                    if run[at] > keys[0]:
+                        offer(keys, ids, run[at], start + at)
 
 
 @compiled

@@ -7,8 +7,9 @@ import numpy as np
 
 from popbias_pipeline.core.blocks import blocks, in_threads, progress
 from popbias_pipeline.data.history import History
-from popbias_pipeline.data.lists import Lists, top_columns
+from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.models.base import Scorer, Shortlister
+from popbias_pipeline.models.sparse import kernels
 
 SCORES_PER_BLOCK = 2**20
 MIN_USERS_PER_BLOCK = 64  # below this, a matrix product waits for memory
@@ -50,7 +51,8 @@ def rank(
     """
     users = np.arange(history.n_users) if users is None else users
     edges = history.bands if banded else np.array([0, history.n_items])
-    shape = len(users), np.minimum(np.diff(edges), k).sum()
+    columns = np.concatenate([[0], np.minimum(edges[1:] - edges[:-1], k).cumsum()])
+    shape = len(users), columns[-1]
     lists = Lists(users, np.empty(shape, np.int32), np.empty(shape, np.float32))
 
     def store(block: slice, items: np.ndarray, scores: np.ndarray) -> None:
@@ -65,8 +67,9 @@ def rank(
         in_threads(shortlist, len(users), block_size or USERS_PER_SHORTLIST, "block of users")
         return lists
     for block, scores in scored_blocks(scorer, history, users, block_size):
-        items = np.hstack([top_columns(scores[:, a:b], k) + a for a, b in pairwise(edges)])
-        store(block, items, np.take_along_axis(scores, items, axis=1))
+        best = lists.items[block], lists.scores[block]
+        kernels.best_of_rows(np.ascontiguousarray(scores, np.float32), edges, columns, *best)
+        store(block, *best)
     return lists
 
 

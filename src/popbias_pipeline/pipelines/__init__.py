@@ -8,6 +8,7 @@ from kedro.pipeline import Pipeline
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.cells.plan import Job, plan
+from popbias_pipeline.core.blocks import progress
 from popbias_pipeline.pipelines.choice import pipeline as choice
 from popbias_pipeline.pipelines.ingest import pipeline as ingest
 from popbias_pipeline.pipelines.metrics import pipeline as metrics
@@ -44,7 +45,7 @@ def build_pipeline(cells: Mapping[str, Cell], seeds: Sequence[int], scored: bool
     ]
     whole = ingest.create_pipeline() + split.create_pipeline() + popularity.create_pipeline()
     parts = [whole]
-    for job in jobs:
+    for job in progress(jobs, "planning cell"):
         stages = _lists(job)
         if scored:
             stages += metrics.create_pipeline(

@@ -15,7 +15,7 @@ from popbias_pipeline.report.findings import gather
 from popbias_pipeline.report.glossary import BY_CHANCE
 from popbias_pipeline.report.inputs import Inputs
 from popbias_pipeline.report.page import page
-from popbias_pipeline.report.plots import draw_all
+from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import all_tables
 from popbias_pipeline.studies.audit import Audited, worded
 
@@ -31,11 +31,10 @@ class Audit:
     report: str
     _tables: dict[str, pd.DataFrame]
     _files: dict[str, str]
+    _words: str
 
     def __str__(self) -> str:
-        k = self._tables["table3"]["k"].iloc[0]
-        cautions = Inputs(self._tables["reading"], self._tables["dropped"]).cautions()
-        return f"At k = {k}:\n{console(self._tables['summary'], self.differences, k, cautions)}"
+        return self._words
 
     def save(self, folder: Path | str, spare: Iterable[Path] = ()) -> None:
         """Whatever an earlier audit wrote there is replaced or removed, but for `spare`."""
@@ -44,28 +43,34 @@ class Audit:
 
 
 def report_audit(
-    audited: Audited, parts: Split, readings: list[Reading], titles: pd.DataFrame, k: int
+    audited: Audited,
+    parts: Split,
+    readings: list[Reading],
+    titles: pd.DataFrame,
+    k: int,
+    settings: str,
 ) -> Audit:
     """Every system after the first is compared with the first."""
-    (systems, counts, references), train, test = audited, parts.train, parts.test
+    (systems, counts, references, shared), train, test = audited, parts.train, parts.test
     reading, dropped = as_tables(readings)
     inputs = Inputs(reading, pd.concat([dropped, unused_table([("the split", parts.unused)])]))
     first, *others = systems
     findings = gather(systems, dict.fromkeys(others, (first,)), references, test, k)
+    cautions = _gaps(counts, test["user_id"].nunique(), k) + inputs.cautions()
     report = page(
         findings,
-        draw_all(findings),
         title=", ".join(systems),
         descriptions={name: f"Lists as given, with {worded(counts[name])}." for name in systems},
-        facts=inputs.facts(train, test if len(test) else None),
-        cautions=inputs.cautions(),
+        facts=inputs.facts(train, test if len(test) else None) | {"Settings": settings},
+        cautions=cautions,
+        on_shared_users=shared,
         titles=titles,
     )
     checks = pd.DataFrame(counts).T.reset_index(names="cell")
     tables = {name: table for name, table in all_tables(findings, titles).items() if len(table)}
     files = exports(tables) | {"report.html": report}
     tables |= {"summary": findings.summary, "differences": findings.differences, "checks": checks}
-    tables |= inputs._asdict()
+    tables |= inputs._asdict() | ({} if shared is None else {"differences_on_shared_users": shared})
     for name, system in systems.items():
         own = {
             "metrics": system.metrics[0],
@@ -75,7 +80,21 @@ def report_audit(
         }
         own |= {"by_group": system.by_group} if len(system.by_group) else {}
         tables |= {f"{name}/" * bool(others) + kind: table for kind, table in own.items()}
+    words = f"At k = {k}:\n{console(findings.summary, findings.differences, k, cautions, shared)}"
     metrics = findings.summary.query(f"metric != '{BY_CHANCE}'")[["cell", "metric", "k", "value"]]
     return Audit(
-        metrics, findings.differences, checks, findings.group_results, report, tables, files
+        metrics, findings.differences, checks, findings.group_results, report, tables, files, words
     )
+
+
+def _gaps(counts: dict[str, dict[str, int]], test_users: int, k: int) -> list[Sentence]:
+    """Missing and short lists cost accuracy, and may be no fault of the model."""
+    sentences = []
+    for name, found in counts.items():
+        missing, short = found["test_users_with_no_list"], found["short_lists"]
+        words = [f"no list for {missing:,} of {test_users:,} test users, who score 0"] * bool(
+            missing
+        )
+        words += [f"{short:,} lists shorter than {k}"] * bool(short)
+        sentences += [Sentence(name, f"has {', and '.join(words)}.")] * bool(words)
+    return sentences

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from popbias_pipeline.report.glossary import BY_CHANCE, label
-from popbias_pipeline.report.sentences import Sentence, gain_and_cost
+from popbias_pipeline.report.sentences import Sentence, comparison_of, gain_and_cost
 from popbias_pipeline.report.tables import number, worded
 
 PRINTED = ("ndcg", "ieo", BY_CHANCE, "opportunity_gap", "coverage", "novelty", "arp")
@@ -13,13 +13,17 @@ CHANGES = ("ndcg", "ieo", "opportunity_gap", "coverage")
 
 
 def console(
-    summary: pd.DataFrame, differences: pd.DataFrame, k: int, cautions: Sequence[Sentence]
+    summary: pd.DataFrame,
+    differences: pd.DataFrame,
+    k: int,
+    cautions: Sequence[Sentence],
+    on_shared_users: pd.DataFrame | None = None,
 ) -> str:
     lines = [worded(summary[summary["k"] == k], PRINTED, changes=False).to_string()]
     first = differences.groupby("cell", sort=False)["against"].transform("first")
     for cell, rows in differences[differences["against"] == first].groupby("cell", sort=False):
-        changes = rows.set_index("metric")
-        lines += ["", f"{cell} {gain_and_cost(changes)}"]
+        lead, changes = comparison_of(str(cell), rows, on_shared_users)
+        lines += ["", f"{lead and lead + ', '}{cell} {gain_and_cost(changes)}"]
         lines += [_interval(changes.loc[metric]) for metric in CHANGES if metric in changes.index]
     lines += [""] * bool(cautions) + [" ".join(caution) for caution in cautions]
     return "\n".join(lines)

@@ -1,11 +1,10 @@
 """The frontier of accuracy and fairness, and the plot of a search."""
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from popbias_pipeline.evaluation.metrics import merit
+from popbias_pipeline.report.charts import Panel, Series, png
 from popbias_pipeline.report.glossary import label
-from popbias_pipeline.report.plots import COLOURS, png, styled
 from popbias_pipeline.studies.tuning.search import Outcome
 
 
@@ -19,16 +18,13 @@ def frontier_of(table: pd.DataFrame, metric: str) -> pd.DataFrame:
 def frontier_plot(outcome: Outcome, metric: str, title: str) -> bytes:
     frontier = frontier_of(outcome.table, metric)
     rerankers = [cell.reranker.kind if cell.reranker else "no re-ranker" for cell in outcome.cells]
-    with styled():
-        figure = Figure((7.5, 4.2))
-        axes = figure.add_subplot(xlabel="NDCG on validation", ylabel=label(metric), title=title)
-        axes.plot(frontier["ndcg"], frontier[metric], color="#999999", lw=1, label="frontier")
-        for n, (kind, rows) in enumerate(outcome.table.assign(kind=rerankers)[1:].groupby("kind")):
-            axes.scatter(rows["ndcg"], rows[metric], 18, color=COLOURS[1 + n % 6], label=kind)
-        axes.axvline(outcome.least_ndcg, color="black", ls="--", lw=1, label="budget")
-        for name, row, marker in (("untreated", 0, "s"), ("chosen", outcome.best, "o")):
-            if row is not None:
-                x, y = outcome.table.loc[row, ["ndcg", metric]]
-                axes.scatter(x, y, 110, "none", marker=marker, edgecolors="black", label=name)
-        figure.legend(loc="outside right upper")
-        return png(figure)
+    table, panel = outcome.table, Panel("NDCG on validation", label(metric))
+    panel.series.append(Series("frontier", frontier["ndcg"], frontier[metric], 0, markers=False))
+    for look, (kind, rows) in enumerate(table.assign(kind=rerankers)[1:].groupby("kind"), 1):
+        panel.series.append(Series(str(kind), rows["ndcg"], rows[metric], look, None))
+    ends = table[metric].min(), table[metric].max()
+    panel.series.append(Series("budget", [outcome.least_ndcg] * 2, ends, 0, "dot", markers=False))
+    if outcome.best is not None:
+        x, y = (table[name][[0, outcome.best]] for name in ("ndcg", metric))
+        panel.series.append(Series("untreated to chosen", x, y, 9))
+    return png([panel], title)

@@ -76,7 +76,7 @@ def describe(declared: Cell, chosen: Cell | None, n_items: int) -> str:
     recency = " that favours recent history" * bool(cell.recency)
     words = f"The {model}{recency}, with {' and '.join(treatments) or 'no treatment of bias'}."
     if not chosen:
-        return words
+        return f"{words} Its settings: {cell.for_catalog(n_items).label}."
     aim = "the most accurate"
     if declared.search:
         aim = f"the best of {declared.search.trials} trials"

@@ -1,22 +1,26 @@
 """The report: one HTML file that needs nothing else."""
 
-import base64
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from importlib.metadata import version
 from typing import Any
 
 import jinja2
 import pandas as pd
+from markupsafe import Markup
 
 from popbias_pipeline.evaluation.metrics import ACCURACY, METRICS
 from popbias_pipeline.report import glossary, tables
+from popbias_pipeline.report.charts import for_plotly, packed_plotly
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.groups import groups_of
+from popbias_pipeline.report.plots import all_charts
 from popbias_pipeline.report.sentences import Sentence, opening
 
 COMPARED = ("ndcg", "ieo", "opportunity_gap", "coverage", "novelty", "mid/head")
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str, about: Mapping[str, str] | None = None, **values: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("popbias_pipeline", "report"),
         autoescape=True,
@@ -24,12 +28,23 @@ def render(template: str, **values: Any) -> str:
         trim_blocks=True,
     )
     environment.filters.update(number=tables.number, percent=tables.percent, label=glossary.label)
-    return environment.get_template(template).render(**values)
+    environment.filters.update(for_plotly=for_plotly, breakable=_breakable, doubt=tables.doubt)
+    made = {
+        "Made": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        "Release": version("popbias-pipeline"),
+    }
+    return environment.get_template(template).render(
+        **values, about={**(about or {}), **made}, plotly=packed_plotly()
+    )
+
+
+def _breakable(name: Any) -> Markup:
+    """A long name may wrap after an underscore."""
+    return Markup("_<wbr>").join(str(name).split("_"))
 
 
 def page(
     findings: Findings,
-    plots: Mapping[str, bytes],
     *,
     title: str,
     descriptions: Mapping[str, str],
@@ -37,6 +52,8 @@ def page(
     cautions: Sequence[Sentence],
     titles: pd.DataFrame,
     split: str = "test",
+    about: Mapping[str, str] | None = None,
+    on_shared_users: pd.DataFrame | None = None,
 ) -> str:
     groups = list(groups_of(findings.group_results))
     differences, items = findings.differences, findings.item_results
@@ -52,11 +69,12 @@ def page(
         "page.html",
         scored=findings.is_scored,
         groups=groups,
+        about=about,
         title=title,
         split=split,
         k=findings.k,
         seeds=int(findings.summary["seeds"].max()),
-        sentences=opening(findings) + [found.sentence for found in groups],
+        sentences=opening(findings, on_shared_users) + [found.sentence for found in groups],
         descriptions={**descriptions, **glossary.REFERENCE_WORDS},
         facts=facts,
         cautions=cautions,
@@ -72,7 +90,7 @@ def page(
         differences=differences[differences["metric"].isin(COMPARED)].groupby(
             ["cell", "against"], sort=False
         ),
-        plots={name: base64.b64encode(image).decode() for name, image in plots.items()},
+        plots=all_charts(findings),
         has_scores=items["mean_score"].notna().any(),
         has_losses=not findings.loss_curves.empty,
         exposure=_named(exposure).groupby("cell", sort=False),

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.report.findings import Findings
-from popbias_pipeline.report.tables import number, percent
+from popbias_pipeline.report.tables import doubt, number, percent
 
 
 class Sentence(NamedTuple):
@@ -14,17 +14,31 @@ class Sentence(NamedTuple):
     rest: str
 
 
-def opening(findings: Findings) -> list[Sentence]:
-    changes = findings.differences
+def opening(findings: Findings, on_shared_users: pd.DataFrame | None = None) -> list[Sentence]:
+    """Every system in the same words, and then how it compares.
+
+    `on_shared_users` has the comparisons of systems that do not have lists for the same users.
+    """
     sentences = []
     for cell in findings.cells:
+        rest = _on_its_own(findings, cell)
         if other := findings.untreated.get(cell):
-            rows = changes[(changes["cell"] == cell) & (changes["against"] == other)]
-            rest = gain_and_cost(rows.set_index("metric"))
-        else:
-            rest = _on_its_own(findings, cell)
+            rows = findings.differences
+            rows = rows[(rows["cell"] == cell) & (rows["against"] == other)]
+            lead, changes = comparison_of(cell, rows, on_shared_users)
+            rest += f" {lead + ', it' if lead else 'It'} {gain_and_cost(changes)}"
         sentences.append(Sentence(cell, rest))
     return sentences
+
+
+def comparison_of(
+    cell: str, rows: pd.DataFrame, on_shared_users: pd.DataFrame | None
+) -> tuple[str, pd.DataFrame]:
+    """The changes to tell, by metric, and the words that say whom they are of, if not of all."""
+    if on_shared_users is None or (own := on_shared_users[on_shared_users["cell"] == cell]).empty:
+        return "", rows.set_index("metric")
+    users = own["users"].iloc[0]
+    return f"On the {users:,} users for whom both have a full list", own.set_index("metric")
 
 
 def gain_and_cost(changes: pd.DataFrame) -> str:
@@ -57,19 +71,24 @@ def _on_its_own(findings: Findings, cell: str) -> str:
     return f"{words} Its NDCG is {ndcg}, its IEO {ieo} and its opportunity gap {gap}."
 
 
-def _fairness(row: Any, what: str) -> str:
-    verb = {"higher": "raised", "lower": "lowered", "unclear": "did not clearly change"}[
-        row.verdict
-    ]
+def _unclear(row: Any, what: str) -> str:
     span = f"from {number(row.before)} to {number(row.after)}"
-    return f"{verb} {what} ({span})" if row.verdict == "unclear" else f"{verb} {what} {span}"
+    if doubt(row) == "unclear":
+        return f"did not clearly change {what} ({span})"
+    return f"took {what} {span} (but {row.seeds:.0f} seeds are too few to be sure)"
+
+
+def _fairness(row: Any, what: str) -> str:
+    if row.verdict == "unclear":
+        return _unclear(row, what)
+    verb = "raised" if row.verdict == "higher" else "lowered"
+    return f"{verb} {what} from {number(row.before)} to {number(row.after)}"
 
 
 def _accuracy(row: Any) -> str:
-    span = f"({number(row.before)} to {number(row.after)})"
-    if row.verdict == "unclear":
-        return f"did not clearly change NDCG {span}"
-    if np.isnan(row.relative):
-        return f"raised NDCG {span}"
+    if row.verdict == "unclear" or np.isnan(row.relative):
+        return _fairness(row, "NDCG")
     verb = "cost" if row.verdict == "lower" else "gained"
-    return f"{verb} {percent(abs(row.relative))} of NDCG {span}"
+    return (
+        f"{verb} {percent(abs(row.relative))} of NDCG ({number(row.before)} to {number(row.after)})"
+    )

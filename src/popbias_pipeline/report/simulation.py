@@ -1,7 +1,5 @@
 """The page of a feedback loop."""
 
-import base64
-
 import pandas as pd
 
 from popbias_pipeline.report import plots
@@ -42,6 +40,6 @@ def simulation_page(
         seeds=by_seed["seed"].nunique(),
         sentences=opening(rounds),
         cautions=inputs.cautions(),
-        plots={"rounds": base64.b64encode(plots.over_time(bands, "round", MEASURES)).decode()},
+        plots={"rounds": plots.over_time(bands, "round", MEASURES)},
         facts=inputs.facts(None, None),
     )

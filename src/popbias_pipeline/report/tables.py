@@ -1,6 +1,7 @@
 """The paper's three tables, and the items whose exposure is most out of line."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ TABLES = {
     "table3": ("novelty", "coverage", "ieo"),
 }
 EXTREMES = 5
+ENOUGH_SEEDS = 5
 
 
 def metric_table(findings: Findings, metrics: Sequence[str]) -> pd.DataFrame:
@@ -22,7 +24,7 @@ def metric_table(findings: Findings, metrics: Sequence[str]) -> pd.DataFrame:
     summary, changes = findings.summary, findings.differences
     rows = summary[(summary["k"] == findings.k) & summary["metric"].isin(metrics)]
     changes = changes[changes["against"] == changes["cell"].map(findings.untreated).astype("str")]
-    return rows.merge(changes.drop(columns="after"), how="left", on=["cell", "metric"])
+    return rows.merge(changes.drop(columns=["after", "seeds"]), how="left", on=["cell", "metric"])
 
 
 def exposure_table(findings: Findings, titles: pd.DataFrame) -> pd.DataFrame:
@@ -56,6 +58,11 @@ def percent(share: float, sign: str = "") -> str:
     return "n/a" if np.isnan(share) else f"{share:{sign},.{int(abs(share) < 0.1)}%}"
 
 
+def doubt(row: Any) -> str:
+    """Why a change is unclear: it may be clear over users, with too few seeds to be sure of it."""
+    return "too few seeds" if row.low * row.high > 0 and row.seeds < ENOUGH_SEEDS else "unclear"
+
+
 def worded(table: pd.DataFrame, metrics: Sequence[str], changes: bool = True) -> pd.DataFrame:
     """Cells down and metrics across, as `mean ± deviation (change)`.
 
@@ -69,9 +76,11 @@ def worded(table: pd.DataFrame, metrics: Sequence[str], changes: bool = True) ->
             return text
         in_points = row["metric"] in (*PAIRS, "opportunity_gap")
         change = number(row["change"], "+") if in_points else percent(row["relative"], "+")
-        return f"{text} ({change}{', unclear' * (row['verdict'] == 'unclear')})"
+        return f"{text} ({change}{f', {doubt(row)}' * (row['verdict'] == 'unclear')})"
 
     entries = table.assign(entry=[entry(row) for _, row in table.iterrows()])
     wide = entries.pivot(index="cell", columns="metric", values="entry")
     wide = wide.reindex(index=table["cell"].unique(), columns=[m for m in metrics if m in wide])
+    if changes and table["against"].notna().any():
+        wide["Against"] = table.groupby("cell")["against"].first().fillna("")
     return wide.rename(columns=label).rename_axis(index=None, columns=None)

@@ -1,7 +1,5 @@
 """The page of an audit over time."""
 
-import base64
-
 import pandas as pd
 
 from popbias_pipeline.report import plots
@@ -56,7 +54,7 @@ def trend_page(trend: pd.DataFrame, by: str, inputs: Inputs) -> str:
         k=trend["k"].iloc[0],
         sentences=opening(trend),
         cautions=inputs.cautions(),
-        plots={name: base64.b64encode(image).decode() for name, image in drawn.items()},
+        plots=drawn,
         tables={cell: rows.droplevel(0) for cell, rows in table.groupby("cell", sort=False)},
         facts=inputs.facts(None, None),
     )

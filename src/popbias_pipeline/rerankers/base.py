@@ -12,6 +12,7 @@ from popbias_pipeline.core.spec import Part
 from popbias_pipeline.data.history import History
 from popbias_pipeline.data.lists import Lists, top_columns
 from popbias_pipeline.data.popularity import GROUPS
+from popbias_pipeline.models import Scorer
 
 USERS_PER_BLOCK = 1024
 
@@ -19,6 +20,11 @@ USERS_PER_BLOCK = 1024
 class Reranker(Part):
     candidates: int = Field(30, ge=1, le=10_000)  # from each band of popularity
     uses_history: ClassVar[bool] = True  # whether `choose` looks at the user's own items
+    rescores: ClassVar[bool] = False  # whether, given a model, it needs no candidates
+
+    def rescorer(self, scorer: Scorer, history: History) -> Scorer:
+        """For one that `rescores`: the treated scores of the whole catalog."""
+        return scorer
 
     def for_length(self, k: int) -> Self:
         """The re-ranker whose prices suit lists of k."""

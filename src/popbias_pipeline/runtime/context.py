@@ -42,7 +42,7 @@ class Context(KedroContext):
     def params(self) -> dict[str, Any]:
         seeds = {str(seed): seed for seed in self.settings.seeds}
         trained = {name: cell.trained for name, cell in self.settings.cells.items()}
-        plan = {"cell_plan": {"seed": seeds, "training": trained}}
+        plan = {"cell_plan": {"seed": seeds, "training": trained, "run": {}}}
         return self.own_parameters() | dict(self.settings) | plan
 
     def own_parameters(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The catalog's datasets: the log's reader, and artifacts that are never half-written."""
 
 import base64
+import io
 import json
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,8 @@ import pandas as pd
 import pyarrow.parquet as pq
 from kedro.io import AbstractDataset, AbstractVersionedDataset, DatasetError, MemoryDataset, Version
 from kedro.io.core import get_protocol_and_path
+from PIL import Image, ImageDraw, ImageOps
+from pyarrow import ArrowInvalid
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.core.storage import whole_file
@@ -79,7 +82,11 @@ class ArtifactDataset(AbstractVersionedDataset[Any, Any]):
         return self.pinned or super().resolve_load_version()
 
     def load(self) -> Any:
-        return self.read(self.path(self.resolve_load_version()))
+        path = self.path(self.resolve_load_version())
+        try:
+            return self.read(path)
+        except (OSError, ArrowInvalid):
+            raise UserError(f"{path} is damaged or missing. --resume makes it again.") from None
 
     def save(self, data: Any) -> None:
         """The scratch file lies outside the version's folder, so that appears only when whole.
@@ -118,9 +125,11 @@ class TableDataset(ArtifactDataset):
         """The first rows alone, with long lists cut short."""
         with pq.ParquetFile(self.path(self.resolve_load_version())) as file:
             batch = next(file.iter_batches(nrows), file.schema_arrow.empty_table())
-        rows = [[_cell(value) for value in row.values()] for row in batch.to_pylist()]
+        # kedro-viz shows the latest version of a dataset, whichever pipeline is on the screen.
+        run = self.resolve_load_version()
+        rows = [[*map(_cell, row.values()), run] for row in batch.to_pylist()]
         return TablePreview(
-            {"index": list(range(len(rows))), "columns": batch.schema.names, "data": rows}
+            {"index": list(range(len(rows))), "columns": [*batch.schema.names, "run"], "data": rows}
         )
 
 
@@ -176,7 +185,16 @@ class FileDataset(ArtifactDataset):
 
 class PlotDataset(FileDataset):
     def preview(self) -> ImagePreview:
-        return ImagePreview(base64.b64encode(self.load()).decode())
+        """Labelled with its run, as tables are."""
+        image, labelled = (
+            ImageOps.expand(Image.open(io.BytesIO(self.load())), 24, "white"),
+            io.BytesIO(),
+        )
+        ImageDraw.Draw(image).text(
+            (24, 2), f"Run {self.resolve_load_version()}", "black", font_size=18
+        )
+        image.save(labelled, "png")
+        return ImagePreview(base64.b64encode(labelled.getvalue()).decode())
 
 
 class Kept(AbstractDataset[Any, Any]):

@@ -33,6 +33,7 @@ def _for_validation(catalog: dict[str, Any]) -> dict[str, Any]:
 class RunHooks:
     def __init__(self) -> None:
         self._run: Run | None = None
+        self.session_registers = False
         atexit.register(self.interrupt)
 
     @hook_impl
@@ -40,7 +41,8 @@ class RunHooks:
         self._context, settings = context, context.settings
         if settings.split.score_on == "validation":
             context.config_loader["catalog"] = _for_validation(context.config_loader["catalog"])
-        if context.overrides:  # the registry has not seen them, and they may change the DAG
+        # The registry has not seen the overrides. Our Session registers the one DAG that it runs.
+        if context.overrides and not self.session_registers:
             for name in (DEFAULT, *settings.pipelines):
                 pipelines[name] = select([name], settings, pipelines)
 

@@ -1,6 +1,7 @@
 """A run's manifest: the only way from one run to the artifacts of another."""
 
 import json
+import logging
 from collections.abc import Set
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -11,6 +12,8 @@ from pydantic import BaseModel, model_validator
 from popbias_pipeline.core.storage import write_text
 from popbias_pipeline.errors import UserError
 
+log = logging.getLogger(__name__)
+
 FORMAT_VERSION = 2
 RUNS = Path("data", "runs")
 
@@ -20,6 +23,7 @@ class Artifact(BaseModel):
     version: str
     path: str  # from the run's folder
     fingerprint: str  # of the input, and of every setting and all code that it depends on
+    sha256: str | None = None  # of the file; format 1 has none
 
 
 class Stage(BaseModel):
@@ -54,8 +58,9 @@ class Manifest(BaseModel):
 
     @classmethod
     def all(cls, folder: Path) -> list[Self]:
-        """Every run in a folder, the oldest first."""
-        return [cls._load(path) for path in sorted((folder / RUNS).glob("*/manifest.json"))]
+        """Every run in a folder whose manifest is whole, the oldest first."""
+        found = map(cls._load, sorted((folder / RUNS).glob("*/manifest.json")))
+        return [run for run in found if run]
 
     @classmethod
     def read(cls, folder: Path, run_id: str | None = None) -> Self:
@@ -79,14 +84,15 @@ class Manifest(BaseModel):
         return next((run for run in runs if names <= run.artifacts.keys()), None)
 
     @classmethod
-    def _load(cls, path: Path) -> Self:
+    def _load(cls, path: Path) -> Self | None:
         try:
             stored = json.loads(path.read_bytes())
             if stored["format_version"] > FORMAT_VERSION:
                 raise UserError(f"{path} was written by a newer release. Upgrade popbias-pipeline.")
             return cls.model_validate(stored)
         except (ValueError, KeyError, TypeError):
-            raise UserError(f"{path} is damaged. Restore it, or remove its folder.") from None
+            log.warning("%s is damaged, and left out. Restore it, or remove its folder.", path)
+            return None
 
     def write(self, folder: Path) -> None:
         write_text(folder / RUNS / self.run_id / "manifest.json", self.model_dump_json(indent=1))

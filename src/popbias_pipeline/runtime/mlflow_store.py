@@ -4,17 +4,21 @@ import json
 import os
 import re
 import shlex
+import shutil
+import sqlite3
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 from urllib.parse import quote, urlsplit
 
 import requests
+from filelock import FileLock
 
+from popbias_pipeline.core.storage import whole_file
 from popbias_pipeline.errors import UserError
 
 PROBE_SECONDS = 5
@@ -47,18 +51,24 @@ class Store:
         self._artifacts = None if served else (folder / "mlruns").as_uri()
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # the default takes minutes
         os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+        for name in ("MLFLOW_UV_AUTO_DETECT", "MLFLOW_LOG_UV_FILES"):  # of the working folder
+            os.environ.setdefault(name, "false")
         with self._reported():
             if served:
                 with suppress(requests.exceptions.SSLError):  # MLflow has its own settings for that
                     requests.get(f"{self._uri.rstrip('/')}/health", timeout=PROBE_SECONDS)
             import mlflow
 
+            if not self._given and not self._file.exists():
+                _create(self._file)
             self._client = mlflow.MlflowClient(self._uri)
             found = self._client.get_experiment_by_name(experiment)
             if found and found.lifecycle_stage == "deleted":
                 raise UserError(
                     "That MLflow experiment was deleted. Restore it, or set mlflow.experiment."
                 )
+            if found and not self._given:
+                _follow_move(self._file, found.artifact_location, str(self._artifacts))
             create = self._client.create_experiment
             self._experiment = found.experiment_id if found else create(experiment, self._artifacts)
 
@@ -70,10 +80,23 @@ class Store:
             raise
         except Exception as error:  # each kind of store raises its own
             cause = "no answer" if isinstance(error, requests.RequestException) else str(error)
-            raise StoreError(
-                f"Cannot log to MLflow at {self._shown}: {cause.partition(chr(10))[0][:200]}. "
-                "Check the store, or unset MLFLOW_TRACKING_URI to use a local mlflow.db."
-            ) from None
+            cause, mend = (
+                cause.partition("\n")[0][:200],
+                "Move that file away, and a new one is made.",
+            )
+            if "out-of-date database schema" in cause:
+                cause = "another version of MLflow wrote it"
+                mend = f"Back it up, then run: mlflow db upgrade {shlex.quote(self._shown)}"
+            elif self._given:
+                mend = "Check the store, or unset MLFLOW_TRACKING_URI to use a local mlflow.db."
+            elif "full" in cause:
+                mend = "Free some space."
+            raise StoreError(f"Cannot log to MLflow at {self._shown}: {cause}. {mend}") from None
+
+    def names(self) -> set[str]:
+        """Of the experiment's latest runs."""
+        with self._reported():
+            return {run.info.run_name for run in self._client.search_runs([self._experiment])}
 
     def start(self, name: str, tags: Mapping[str, str], source: Source | None = None) -> str:
         from mlflow.entities import Dataset, DatasetInput
@@ -104,7 +127,7 @@ class Store:
                 [RunTag(*tag) for tag in (tags or {}).items()],
             )
 
-    def attach(self, run: str, file: Path) -> None:
+    def attach(self, run: str, file: Path | str) -> None:
         with self._reported():
             self._client.log_artifact(run, str(file))
 
@@ -112,12 +135,12 @@ class Store:
         with self._reported():
             self._client.set_terminated(run, status)
 
-    def is_running(self, run: str) -> bool:
+    def status(self, run: str) -> str | None:
         from mlflow.exceptions import MlflowException
 
         with self._reported(), suppress(MlflowException):  # that run may have used another store
-            return self._client.get_run(run).info.status == "RUNNING"
-        return False
+            return self._client.get_run(run).info.status
+        return None
 
     def log_model(
         self, run: str, name: str, kind: Literal["cell", "repair"], save: Callable[[Path], None]
@@ -140,6 +163,32 @@ class Store:
                     ).model_uri
             finally:
                 mlflow.set_tracking_uri(before)
+
+
+def _create(file: Path) -> None:
+    """MLflow builds its tables one by one, and cannot mend a store that was cut short."""
+    import mlflow
+
+    with (
+        FileLock(f"{file}.lock"),
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
+    ):
+        if not file.exists():
+            mlflow.MlflowClient(_sqlite(built := Path(folder, file.name))).search_experiments()
+            with whole_file(file) as scratch:
+                shutil.copyfile(built, scratch)
+
+
+def _follow_move(file: Path, old: str, new: str) -> None:
+    """MLflow stores absolute paths, and has no call that changes them."""
+    if old == new or not (old.startswith("file:") and old.endswith("/mlruns")):
+        return
+    columns = dict.fromkeys(("experiments", "logged_models"), "artifact_location") | {
+        "runs": "artifact_uri"
+    }
+    with closing(sqlite3.connect(file)) as db, db:
+        for table, column in columns.items():
+            db.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, new))
 
 
 def _sqlite(file: Path) -> str:

@@ -22,7 +22,7 @@ from popbias_pipeline.data.tables import Source
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.references import REFERENCES
 from popbias_pipeline.report.audit import Audit, report_audit
-from popbias_pipeline.report.inputs import Inputs
+from popbias_pipeline.report.inputs import Inputs, changed_settings
 from popbias_pipeline.rerankers import AutoReranker, Reranker
 from popbias_pipeline.runtime.config import FileOptions
 from popbias_pipeline.studies.audit import among, audit_lists
@@ -111,7 +111,10 @@ class Outside:
         if len(rated := self.parts.rated):
             systems = {name: among(rated, lists) for name, lists in systems.items()}
         audited = audit_lists(self.history.with_pool(rated), self.parts.test, systems, evaluation)
-        return report_audit(audited, self.parts, self.readings, self.items[0], evaluation.k)
+        changed = changed_settings(dict(self.options))
+        return report_audit(
+            audited, self.parts, self.readings, self.items[0], evaluation.k, changed
+        )
 
     def trend(self, tables: Mapping[str, Table], by: str) -> tuple[pd.DataFrame, Inputs]:
         data, groups, evaluation = self.options.data, self.options.groups, self.options.evaluation

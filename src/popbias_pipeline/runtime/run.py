@@ -14,6 +14,8 @@ from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
 
 from popbias_pipeline.cells.plan import Job, plan
+from popbias_pipeline.cells.recommender import Recommender
+from popbias_pipeline.data.files import digest
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.report.console import console
 from popbias_pipeline.report.inputs import Inputs
@@ -22,7 +24,7 @@ from popbias_pipeline.runtime.context import Context
 from popbias_pipeline.runtime.datasets import is_artifact, stock_class
 from popbias_pipeline.runtime.manifest import RUNS, Artifact, Manifest, Stage, folder_lock
 from popbias_pipeline.runtime.selection import DEFAULT, our_names
-from popbias_pipeline.runtime.stored import recommender_of
+from popbias_pipeline.runtime.stored import StoredRun, recommender_of
 from popbias_pipeline.runtime.tracking import Results, Tracker
 
 log = logging.getLogger(__name__)
@@ -53,15 +55,19 @@ class Run:
             input_sha256=self.source.sha256,
             settings=self.settings.model_dump(mode="json"),
         )
+        about = {"Run": self.manifest.run_id, "Pipeline": " and ".join(self.manifest.pipelines)}
+        catalog["params:cell_plan.run"] = about | {"The log's SHA-256": self.source.sha256}
         self.fingerprints = versions.fingerprints(whole, catalog, self.source, self.manifest.run_id)
         running = {node.namespace for node in pipeline.nodes}
         self.jobs = [job for job in plan(cells, self.settings.seeds) if job.namespace in running]
         self.lock = self.manifest.lock(self.folder)
         try:
             with folder_lock(self.folder):
-                self.tracker = Tracker(self.folder, self.settings.mlflow, self.manifest)
+                self.tracker = Tracker(
+                    self.folder, self.settings.mlflow, self.manifest, self._recommender
+                )
                 self._adopt(whole, pipeline, keep_outputs=run_params["only_missing_outputs"])
-                self._close_dead_runs()
+                self._tidy_ended_runs()
                 (self.folder / RUNS / self.manifest.run_id).mkdir()
                 self.lock.acquire()
                 self.tracker.open(self.jobs, self.source)
@@ -88,13 +94,17 @@ class Run:
         self.saved = set(self.manifest.artifacts)
         versions.pin(selected, self.catalog, self.manifest, source)
 
-    def _close_dead_runs(self) -> None:
-        """A run that was killed outright could not mark itself."""
+    def _recommender(self, cell: str) -> Recommender:
+        return recommender_of(next(job for job in self.jobs if job.name == cell), self.catalog)
+
+    def _tidy_ended_runs(self) -> None:
+        """A run that was killed outright could not mark itself, nor one in an outage log itself."""
         for other in Manifest.all(self.folder):
-            if other.status == "running" and not other.is_alive(self.folder):
-                other = Manifest.read(self.folder, other.run_id)  # it may just have ended
+            if not other.is_alive(self.folder):
                 if other.status == "running":
-                    self.tracker.close_dead(other)
+                    other = Manifest.read(self.folder, other.run_id)  # it may just have ended
+                self.tracker.catch_up(other, StoredRun(self.folder, other).recommender)
+                if other.status == "running":
                     other.model_copy(update={"status": "interrupted"}).write(self.folder)
 
     def record(self, name: str, node: Node) -> None:
@@ -107,6 +117,7 @@ class Run:
                 version=self.manifest.run_id,
                 path=Path(path).as_posix(),
                 fingerprint=self.fingerprints[name],
+                sha256=digest(self.folder / path),
             )
         if self.saved.issuperset(node.outputs):
             start = self.started[node.name]
@@ -141,7 +152,7 @@ class Run:
         try:
             if status == "finished":
                 self._log_finished_jobs()
-                self.tracker.finish(lambda job: recommender_of(job, self.catalog))
+                self.tracker.finish()
                 self.manifest.status = status
                 self.manifest.write(self.folder)
                 click.echo(self._closing_words())

@@ -11,6 +11,8 @@ from kedro.runner import AbstractRunner, SequentialRunner
 from kedro.utils import find_kedro_project
 
 from popbias_pipeline.core import logs
+from popbias_pipeline.core.workers import interruptible
+from popbias_pipeline.errors import UserError
 from popbias_pipeline.pipelines import own_nodes
 from popbias_pipeline.runtime.context import Context
 from popbias_pipeline.runtime.hooks import RunHooks
@@ -22,17 +24,31 @@ from popbias_pipeline.runtime.selection import DEFAULT, select, upstream
 SELECTORS = "tags from_nodes to_nodes node_names from_inputs to_outputs namespaces".split()  # noqa: SIM905
 
 
+def _our_hooks() -> list[RunHooks]:
+    return [hooks for hooks in project.HOOKS if isinstance(hooks, RunHooks)]
+
+
 class Session(KedroSession):
     def __init__(self, session_id: str, **options: Any) -> None:
         """Outside a Kedro project, the package's own `conf` serves."""
         folder = Path(options.get("project_path") or find_kedro_project(Path.cwd()) or Path.cwd())
+        if "{" in str(folder.absolute()) or "}" in str(folder.absolute()):
+            raise UserError(
+                f"Kedro's catalog takes the braces in {folder} for a pattern. Rename it."
+            )
         if not (options.get("conf_source") or (folder / project.CONF_SOURCE / "base").is_dir()):
             options["conf_source"] = str(CONF)
         super().__init__(session_id, **options)
 
     @cached_property
     def context(self) -> Any:
-        return super().load_context()
+        for hooks in _our_hooks():
+            hooks.session_registers = True
+        try:
+            return super().load_context()
+        finally:
+            for hooks in _our_hooks():
+                hooks.session_registers = False
 
     def load_context(self) -> Context:
         return self.context
@@ -45,11 +61,11 @@ class Session(KedroSession):
         if self.context.settings.from_run and not any(map(options.get, SELECTORS)):
             options["only_missing_outputs"] = True
         try:
-            return super().run(**options)
+            with interruptible():
+                return super().run(**options)
         except KeyboardInterrupt:  # Kedro tells hooks of Exceptions only
-            for hooks in project.HOOKS:
-                if isinstance(hooks, RunHooks):
-                    hooks.interrupt()
+            for hooks in _our_hooks():
+                hooks.interrupt()
             raise
 
     def _register(self, names: list[str]) -> str:

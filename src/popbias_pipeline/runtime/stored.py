@@ -25,14 +25,17 @@ class StoredRun:
     """
 
     def __init__(self, folder: Path, manifest: Manifest) -> None:
-        self.manifest = manifest
-        self.catalog = DataCatalog(
+        self._folder, self.manifest = folder, manifest
+
+    @cached_property
+    def catalog(self) -> DataCatalog:
+        return DataCatalog(
             {
                 name: getattr(datasets, artifact.type)(
-                    filepath=(folder / artifact.path).parents[1].as_posix(),
+                    filepath=(self._folder / artifact.path).parents[1].as_posix(),
                     version=Version(artifact.version, None),
                 )
-                for name, artifact in manifest.artifacts.items()
+                for name, artifact in self.manifest.artifacts.items()
             }
         )
 
@@ -68,6 +71,7 @@ def _served_from(job: Job) -> list[str]:
     return ["train", "popularity", f"{job.owner}.weights", *prices]
 
 
+@datasets.plain_errors()
 def recommender_of(job: Job, catalog: DataCatalog) -> Recommender:
     train, popularity, weights, *priced = map(catalog.load, _served_from(job))
     prices = priced[0]["price"].to_numpy() if priced else np.zeros(len(popularity), np.float32)
@@ -81,6 +85,7 @@ def open_run(folder: Path | str = ".", run_id: str | None = None) -> StoredRun:
     return StoredRun(folder, Manifest.read(folder, run_id))
 
 
+@datasets.plain_errors()
 def results_of(folder: Path, run_id: str | None = None) -> Results:
     """What an audit, or else a run, left in a folder. It needs none of their plug-ins."""
     if (folder / "summary.parquet").is_file() and not run_id:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from itertools import chain, count
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -10,6 +11,7 @@ import pandas as pd
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.cells.plan import Job
 from popbias_pipeline.cells.recommender import Recommender
+from popbias_pipeline.core.blocks import progress
 from popbias_pipeline.core.overrides import WORDS
 from popbias_pipeline.core.spec import Spec
 from popbias_pipeline.data.files import digest
@@ -17,6 +19,7 @@ from popbias_pipeline.models import Model
 from popbias_pipeline.rerankers import AutoReranker
 from popbias_pipeline.runtime.manifest import Manifest
 from popbias_pipeline.runtime.mlflow_store import Point, Source, Store
+from popbias_pipeline.runtime.outbox import Outbox
 from popbias_pipeline.studies.repair import Repair
 
 log = logging.getLogger(__name__)
@@ -50,7 +53,11 @@ def track_audit(
     if "period" in metrics:
         metrics = metrics.assign(step=pd.factorize(metrics["period"], sort=True)[0])
     for name, file in files.items():
-        run = store.start(name, {"pipeline": "audit"}, Source(file.name, str(file), digest(file)))
+        run = store.start(
+            _unused(name, store.names()),
+            {"pipeline": "audit"},
+            Source(file.name, str(file), digest(file)),
+        )
         rows = metrics[metrics["cell"] == name]
         periods = {"first_period": metrics["period"].min().date()} if "period" in metrics else {}
         store.log(run, {"cell": name, "lists": file} | periods, points(rows))
@@ -64,7 +71,7 @@ def track_repair(
 ) -> str:
     """Returns the URI of the repair as a model."""
     store = Store(folder.absolute(), settings.experiment)
-    run = store.start("repair", {"pipeline": "rerank"})
+    run = store.start(_unused("repair", store.names()), {"pipeline": "rerank"})
     params = _flat({"reranker": repair.reranker.model_dump(), "k": repair.k})
     store.log(run, params, () if metrics is None else points(metrics))
     uri = store.log_model(run, "repair", "repair", repair.save)
@@ -73,9 +80,16 @@ def track_repair(
 
 
 class Tracker:
-    def __init__(self, folder: Path, settings: Tracking, manifest: Manifest) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        settings: Tracking,
+        manifest: Manifest,
+        recommender: Callable[[str], Recommender],
+    ) -> None:
         self._folder, self._settings, self._manifest = folder, settings, manifest
         self.store = Store(folder, settings.experiment)
+        self._outbox = Outbox(self.store, folder, manifest.run_id, recommender)
         self._jobs: list[Job] = []
         self.unfinished: tuple[Job, ...] = ()
 
@@ -87,9 +101,10 @@ class Tracker:
             f"data.{key}": settings["data"][key] for key in ("k_core", "min_rating", "repeats")
         }
         tags = {"run_id": manifest.run_id, "pipeline": "+".join(manifest.pipelines)}
-        for job in jobs:
+        taken = self.store.names()
+        for job in progress(jobs, "opening MLflow run"):
             run = manifest.mlflow_runs[job.namespace] = self.store.start(
-                job.namespace, tags, source
+                _unused(job.namespace, taken), tags, source
             )
             self._jobs.append(job)
             self.unfinished += (job,)
@@ -105,8 +120,10 @@ class Tracker:
         params = dict.fromkeys(names, UNUSED) | _flat(cell.model_dump())
         params["chosen"] = cell.label if job.chosen and results else UNUSED
         del params["against"]
-        self.store.log(run, params, _points(results) if results else (), self._versions(job))
-        self.store.end(run, status)
+        self._outbox.post(
+            "log", run, params, _points(results) if results else (), self._versions(job)
+        )
+        self._outbox.post("end", run, status)
         self.unfinished = tuple(other for other in self.unfinished if other is not job)
 
     def _versions(self, job: Job) -> dict[str, str]:
@@ -115,17 +132,17 @@ class Tracker:
         found = {name: self._manifest.artifacts.get(name) for name in names}
         return {f"version.{n.rpartition('.')[2]}": a.version for n, a in found.items() if a}
 
-    def finish(self, recommender: Callable[[Job], Recommender]) -> None:
+    def finish(self) -> None:
         report = self._manifest.artifacts.get("report")
         for job in self._jobs:
             run = self._manifest.mlflow_runs[job.namespace]
             if report:
-                self.store.attach(run, self._folder / report.path)
+                self._outbox.post("attach", run, report.path)
             if job in self.unfinished:  # only some of its nodes were asked for
                 self.close(job, None)
             elif job.namespace in self._settings.log_models:
-                uri = self.store.log_model(run, job.name, "cell", recommender(job).save)
-                log.info("%s is logged as the MLflow model %s", job.name, uri)
+                self._outbox.post("log_model", run, job.name)
+        self._outbox.flush()
 
     def abandon(self, failed: bool, namespace: str | None) -> None:
         """The jobs that an error struck have FAILED; those that were only stopped are KILLED."""
@@ -133,9 +150,20 @@ class Tracker:
             struck = failed and namespace in (None, job.namespace, job.owner)
             self.close(job, None, "FAILED" if struck else "KILLED")
 
-    def close_dead(self, other: Manifest) -> None:
-        for run in filter(self.store.is_running, other.mlflow_runs.values()):
-            self.store.end(run, "KILLED")
+    def catch_up(self, other: Manifest, recommender: Callable[[str], Recommender]) -> None:
+        """Log what an ended run could not, if it used this store, and close what it left open."""
+        outbox = Outbox(self.store, self._folder, other.run_id, recommender)
+        if outbox.waiting and self.store.status(outbox.waiting[0][1]):
+            log.info("Logging the rest of run %s", other.run_id)
+            outbox.flush()
+        for run in other.mlflow_runs.values() if other.status == "running" else ():
+            if self.store.status(run) == "RUNNING":
+                self.store.end(run, "KILLED")
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    """`cell`, then `cell (2)` and so on, so that MLflow's comparison tells them apart."""
+    return next(n for n in chain([name], (f"{name} ({n})" for n in count(2))) if n not in taken)
 
 
 def _points(results: Results) -> list[Point]:

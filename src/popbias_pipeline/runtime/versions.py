@@ -9,7 +9,9 @@ import pandas as pd
 from kedro.io.core import is_parameter
 from kedro.pipeline import Pipeline
 
+from popbias_pipeline.core.blocks import progress
 from popbias_pipeline.core.code import fingerprint
+from popbias_pipeline.data.files import digest
 from popbias_pipeline.data.ingest import data_digest, located
 from popbias_pipeline.data.settings import DataSettings
 from popbias_pipeline.errors import UserError
@@ -59,7 +61,7 @@ def fingerprints(pipeline: Pipeline, catalog: Any, source: Source, run_id: str) 
         return value
 
     found = {"raw_log": source.sha256}
-    for node in pipeline.nodes:
+    for node in progress(pipeline.nodes, "fingerprint"):
         inputs = {name: found.get(name) or given(name) for name in node.inputs}
         found |= dict.fromkeys(node.outputs, fingerprint(node.func, inputs))
     return found
@@ -74,7 +76,10 @@ def reusable(
         artifact, dataset = source.artifacts.get(name), catalog.get(name)
         if artifact is None or artifact.fingerprint != wanted[name] or not is_artifact(dataset):
             return False
-        return dataset.path(artifact.version).exists()
+        path = dataset.path(artifact.version)
+        if not (is_whole := path.exists() and digest(path) == artifact.sha256):
+            log.warning("%s is damaged or missing, and is made again", path)
+        return is_whole
 
     nodes = [node for node in pipeline.nodes if all(map(is_sound, node.outputs))]
     return {name: source.artifacts[name] for node in nodes for name in node.outputs}

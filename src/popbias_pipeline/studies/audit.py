@@ -1,7 +1,7 @@
 """Score outside lists with the code that scores our own."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from popbias_pipeline.data.history import History
 from popbias_pipeline.data.outside_lists import require_match
 from popbias_pipeline.evaluation.bootstrap import metric_draws
-from popbias_pipeline.evaluation.comparison import System
+from popbias_pipeline.evaluation.comparison import System, difference
 from popbias_pipeline.evaluation.groups import by_group
 from popbias_pipeline.evaluation.metrics import evaluate
 from popbias_pipeline.evaluation.references import reference_metrics
@@ -24,6 +24,7 @@ class Audited(NamedTuple):
     systems: dict[str, System]
     oddities: dict[str, dict[str, int]]
     references: pd.DataFrame
+    on_shared_users: pd.DataFrame | None
 
 
 def audit_lists(
@@ -60,7 +61,35 @@ def audit_lists(
             per_user, per_item, rows, by_group(per_item, groups), [metrics], [draws]
         )
 
-    return Audited(systems, counts, reference_metrics(truth, settings.cutoffs))
+        log.info("%s is scored", name)
+    shared = list(_on_shared_users(history, test, lists, settings))
+    references = reference_metrics(truth, settings.cutoffs)
+    return Audited(systems, counts, references, pd.concat(shared) if shared else None)
+
+
+def _on_shared_users(
+    history: History,
+    test: pd.DataFrame,
+    lists: Mapping[str, pd.DataFrame],
+    settings: EvaluationSettings,
+) -> Iterator[pd.DataFrame]:
+    """Where a system has full lists for other users than the first, compare on those of both."""
+    full = {}
+    for name, rows in lists.items():
+        lengths = rows["user_id"][rows["rank"] <= settings.k].value_counts()
+        full[name] = set(lengths.index[lengths == lengths.max()])
+        full[name] &= set(test["user_id"]) if len(test) else full[name]
+    first, *others = lists
+    for name in others:
+        if (both := full[first] & full[name]) and full[first] != full[name]:
+            before, after, wanted = (
+                t[t["user_id"].isin(both)] for t in (lists[first], lists[name], test)
+            )
+            truth = Truth(history, wanted, after["user_id"])
+            draws = (
+                [metric_draws(truth, t, settings.k, settings.resamples)] for t in (after, before)
+            )
+            yield difference(*draws).assign(cell=name, against=first, users=len(both))
 
 
 def among(rated: pd.DataFrame, lists: pd.DataFrame) -> pd.DataFrame:

@@ -5,16 +5,17 @@ import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.ids import has_order
+from popbias_pipeline.data.popularity import GroupSettings
 from popbias_pipeline.data.settings import DataSettings
 from popbias_pipeline.data.split import SplitSettings
 from popbias_pipeline.evaluation.comparison import System
 from popbias_pipeline.evaluation.settings import EvaluationSettings
-from popbias_pipeline.report import glossary
+from popbias_pipeline.report import charts, glossary
 from popbias_pipeline.report.export import exports
 from popbias_pipeline.report.findings import Findings, gather
-from popbias_pipeline.report.inputs import Inputs
+from popbias_pipeline.report.inputs import Inputs, changed_settings
 from popbias_pipeline.report.page import page
-from popbias_pipeline.report.plots import draw_all
+from popbias_pipeline.report.plots import all_charts
 from popbias_pipeline.report.tables import all_tables
 
 EVERY_SEED = ("metrics", "draws", "pair_accuracy")
@@ -46,7 +47,7 @@ def make_tables(titles: pd.DataFrame, **findings: pd.DataFrame) -> dict[str, Any
 
 
 def draw_plots(**findings: pd.DataFrame) -> dict[str, bytes]:
-    return draw_all(Findings(**findings))
+    return {name: charts.png(chart) for name, chart in all_charts(Findings(**findings)).items()}
 
 
 def write_report(
@@ -59,10 +60,12 @@ def write_report(
     data: DataSettings,
     split: SplitSettings,
     evaluation: EvaluationSettings,
+    groups: GroupSettings,
     cells: dict[str, Cell],
+    run: dict[str, str],
     **parts: Any,
 ) -> str:
-    """`parts` are the findings, the plots, and `chosen.CELL` for cells that fit themselves."""
+    """`parts` are the findings, and `chosen.CELL` for cells that fit themselves."""
     findings = Findings(*(parts.pop(name) for name in Findings._fields))
     n_items = train["item_id"].nunique()
     latest = f"the latest {split.test_share:.0%} of " + (
@@ -80,17 +83,22 @@ def write_report(
         facts["Order"] = ("the file's rows" if data.order == "row" else "random") + ", not time"
     if evaluation.keeps_dislikes:
         facts["Ranked"] = "only the items that each user rated in the held-out rows"
+    about = dict(run)
+    facts |= {name: about.pop(name) for name in list(about) if "SHA" in name}
+    facts["Settings"] = changed_settings(
+        {"data": data, "split": split, "groups": groups, "evaluation": evaluation}
+    )
     descriptions = {
         name: glossary.describe(cells[name], parts.pop(f"chosen.{name}", None), n_items)
         for name in findings.cells
     }
     return page(
         findings,
-        parts,
         title="raw_log" if reading["read_as"][0].startswith("DataFrame") else data.label,
         descriptions=descriptions,
         facts=facts,
         cautions=inputs.cautions(),
         titles=titles,
         split=split.score_on,
+        about=about,
     )

@@ -27,13 +27,14 @@ def create_pipeline(jobs: Sequence[Job], made: Collection[str]) -> Pipeline:
     about = _same("train", "test", "dropped", "left_out", "reading", "titles") | _params(
         "data", "split", "evaluation", "cells"
     )
+    about |= _params("groups") | {"run": "params:cell_plan.run"}
     about |= {f"chosen.{job.name}": job.chosen for job in jobs[::-1] if job.chosen}
     return Pipeline(
         [
             Node(nodes.compare_cells, compared, findings, name="compare_cells"),
             Node(nodes.make_tables, _same("titles") | findings, tables, name="make_tables"),
             Node(nodes.draw_plots, findings, plots, name="draw_plots"),
-            Node(nodes.write_report, about | findings | plots, "report", name="write_report"),
+            Node(nodes.write_report, about | findings, "report", name="write_report"),
         ],
         namespace="reporting",
         prefix_datasets_with_namespace=False,

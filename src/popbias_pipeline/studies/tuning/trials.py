@@ -58,9 +58,13 @@ class Trials:
 
     def scores(self, cells: Sequence[Cell], pool: Executor) -> list[Scores]:
         new = [cell for cell in cells if not self._result(cell).exists()]
-        untrained = {self._candidates(c): c for c in new if not self._candidates(c).exists()}
-        _run_all(pool, self._train, untrained.values())
-        _run_all(pool, self._score, {self._result(cell): cell for cell in new}.values())
+        steps = (
+            (self._train, self._weights),
+            (self._rank, self._candidates),
+            (self._score, self._result),
+        )
+        for step, file in steps:
+            _run_all(pool, step, {file(c): c for c in new if not file(c).exists()}.values())
         return [Scores(**json.loads(self._result(cell).read_bytes())) for cell in cells]
 
     def tidy(self) -> None:
@@ -75,8 +79,13 @@ class Trials:
         usual = Reranker.model_fields["candidates"].default
         return max(self.k, cell.reranker.candidates if cell.reranker else usual)
 
+    def _weights(self, cell: Cell) -> Path:
+        return self.folder / f"weights-{fingerprint(cell.trained)}.parquet"
+
     def _candidates(self, cell: Cell) -> Path:
-        return self.folder / f"candidates-{fingerprint(cell.trained, self._depth(cell))}.parquet"
+        rescorer = cell.reranker if cell.reranker and cell.reranker.rescores else None
+        key = fingerprint(cell.trained, self._depth(cell), rescorer)
+        return self.folder / f"candidates-{key}.parquet"
 
     def _history(self) -> History:
         train = pd.read_parquet(self.folder / "fit.parquet")
@@ -87,7 +96,14 @@ class Trials:
     def _train(self, cell: Cell) -> None:
         history = self._history()
         weights = cell.fit(history, list(cell.examples(history, self.seed)), self.seed).weights
-        candidates = rank(cell.scorer(history, weights), history, self._depth(cell), banded=True)
+        with whole_file(self._weights(cell)) as scratch:
+            arrays.write_matrices(scratch, weights)
+
+    def _rank(self, cell: Cell) -> None:
+        history = self._history()
+        scorer = cell.scorer(history, arrays.read_matrices(self._weights(cell)))
+        scorer = cell.reranker.rescorer(scorer, history) if cell.reranker else scorer
+        candidates = rank(scorer, history, self._depth(cell), banded=True)
         with whole_file(self._candidates(cell)) as scratch:
             arrays.write_lists(scratch, candidates)
 

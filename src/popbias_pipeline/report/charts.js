@@ -1,0 +1,41 @@
+// Draws each .chart from the JSON within it, and makes the page fit to print.
+const PRINTED_WIDTH = 680;
+const charts = [...document.querySelectorAll(".chart")];
+
+function draw(chart, width) {
+  const { data, layout } = (chart.figure ??= JSON.parse(chart.firstChild.textContent));
+  const axis = { automargin: true, gridcolor: "#ececec", zeroline: false, hoverformat: ".4~g" };
+  const names = data.filter((trace) => trace.showlegend).map((trace) => trace.name.length);
+  const perLine = Math.max(1, Math.floor((width - 70) / (55 + 6.5 * Math.max(...names))));
+  const legend = 20 * Math.ceil(names.length / perLine) + 15;
+  const isDate = /^\d{4}-\d\d-\d\dT/.test(data[0]?.x[0]);
+  return Plotly.react(chart, data, {
+    width,
+    height: 290 + legend,
+    margin: { l: 55, r: 15, t: legend, b: 45 },
+    font: { family: "system-ui, sans-serif", size: 12 },
+    hoverlabel: { namelength: -1 },
+    showlegend: true,
+    legend: { orientation: "h", y: 1, yanchor: "bottom", tracegroupgap: 0, maxheight: 1000 },
+    xaxis: { ...axis, ...layout.xaxis, ...(isDate && { hoverformat: "%Y-%m-%d" }) },
+    yaxis: { ...axis, ...layout.yaxis },
+  }, { displayModeBar: false });
+}
+
+const fitScreen = () => Promise.all(charts.map((chart) => draw(chart, chart.clientWidth)));
+
+addEventListener("beforeprint", () => {
+  document.querySelectorAll("details").forEach((section) => (section.open = true));
+  for (const chart of charts) draw(chart, PRINTED_WIDTH / Math.min(chart.parentNode.children.length, 2));
+});
+
+(async () => {
+  const bytes = Uint8Array.from(atob(document.getElementById("plotly").textContent), (c) => c.charCodeAt(0));
+  const script = document.createElement("script");
+  script.text = await new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
+  document.head.append(script);
+  await fitScreen();
+  addEventListener("resize", () => matchMedia("print").matches || fitScreen());
+  addEventListener("afterprint", fitScreen);
+  document.body.dataset.drawn = "yes";
+})();

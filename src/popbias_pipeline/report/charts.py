@@ -1,0 +1,137 @@
+"""A chart as plain data. The page hands it to Plotly; Matplotlib draws the stored pictures."""
+
+import base64
+import functools
+import gzip
+import html
+import io
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+# Grey for what is untreated; then Okabe and Ito's colours, which colour-blind readers can tell
+# apart, and more of Tol's. Past those, the markers tell systems apart.
+COLOURS = (
+    *("#555555", "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9"),
+    *("#332288", "#999933", "#882255", "#44aa99"),
+)
+MARKERS = {"circle": "o", "square": "s", "diamond": "D", "triangle-up": "^", "x": "X", "cross": "P"}
+
+
+@dataclass
+class Series:
+    """`look` picks its colour and marker. One with no name is left out of the legend."""
+
+    name: str | None
+    x: Any
+    y: Any
+    look: int
+    line: str | None = "solid"  # or dot
+    markers: bool = True
+    band: tuple[Any, Any] | None = None
+
+    @property
+    def colour(self) -> str:
+        return COLOURS[self.look % len(COLOURS)]
+
+    @property
+    def marker(self) -> str:
+        return list(MARKERS)[self.look % len(MARKERS)]
+
+
+@dataclass
+class Panel:
+    x: str
+    y: str
+    series: list[Series] = field(default_factory=list)
+    logs: str = ""  # the axes, of "xy", that are logarithmic
+
+
+Chart = list[Panel]
+
+
+def _range(panel: Panel, chart: Chart, axis: str) -> list[float] | None:
+    """Panels of a chart that show the same quantity have the same scale."""
+    twins = [other for other in chart if getattr(other, axis) == getattr(panel, axis)]
+    parts = [getattr(s, axis) for twin in twins for s in twin.series]
+    parts += [end for twin in twins for s in twin.series if axis == "y" for end in s.band or ()]
+    values = pd.concat(map(pd.Series, parts)).dropna() if len(twins) > 1 else pd.Series()
+    if values.empty or values.dtype.kind not in "if":
+        return None
+    values = np.log10(values[values > 0]) if axis in panel.logs else values
+    room = 0.06 * ((values.max() - values.min()) or 1)
+    return [values.min() - room, values.max() + room]
+
+
+def for_plotly(chart: Chart) -> list[dict[str, Any]]:
+    figures = []
+    for panel in chart:
+        traces = []
+        for series in panel.series:
+            name, colour = html.escape(series.name or "", quote=False), series.colour
+            shared = {"x": list(series.x), "legendgroup": str(series.look), "showlegend": False}
+            for end, fill in zip(series.band or (), ("none", "tonexty"), strict=False):
+                band = {"y": list(end), "mode": "lines", "line": {"width": 0}, "hoverinfo": "skip"}
+                traces.append(shared | band | {"fill": fill, "fillcolor": f"{colour}33"})
+            mode = "+".join(["lines"] * bool(series.line) + ["markers"] * series.markers)
+            own = {"y": list(series.y), "name": name, "showlegend": bool(name), "mode": mode}
+            own |= {"line": {"color": colour, "dash": series.line, "width": 2 if name else 1}}
+            own |= {
+                "marker": {
+                    "symbol": series.marker,
+                    "size": 6 if series.line else 11,
+                    "color": colour,
+                }
+            }
+            traces.append(shared | own | {"hoverinfo": "x+y+name" if name else "x+y"})
+        layout = {
+            f"{axis}axis": {
+                "title": {"text": getattr(panel, axis)},
+                "range": _range(panel, chart, axis),
+            }
+            | ({"type": "log", "dtick": 1} if axis in panel.logs else {})
+            for axis in "xy"
+        }
+        figures.append({"data": traces, "layout": layout})
+    return json.loads(
+        pd.Series(figures).to_json(orient="values", date_format="iso", double_precision=6)
+    )
+
+
+@functools.cache
+def packed_plotly() -> str:
+    """plotly.js at a third of its size, which the page unpacks."""
+    script = (files("plotly") / "package_data" / "plotly.min.js").read_bytes()
+    return base64.b64encode(gzip.compress(script, 6, mtime=0)).decode()
+
+
+def png(chart: Sequence[Panel], title: str = "") -> bytes:
+    from matplotlib.figure import Figure
+
+    columns = min(max(len(chart), 1), 2)
+    rows = max(-(-len(chart) // columns), 1)
+    figure, buffer = Figure((9, 3.8 * rows), layout="tight"), io.BytesIO()
+    for at, panel in enumerate(chart):
+        axes = figure.add_subplot(rows, columns, at + 1, xlabel=panel.x, ylabel=panel.y)
+        for series in panel.series:
+            style = {"solid": "-", "dot": ":", None: ""}[series.line]
+            marker = MARKERS[series.marker] * series.markers
+            axes.plot(
+                series.x, series.y, style + marker, color=series.colour, label=series.name, ms=4
+            )
+            if series.band:
+                axes.fill_between(series.x, *series.band, color=series.colour, alpha=0.2, lw=0)
+        for axis in "xy":
+            is_log, ends = axis in panel.logs, _range(panel, list(chart), axis)
+            axes.set(**{f"{axis}scale": "log"} if is_log else {})
+            axes.set(**{f"{axis}lim": np.power(10, ends) if is_log else ends} if ends else {})
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.set_title(title, parse_math=False)
+        axes.legend(frameon=False, fontsize=8)
+    figure.savefig(buffer, format="png", dpi=110, metadata={"Software": None})
+    return buffer.getvalue()

@@ -1,0 +1,98 @@
+"""What the report says, and how it looks in a real browser."""
+
+import base64
+import os
+import shutil
+import subprocess
+
+import pandas as pd
+import pytest
+from selenium import webdriver
+
+from popbias_pipeline import audit, split
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.evaluation.comparison import difference
+from popbias_pipeline.report.charts import Panel, Series, for_plotly
+from popbias_pipeline.report.sentences import gain_and_cost
+from support import EASE, skewed_log, wait_for
+
+SETTINGS = {"evaluation.resamples": 40}
+
+
+def lists(history, model=EASE):
+    return Cell.parse({"model": model}).run(history, 10).frame(history.user_ids, history.item_ids)
+
+
+def test_missing_lists_lead_and_systems_are_compared_on_the_users_of_both(history):
+    systems = {"top": lists(history, "most_popular"), "half": lists(history)[:995]}
+    found = audit(*split(skewed_log()), systems, settings=SETTINGS)
+    headline = found.report.partition('class="findings"')[2].partition("</ul>")[0]
+    for text in (headline, str(found)):
+        assert "no list for 100 of 200 test users" in text and "1 lists shorter than 10" in text
+        assert "On the 99 users for whom both have a full list" in text and "gained" in text
+    assert headline.count("of its recommendations to the most popular") == 2
+    assert "treated" not in found.report.partition('id="plotly"')[0]
+    assert "<th>Against</th>" in found.report and "evaluation.resamples=40" in found.report
+
+
+def test_two_seeds_are_called_too_few():
+    before, *after = (
+        pd.DataFrame(dict.fromkeys(("ieo", "opportunity_gap", "ndcg"), [x] * 3))
+        for x in (0.1, 0.4, 0.6)
+    )
+    changes = difference(after, [before] * 2).assign(against="plain").set_index("metric")
+    assert "took IEO from 0.100 to 0.500 (but 2 seeds are too few" in gain_and_cost(changes)
+
+
+def test_twin_panels_have_one_scale():
+    twins = for_plotly([Panel("x", "y", [Series("a", [1, 2], [0, top], 0)]) for top in (1, 10)])
+    assert twins[0]["layout"] == twins[1]["layout"]
+    assert twins[0]["layout"]["yaxis"]["range"][1] > 10
+
+
+@pytest.fixture
+def browser():
+    if not (driver := shutil.which("chromedriver")):
+        pytest.skip("needs chromedriver, which CI installs")
+    options = webdriver.ChromeOptions()
+    flags = ["headless", "disable-gpu", "disable-background-networking", "disable-component-update"]
+    for flag in flags + ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0):
+        options.add_argument(f"--{flag}")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
+        yield opened
+
+
+@pytest.mark.slow
+def test_it_fits_a_desk_a_phone_and_a4(history, tmp_path, browser):
+    names = ["推荐系统", "<b>bold", *(f"pointwise_sam_reg_{n}" for n in range(7))]
+    systems = {name: lists(history, EASE | {"l2": 3**n}) for n, name in enumerate(names)}
+    audit(*split(skewed_log()), systems, settings=SETTINGS).save(tmp_path)
+
+    def every(selector, value):
+        return browser.execute_script(
+            f"return [...document.querySelectorAll('{selector}')].map(e => {value})"
+        )
+
+    for width in (390, 1280):
+        size = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
+        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+        browser.get((tmp_path / "report.html").as_uri())
+        wait_for(lambda: every("body", "e.dataset.drawn")[0])
+        assert every("html", "e.scrollWidth")[0] <= width
+        assert max(every(".main-svg", "e.getBoundingClientRect().right")) <= width
+        assert min(every(".xtick text, .legendtext", "e.getBoundingClientRect().height")) >= 12
+    assert not any(every(".scroll", "e.scrollWidth > e.clientWidth"))
+    assert set(names) <= set(every(".legendtext", "e.textContent"))
+    colours = every(".chart", "e.data.filter(t => t.name).map(t => t.marker.color)")[0]
+    assert len(set(colours)) == len(colours) == 11
+    point = browser.find_element("css selector", ".scatterlayer .point")
+    browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", point)
+    webdriver.ActionChains(browser).move_to_element(point).perform()
+    assert "0." in wait_for(lambda: every(".hovertext", "e.textContent"))[0]
+
+    a4 = browser.execute_cdp_cmd("Page.printToPDF", {"paperWidth": 8.27, "paperHeight": 11.69})
+    (tmp_path / "a4.pdf").write_bytes(base64.b64decode(a4["data"]))
+    printed = subprocess.check_output(["pdftotext", "-layout", tmp_path / "a4.pdf", "-"], text=True)
+    assert printed.count("Its due") >= len(names)  # closed sections too
+    last = pd.read_parquet(tmp_path / names[-1] / "metrics.parquet").query("k == 10")["value"]
+    assert all(f"{value:.3f}" in printed for value in last if 0.01 < value < 1)
