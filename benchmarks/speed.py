@@ -1,12 +1,13 @@
 """Our trainer beside Cornac's and implicit's, with 64 factors, in one run.
 
-    uv run --group bench python benchmarks/speed.py ML_1M_FILE [--parts abcd]
+    uv run --group bench python benchmarks/speed.py ML_1M_FILE [--parts abcde]
 
 Every timing is the median of three, taken in turns. Imports and the making of each library's
 own data structure are left out for all alike, except in (d).
 """
 
 import itertools
+from functools import partial
 from pathlib import Path
 
 import click
@@ -15,11 +16,14 @@ import pandas as pd
 
 from common import in_turns, timed, truth_of, watched_run
 from peers import FACTORS, SYSTEMS, Cornac, Implicit, Ours
-from popbias_pipeline.core.blocks import cores
+from popbias_pipeline.core.blocks import blocks, cores
 from popbias_pipeline.core.workers import as_task, executor
+from popbias_pipeline.data.history import History
 from popbias_pipeline.evaluation.metrics import metrics_at
+from popbias_pipeline.models import Pairwise
 from popbias_pipeline.models.ranking import rank
 from popbias_pipeline.runtime.config import load_settings
+from scale import sparse_log
 
 CELLS = "pairwise_sam_reg", "pairwise_sam", "pairwise_reg", "pairwise_baseline"
 STEPS = 1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 26, 32, 48, 64
@@ -106,6 +110,26 @@ def ranking(history):
     return in_turns(jobs)
 
 
+def products():
+    """(e) Seconds to rank 20,000 users of the made-up sparse log, and of the bare products."""
+    history, rng = (
+        History.of(sparse_log().astype({"user_id": "str", "item_id": "str"})),
+        np.random.default_rng(0),
+    )
+    user, item = (rng.standard_normal((n, FACTORS), np.float32) for n in history.seen.shape)
+    scorer, users = (
+        Pairwise().scorer({"user": user, "item": item}, history, None),
+        np.arange(20_000),
+    )
+
+    def bare(size):
+        for block in blocks(len(users), size):
+            user[block] @ item.T
+
+    jobs = {f"bare, {size} users at once": partial(bare, size) for size in (64, 512)}
+    return in_turns(jobs | {"ours": lambda: rank(scorer, history, 10, users=users)})
+
+
 def whole_run(file, history):
     """(d) The paper's eight cells, from process start to report, in Cornac fits of 32 passes."""
     cornac = Cornac(history)
@@ -117,7 +141,7 @@ def whole_run(file, history):
 
 @click.command(help=__doc__)
 @click.argument("file", type=Path)
-@click.option("--parts", default="abcd")
+@click.option("--parts", default="abcde")
 def main(file, parts):
     truth = truth_of(file)
     work = {
@@ -125,6 +149,7 @@ def main(file, parts):
         "b": (time_to_accuracy, truth, truth_of(file, "validation")),
         "c": (ranking, truth.history),
         "d": (whole_run, file, truth.history),
+        "e": (products,),
     }
     for function, *args in (work[part] for part in parts):
         print(f"\n{function.__doc__}", flush=True)

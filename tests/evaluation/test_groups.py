@@ -38,9 +38,8 @@ def test_prices_by_group_bring_exposure_to_demand(log_file, tmp_path):
         cells[kind] = cells["plain"] | {"reranker": {"kind": kind, "by": "group"}}
     command = "run", log_file, "--cells", cells_file(tmp_path, cells), "--out", tmp_path
     assert "data.columns.group" in popbias(*command, fails=True).stderr
-    popbias(
-        *command, f"--set=data.items={tmp_path / 'items.csv'}", "--set=data.columns.group=maker"
-    )
+    groups = f"--set=data.items={tmp_path / 'items.csv'}", "--set=data.columns.group=maker"
+    assert "to give each group its share of demand" in popbias(*command, *groups).output
     load = open_run(tmp_path).catalog.load
     tables = [load(f"{cell}.by_group").query("k == 10") for cell in cells]
     plain, priced, budgeted = (distance(t["demand"], t["exposure"]) for t in tables)

@@ -80,10 +80,18 @@ def report_audit(
         }
         own |= {"by_group": system.by_group} if len(system.by_group) else {}
         tables |= {f"{name}/" * bool(others) + kind: table for kind, table in own.items()}
-    words = f"At k = {k}:\n{console(findings.summary, findings.differences, k, cautions, shared)}"
+    groups = findings.group_results
+    words = console(findings.summary, findings.differences, k, cautions, groups, shared)
     metrics = findings.summary.query(f"metric != '{BY_CHANCE}'")[["cell", "metric", "k", "value"]]
     return Audit(
-        metrics, findings.differences, checks, findings.group_results, report, tables, files, words
+        metrics,
+        findings.differences,
+        checks,
+        groups,
+        report,
+        tables,
+        files,
+        f"At k = {k}:\n{words}",
     )
 
 

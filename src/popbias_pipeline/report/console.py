@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from popbias_pipeline.report.glossary import BY_CHANCE, label
+from popbias_pipeline.report.groups import groups_of
 from popbias_pipeline.report.sentences import Sentence, comparison_of, gain_and_cost
 from popbias_pipeline.report.tables import number, worded
 
@@ -17,6 +18,7 @@ def console(
     differences: pd.DataFrame,
     k: int,
     cautions: Sequence[Sentence],
+    group_results: pd.DataFrame,
     on_shared_users: pd.DataFrame | None = None,
 ) -> str:
     lines = [worded(summary[summary["k"] == k], PRINTED, changes=False).to_string()]
@@ -25,7 +27,8 @@ def console(
         lead, changes = comparison_of(str(cell), rows, on_shared_users)
         lines += ["", f"{lead and lead + ', '}{cell} {gain_and_cost(changes)}"]
         lines += [_interval(changes.loc[metric]) for metric in CHANGES if metric in changes.index]
-    lines += [""] * bool(cautions) + [" ".join(caution) for caution in cautions]
+    more = [*(found.sentence for found in groups_of(group_results)), *cautions]
+    lines += [""] * bool(more) + [" ".join(sentence) for sentence in more]
     return "\n".join(lines)
 
 

@@ -29,7 +29,7 @@ from popbias_pipeline.runtime.tracking import Results, Tracker
 
 log = logging.getLogger(__name__)
 
-SHOWN = "summary", "differences", "reading", "dropped", "left_out"
+SHOWN = "summary", "differences", "group_results", "reading", "dropped", "left_out"
 
 
 class Run:
@@ -179,11 +179,11 @@ class Run:
             title = (
                 f"On the {self.settings.split.score_on} split, at k = {self.settings.evaluation.k}:"
             )
-            summary, differences, reading, *unused = map(self.catalog.load, SHOWN)
+            summary, differences, groups, reading, *unused = map(self.catalog.load, SHOWN)
             cautions = Inputs(reading, pd.concat(unused)).cautions()
             lines = [
                 title,
-                console(summary, differences, self.settings.evaluation.k, cautions),
+                console(summary, differences, self.settings.evaluation.k, cautions, groups),
                 "",
                 *lines,
             ]
