@@ -16,49 +16,28 @@ import pandas as pd
 
 from common import in_turns, timed, truth_of, watched_run
 from peers import FACTORS, SYSTEMS, Cornac, Implicit, Ours
-from popbias_pipeline.core.blocks import blocks, cores
-from popbias_pipeline.core.workers import as_task, executor
+from popbias_pipeline.core.blocks import blocks
 from popbias_pipeline.data.history import History
 from popbias_pipeline.evaluation.metrics import metrics_at
 from popbias_pipeline.models import Pairwise
 from popbias_pipeline.models.ranking import rank
-from popbias_pipeline.runtime.config import load_settings
 from scale import sparse_log
 
-CELLS = "pairwise_sam_reg", "pairwise_sam", "pairwise_reg", "pairwise_baseline"
+PASSES = 32
 STEPS = 1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 26, 32, 48, 64
 TARGET, VALIDATION_TARGET = 0.13, 0.115  # validation has less to learn from, and fewer to find
 
 
-def mine_and_train(cell, history):
-    cell.fit(history, list(cell.examples(history, 0)), 0)
-
-
 def throughput(history):
-    """(a) Million triplets a second, with sampling and compilation, over the pair-wise cells."""
-    rows, epochs = len(history.items), 24
-
-    def cells(**changes):
-        model, own = {"factors": FACTORS, "epochs": epochs}, dict.fromkeys(CELLS, changes)
-        return [load_settings({"every_model": model, "cells": own}).cells[name] for name in CELLS]
-
-    with executor(cores()) as pool:
-
-        def ours(cells):
-            tasks = [pool.submit(as_task, "", mine_and_train, cell, history) for cell in cells]
-            return [task.result() for task in tasks]
-
-        usual, fresh = cells(), cells(mining={"rounds": epochs})
-        ours(cells(model={"epochs": 1}, mining={"rounds": 1}))  # imports
-        cornac, implicit = Cornac(history), Implicit(history)
-        jobs = {
-            "ours": (lambda: ours(usual), len(CELLS) * epochs * 4),
-            "ours, new negatives every epoch": (lambda: ours(fresh), len(CELLS) * epochs * 4),
-            "cornac": (lambda: cornac.fit(64), 64),
-            "implicit": (lambda: implicit.fit(64), 64),
-        }
-        seconds = in_turns({name: job for name, (job, _) in jobs.items()})
-    rates = pd.Series({name: passes * rows / 1e6 for name, (_, passes) in jobs.items()}) / seconds
+    """(a) Million triplets a second of one model, with compilation and new negatives throughout."""
+    ours, cornac, implicit = Ours(history), Cornac(history), Implicit(history)
+    ours.fit(1, 0.3, 0.01)  # imports
+    jobs = {
+        "ours": lambda: ours.fit(PASSES // 4, 0.3, 0.01),  # an epoch has four triplets a row
+        "cornac": lambda: cornac.fit(PASSES),
+        "implicit": lambda: implicit.fit(PASSES),
+    }
+    rates = PASSES * len(history.items) / 1e6 / in_turns(jobs)
     return pd.DataFrame({"rate": rates, "ratio": rates / rates[["cornac", "implicit"]].max()})
 
 

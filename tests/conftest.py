@@ -1,15 +1,18 @@
 import os
 import shutil
+import signal
 
 import hypothesis
 import pytest
 
-from popbias_pipeline.report import charts
+from popbias_pipeline.report import charts, frontier
 from popbias_pipeline.runtime import mlflow_store
 from support import QUICK_CELLS, cells_file, skewed_log, truth_of
 
 os.environ.pop("MLFLOW_TRACKING_URI", None)  # tests never write to the user's own store
 os.environ["KEDRO_ENV"] = "base"  # nor read their conf/local
+# A shell's background job ignores Ctrl-C, and would hand that down to the runs under test.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")
 
@@ -63,5 +66,6 @@ def quick_runs(request, monkeypatch):
 
     create = mlflow_store._create
     if not request.node.get_closest_marker("slow"):
-        monkeypatch.setattr(charts, "png", lambda *chart: b"")
+        for module in charts, frontier:
+            monkeypatch.setattr(module, "png", lambda *chart: b"")
         monkeypatch.setattr(mlflow_store, "_create", copy_store)
