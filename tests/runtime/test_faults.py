@@ -2,12 +2,13 @@
 
 import errno
 import json
+import logging
 import multiprocessing
 import os
 import signal
 import socket
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
 import numpy as np
@@ -17,6 +18,7 @@ import pytest
 from popbias_pipeline import open_run
 from popbias_pipeline.core.workers import executor
 from popbias_pipeline.data import arrays
+from popbias_pipeline.errors import UserError
 from popbias_pipeline.models import ease
 from popbias_pipeline.runtime.manifest import Manifest
 from popbias_pipeline.runtime.outside import Outside
@@ -177,6 +179,27 @@ def test_a_lost_dask_scheduler_is_named(tmp_path, log_file):
         wait_for((tmp_path / "flag").exists, run)
         scheduler.kill()
         assert "was lost" in finish(run, fails=True)
+
+
+@pytest.mark.slow
+def test_closing_a_client_that_still_looks_for_its_scheduler_logs_no_error(
+    tmp_path, caplog, monkeypatch
+):
+    def lose(pool, scheduler):
+        future = pool.submit(time.sleep, 100)
+        scheduler.kill()
+        wait([future])
+        time.sleep(0.3)  # by now it tries to connect again
+        future.result()
+
+    monkeypatch.setattr(logging.getLogger("distributed.client"), "handlers", [caplog.handler])
+    with (
+        dask_cluster(tmp_path, workers=1) as (address, (scheduler, _)),
+        pytest.raises(UserError, match="was lost"),
+        executor(1, address) as pool,
+    ):
+        lose(pool, scheduler)
+    assert not [record for record in caplog.records if record.levelno >= logging.ERROR]
 
 
 def test_inverting_ease_leaves_other_threads_free():

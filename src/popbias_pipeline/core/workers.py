@@ -119,6 +119,10 @@ def _dask(address: str, workers: int) -> Iterator[Executor]:
         raise UserError('--dask needs the dask extra: in a clone, pip install ".[dask]"') from None
 
     with ExitStack() as stack:
+        # Closed while it looks for a lost scheduler, the client would log a traceback.
+        client_log = logging.getLogger("distributed.client")
+        stack.callback(client_log.setLevel, client_log.level)
+        client_log.setLevel(logging.CRITICAL)
         target: Any = address
         if address == "local":
             local = "127.0.0.1:0"
