@@ -85,7 +85,7 @@ def test_mlflow_serves_the_same_lists(out):
     assert mixed["item_id"].tolist() == 2 * fresh["item_id"].tolist()
 
 
-@pytest.mark.parametrize("model", [EASE, "ridge", "counts"])
+@pytest.mark.parametrize("model", [EASE, {"kind": "ridge", "low_rank": 1, "rank": 8}, "counts"])
 @pytest.mark.parametrize("reranker", [None, "exposure", "calibrated"])
 def test_a_known_history_as_a_basket_gets_that_users_list(model, reranker, history):
     train = split(skewed_log())[0]
@@ -97,8 +97,10 @@ def test_a_known_history_as_a_basket_gets_that_users_list(model, reranker, histo
     for user in ("u0", "u77", "u199"):
         own = train["item_id"][train["user_id"] == user].tolist()
         found = recommender.recommend_for(["unheard of", *own, own[0]], k=40)
-        assert found.equals(stored.loc[user].reset_index(drop=True))
+        expected = stored.loc[user].reset_index(drop=True)
+        pd.testing.assert_frame_equal(found, expected, check_exact=True)
         assert found.attrs["unknown_items"] == 1
+        found.columns.name, found.loc[0, "rank"] = "the caller's own", 9
 
 
 def test_baskets_on_the_command_line(out):

@@ -19,6 +19,11 @@ def weights_of(model, history):
     return Cell(model=model).fit(history, [], 0).weights["item_item"]
 
 
+def scorer_of(model, history):
+    cell = Cell(model=model)
+    return cell.scorer(history, cell.fit(history, [], 0).weights)
+
+
 def by_lag(history, lag):
     """How often item i is followed by item j, `lag` places later."""
     counts = np.zeros((history.n_items,) * 2)
@@ -87,9 +92,7 @@ def test_a_very_long_history_makes_few_pairs():
 )
 def test_a_shortlist_is_the_top_of_the_whole_catalog(weights, k, banded):
     history = history_of({"all": "abcdefgh", "one": "c", "most": "abcdef", "some": "ah"})
-    scorer = SparseScorer(
-        history, history.seen.data, sparse.csr_array(weights), history.popularity.astype("f4")
-    )
+    scorer = SparseScorer(history, history.seen.data, sparse.csr_array(weights), 3)
     short, whole = (
         rank(how, history, k, banded=banded).frame(history.user_ids, history.item_ids)
         for how in (scorer, scorer.__call__)
@@ -112,11 +115,28 @@ def test_sparse_and_dense_weights_share_a_file(history, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("size", [4, 256])
-def test_the_low_rank_term_lies_on_the_ridges_own_pairs(size, history):
-    plain, smoothed = (
-        weights_of(Ridge(low_rank=x, rank=size, keep=9), history).toarray() for x in (0, 2)
-    )
-    popularity = history.popularity
-    vectors = np.linalg.svd(history.seen.toarray() * 16**-0.5 * popularity**-0.5)[2][:size].T
-    term = popularity[:, None] ** -0.5 * (vectors @ vectors.T) * popularity**0.2
-    assert smoothed == pytest.approx(plain + 2 * term * (plain != 0), abs=2e-3)
+def test_the_low_rank_term_is_an_items_mean_similarity_to_the_history(size, history):
+    users, models = np.arange(history.n_users), (Ridge(low_rank=x, rank=size) for x in (0, 2))
+    plain, smoothed = (scorer_of(model, history)(users) for model in models)
+    popularity, seen = history.popularity, history.seen.toarray()
+    vectors = np.linalg.svd(seen * 16**-0.5 * popularity**-0.5)[2][:size].T
+    similarity = popularity[:, None] ** -0.3 * (vectors @ vectors.T) * popularity**0.5
+    assert smoothed == pytest.approx(plain + 2 * seen / 16 @ similarity, abs=5e-3)
+
+
+@pytest.mark.parametrize("banded", [False, True])
+def test_the_low_rank_term_orders_the_ridges_candidates(banded, history):
+    scorer = scorer_of(Ridge(low_rank=2, rank=4), history)
+    short, whole = (rank(how, history, 3, banded=banded) for how in (scorer, scorer.__call__))
+    assert np.array_equal(short.items, whole.items)
+    assert short.scores == pytest.approx(whole.scores, abs=1e-5)
+    assert not np.array_equal(short.items, rank(scorer.plain, history, 3, banded=banded).items)
+
+
+@given(hypothesis_arrays(np.float32, (3, 20), elements=st.floats(allow_nan=False, width=32)))
+def test_rows_are_sorted_by_falling_score_and_then_by_item(scores):
+    items = np.random.default_rng(0).integers(0, 2**31, scores.shape, np.int32)
+    order, found = np.lexsort((items, -scores)), (items.copy(), scores.copy())
+    sparse_models.kernels.sort_rows(*found)
+    for given_rows, sorted_rows in zip((items, scores), found, strict=True):
+        assert np.array_equal(sorted_rows, np.take_along_axis(given_rows, order, 1))

@@ -52,6 +52,10 @@ class Recommender:
         return Places(self.history.item_ids)
 
     @cached_property
+    def _item_ids(self) -> np.ndarray:
+        return self.history.item_ids.to_numpy(object)  # a few are quicker to take from these
+
+    @cached_property
     def _blas(self) -> ThreadpoolController:
         return ThreadpoolController()
 
@@ -107,9 +111,7 @@ class Recommender:
         if len(known):
             basket = self.history.of_basket(known)
             lists = self._lists(self.cell.scorer(basket, self.weights), basket, np.zeros(1, int), k)
-            ids = self.history.item_ids.array.take(lists.shown)
-            ranks, scores = np.arange(1, len(ids) + 1, dtype=np.int32), lists.scores[0, : len(ids)]
-            found = pd.DataFrame({"item_id": ids, "rank": ranks, "score": scores}, copy=False)
+            found = lists.only_frame(self._item_ids)
         else:
             found = self._most_popular(k)
         found.attrs["unknown_items"] = unknown

@@ -4,9 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pandas.api.internals import create_dataframe_from_blocks
 
 MASK = -0.99e9  # an outside score this low is no candidate; float32 rounds -1e9
 LARGEST = 1e30
+COLUMNS = pd.Index(["item_id", "rank", "score"])
+TEXT = pd.StringDtype("pyarrow", np.nan)
 FEW = 512  # scores that are quicker sorted whole
 
 
@@ -55,6 +59,15 @@ class Lists(NamedTuple):
         users, items, ranks = self.places()
         columns = {"user_id": user_ids.take(users), "item_id": item_ids.take(items), "rank": ranks}
         return pd.DataFrame(columns | {"score": self.scores[self.scores > -np.inf]})
+
+    def only_frame(self, item_ids: np.ndarray) -> pd.DataFrame:
+        """The same for one user, less their id. `DataFrame()` would be a third of a request."""
+        ids = pd.arrays.ArrowStringArray(
+            pa.array(item_ids[self.shown], pa.large_string()), dtype=TEXT
+        )
+        ranks, scores = np.arange(1, len(ids) + 1, dtype=np.int32)[None], self.scores[:, : len(ids)]
+        columns = zip((ids, ranks, scores), np.arange(3)[:, None], strict=True)
+        return create_dataframe_from_blocks(list(columns), pd.RangeIndex(len(ids)), COLUMNS.view())
 
 
 def top_columns(scores: np.ndarray, k: int) -> np.ndarray:

@@ -32,7 +32,7 @@ def sparse_models(ordered: bool) -> list[Model]:
         return list(SPARSE)
     return [
         *(m for m in SPARSE if not m.needs_order),
-        SPARSE[-1].model_copy(update={"low_rank": 0.2}),
+        SPARSE[-1].model_copy(update={"low_rank": 1.0}),
     ]
 
 

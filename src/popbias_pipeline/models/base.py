@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Collection, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,6 @@ from popbias_pipeline.objectives.base import Scorer
 Weights = dict[str, Any]  # float32 matrices: NumPy's, or SciPy's sparse CSR arrays
 
 
-@runtime_checkable
 class Shortlister(Protocol):
     """A scorer that can also find its best items without scoring the catalog."""
 

@@ -34,6 +34,21 @@ def offer(keys: np.ndarray, ids: np.ndarray, key: float, new: int) -> None:
 
 
 @compiled
+def sort_rows(items: np.ndarray, scores: np.ndarray) -> None:
+    """Order each row by falling score, and equal scores by item, in place."""
+    keys, bits = np.empty(items.shape[1], np.int64), scores.view(np.int32)
+    for row in range(len(items)):
+        for at in range(len(keys)):  # one sort of whole numbers, which fall as the scores rise
+            scores[row, at] += 0  # -0 is 0
+            own = np.int64(bits[row, at])
+            keys[at] = ~(own ^ 0x7FFFFFFF if own < 0 else own) << 32 | items[row, at]
+        keys.sort()
+        for at in range(len(keys)):
+            own = ~(keys[at] >> 32)
+            items[row, at], bits[row, at] = keys[at], own ^ 0x7FFFFFFF if own < 0 else own
+
+
+@compiled
 def count_pairs(
     first: int,
     room: np.ndarray,
@@ -153,16 +168,15 @@ def strongest(matrix: Rows, keep: int) -> None:
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def row_products(pairs: Rows, vectors: np.ndarray) -> np.ndarray:
-    """For each entry (i, j), the dot product of vectors i and j."""
-    starts, others, _ = pairs
-    products = np.empty(len(others), np.float32)
-    for row in range(len(starts) - 1):
-        for at in range(starts[row], starts[row + 1]):
+def row_products(users: np.ndarray, vectors: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """The dot product of each row of `users` with the vector of each of that row's items."""
+    products = np.empty(items.shape, np.float32)
+    for row in range(len(items)):
+        for column, item in enumerate(items[row]):
             total = np.float32(0)
             for factor in range(vectors.shape[1]):
-                total += vectors[row, factor] * vectors[others[at], factor]
-            products[at] = total
+                total += users[row, factor] * vectors[item, factor]
+            products[row, column] = total
     return products
 
 
@@ -196,23 +210,26 @@ def best_items(
     past: Rows,
     weights: Rows,
     bars_own: bool,
-    prior: np.ndarray,
+    prior: float,
+    popularity: np.ndarray,
     edges: np.ndarray,
     columns: np.ndarray,
     items: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    """Fill `items` and `scores` with the best of each band under `past @ weights + prior`.
+    """Fill `items` and `scores` with the best of each band.
 
-    The bands have `edges` among the items, and `columns` in the result. `prior` falls with the
-    index, so of the items that a history does not reach only the first few of a band can count.
+    Scores are `past @ weights + prior * popularity`. The bands have `edges` among the items, and
+    `columns` in the result. `popularity` falls with the index, so of the items that a history does
+    not reach only the first few of a band can count.
     """
     (starts, sources, shares), (weight_starts, targets, values) = past, weights
-    band_of = np.empty(len(prior), np.int8)
+    n_items = len(popularity)
+    band_of = np.empty(n_items, np.int8)
     for band in range(len(edges) - 1):
         band_of[edges[band] : edges[band + 1]].fill(band)
-    sums, state = np.zeros(len(prior), np.float32), np.zeros(len(prior), np.int8)
-    touched = np.empty(len(prior) + 1, np.int32)
+    sums, state = np.zeros(n_items, np.float32), np.zeros(n_items, np.int8)
+    touched = np.empty(n_items + 1, np.int32)
     for row, user in enumerate(users):
         own, n = sources[starts[user] : starts[user + bars_own]], 0
         for item in own:
@@ -235,10 +252,10 @@ def best_items(
             while column > columns[band] and item < edges[band + 1]:
                 if not state[item]:  # falling scores, laid from the back, are a heap
                     column -= 1
-                    keys[column], ids[column] = prior[item], item
+                    keys[column], ids[column] = prior * popularity[item], item
                 item += 1
         for item in touched[:n]:
-            score, low = sums[item] + prior[item], columns[band_of[item]]
+            score, low = sums[item] + prior * popularity[item], columns[band_of[item]]
             if score >= keys[low]:
                 high = columns[band_of[item] + 1]
                 offer(keys[low:high], ids[low:high], score, item)

@@ -1,14 +1,16 @@
 """A low-rank similarity of items, as in GF-CF (Shen et al., 2021)."""
 
+from itertools import pairwise
+
 import numpy as np
-from scipy import sparse
 
 from popbias_pipeline.data.history import History
-from popbias_pipeline.models.sparse import kernels, rows_of, user_weights
+from popbias_pipeline.models.sparse import SparseScorer, band_columns, kernels, user_weights
 
 SPARE_VECTORS = 16
 ITERATIONS = 6
-SOURCE_POWER, TARGET_POWER = -0.5, 0.2
+SOURCE_POWER, TARGET_POWER = -0.3, 0.5
+CANDIDATES = 100  # of each band
 
 
 def singular_vectors(history: History, rank: int, seed: int) -> np.ndarray:
@@ -25,8 +27,32 @@ def singular_vectors(history: History, rank: int, seed: int) -> np.ndarray:
     return basis @ np.linalg.eigh(users.T @ users)[1][:, -rank:]
 
 
-def similarities(pairs: sparse.csr_array, history: History, rank: int, seed: int) -> np.ndarray:
-    """One for each entry of `pairs`, so that scoring costs no more than it did."""
-    dots = kernels.row_products(rows_of(pairs), singular_vectors(history, rank, seed))
-    sources = (history.popularity**SOURCE_POWER).repeat(np.diff(pairs.indptr))
-    return dots * sources * (history.popularity**TARGET_POWER)[pairs.indices]
+class SmoothedScorer:
+    """Adds `weight` times an item's mean similarity to the history, to a sparse model's scores.
+
+    `best` re-scores only that model's candidates, so that it never scores the catalog.
+    """
+
+    def __init__(self, plain: SparseScorer, vectors: np.ndarray, weight: float) -> None:
+        history = plain.history
+        totals = np.bincount(history.users, plain.shares)[history.users]
+        of_source = weight * history.popularity[history.items] ** SOURCE_POWER
+        self.past = history.matrix((plain.shares / totals * of_source).astype(np.float32))
+        self.plain, self.vectors, self.popularity = plain, vectors, history.popularity
+
+    def __call__(self, users: np.ndarray) -> np.ndarray:
+        products = self.past[users] @ self.vectors @ self.vectors.T
+        return self.plain(users) + products * self.popularity.astype(np.float32) ** TARGET_POWER
+
+    def best(self, users: np.ndarray, edges: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        depth = max(k, CANDIDATES)
+        items, scores = self.plain.best(users, edges, depth)
+        products = kernels.row_products(self.past[users] @ self.vectors, self.vectors, items)
+        scores += products * self.popularity[items] ** TARGET_POWER
+        bands = []
+        for low, high in pairwise(band_columns(edges, depth)):
+            band = items[:, low:high].copy(), scores[:, low:high].copy()
+            kernels.sort_rows(*band)
+            bands.append([part[:, :k] for part in band])
+        items, scores = map(np.hstack, zip(*bands, strict=True))
+        return items, scores

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from popbias_pipeline.core.blocks import blocks, in_threads, progress
 from popbias_pipeline.data.history import History
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.models.base import Scorer, Shortlister
-from popbias_pipeline.models.sparse import kernels
+from popbias_pipeline.models.sparse import band_columns, kernels
 
 SCORES_PER_BLOCK = 2**20
 MIN_USERS_PER_BLOCK = 64  # below this, a matrix product waits for memory
@@ -51,18 +52,18 @@ def rank(
     """
     users = np.arange(history.n_users) if users is None else users
     edges = history.bands if banded else np.array([0, history.n_items])
-    columns = np.concatenate([[0], np.minimum(edges[1:] - edges[:-1], k).cumsum()])
+    columns = band_columns(edges, k)
     shape = len(users), columns[-1]
     lists = Lists(users, np.empty(shape, np.int32), np.empty(shape, np.float32))
 
     def store(block: slice, items: np.ndarray, scores: np.ndarray) -> None:
-        best = Lists(users[block], items, scores).pick(best_first(items, scores))
-        lists.items[block], lists.scores[block] = best.items, best.scores
+        lists.items[block], lists.scores[block] = items, scores
+        kernels.sort_rows(lists.items[block], lists.scores[block])
 
-    if history.pool is None and isinstance(scorer, Shortlister):
+    if history.pool is None and hasattr(scorer, "best"):
 
         def shortlist(block: slice) -> None:
-            store(block, *scorer.best(users[block], edges, k))
+            store(block, *cast(Shortlister, scorer).best(users[block], edges, k))
 
         in_threads(shortlist, len(users), block_size or USERS_PER_SHORTLIST, "block of users")
         return lists
@@ -73,17 +74,10 @@ def rank(
     return lists
 
 
-def best_first(items: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Each row's columns by falling score, and equal scores by item."""
-    # One sort of whole numbers is several times as fast as a sort by two keys.
-    bits = (0 - scores.astype(np.float32)).view(np.int32).astype(np.int64)
-    return np.argsort((np.where(bits < 0, bits ^ 0x7FFFFFFF, bits) << 32) | items, axis=1)
-
-
 def narrowed(candidates: Lists, history: History, k: int) -> Lists:
     """From banded candidates, those that `rank` would have given for a smaller k."""
     edges = history.bands
-    width = np.minimum(np.diff(edges), k).sum()
+    width = band_columns(edges, k)[-1]
     if candidates.items.shape[1] <= width:
         return candidates
     keep = np.zeros(candidates.items.shape, bool)

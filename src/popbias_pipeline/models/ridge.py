@@ -11,8 +11,9 @@ from pydantic import Field
 
 from popbias_pipeline.core.blocks import in_threads
 from popbias_pipeline.data.history import History
-from popbias_pipeline.models.base import Fit, Task, loss_table
-from popbias_pipeline.models.low_rank import similarities
+from popbias_pipeline.mining import Recency
+from popbias_pipeline.models.base import Fit, Scorer, Task, Weights, loss_table
+from popbias_pipeline.models.low_rank import SmoothedScorer, singular_vectors
 from popbias_pipeline.models.sparse import (
     ITEMS_PER_BLOCK,
     SparseModel,
@@ -42,8 +43,8 @@ class Ridge(SparseModel):
     l2: float = Field(100, gt=0)
     sources: int = Field(200, ge=1, le=2000)
     keep: int = Field(500, ge=1)  # weights of one source, which bounds the cost of scoring
-    low_rank: float = Field(0, ge=0)  # the weight of a smoother similarity, added to those
-    rank: int = Field(256, ge=1, le=1024)
+    low_rank: float = Field(0, ge=0)  # the weight of a smoother similarity
+    rank: int = Field(512, ge=1, le=1024)
     ranges: ClassVar = {"decay": [0.5, 0.95], "l2": {"log": [10, 500]}}
 
     @property
@@ -81,6 +82,11 @@ class Ridge(SparseModel):
         by_source = matrix.T.tocsr()
         kernels.strongest(rows_of(by_source), self.keep)
         by_source.eliminate_zeros()
+        weights: Weights = {"item_item": by_source}
         if self.low_rank:
-            by_source.data += self.low_rank * similarities(by_source, history, self.rank, task.seed)
-        return Fit({"item_item": by_source}, loss_table([]))
+            weights["item"] = singular_vectors(history, self.rank, task.seed)
+        return Fit(weights, loss_table([]))
+
+    def scorer(self, weights: Weights, history: History, recency: Recency | None) -> Scorer:
+        plain = self.sparse_scorer(weights, history, recency)
+        return SmoothedScorer(plain, weights["item"], self.low_rank) if self.low_rank else plain

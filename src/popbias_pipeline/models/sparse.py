@@ -1,6 +1,7 @@
 """What the sparse item-to-item models share: counts of pairs, and scores `history @ B`."""
 
 from collections.abc import Collection
+from itertools import accumulate, pairwise
 from typing import ClassVar
 
 import numpy as np
@@ -23,6 +24,12 @@ def rows_of(matrix: sparse.csr_array) -> tuple[np.ndarray, ...]:
     """In the one set of types that the kernels are compiled for."""
     arrays = (matrix.indptr, np.int64), (matrix.indices, np.int32), (matrix.data, np.float32)
     return tuple(np.require(array, kind, ["C", "W"]) for array, kind in arrays)
+
+
+def band_columns(edges: np.ndarray, k: int) -> np.ndarray:
+    """Where each band's best k begin and end, in a row of them all."""
+    sizes = (min(high - low, k) for low, high in pairwise(edges.tolist()))
+    return np.array([0, *accumulate(sizes)])
 
 
 def user_weights(history: History, power: float) -> np.ndarray:
@@ -65,23 +72,25 @@ def pair_counts(
 
 
 class SparseScorer:
-    """`shares` weights each interaction of the history."""
+    """`shares` weights each interaction of the history, and `prior` an item's popularity."""
 
     def __init__(
-        self, history: History, shares: np.ndarray, weights: sparse.csr_array, prior: np.ndarray
+        self, history: History, shares: np.ndarray, weights: sparse.csr_array, prior: float
     ) -> None:
-        self.history, self.shares, self.weights, self.prior = history, shares, weights, prior
+        self.history, self.shares, self.weights = history, shares, weights
+        self.prior = np.float32(prior)
 
     def __call__(self, users: np.ndarray) -> np.ndarray:
-        return (self.history.matrix(self.shares)[users] @ self.weights).toarray() + self.prior
+        sums = (self.history.matrix(self.shares)[users] @ self.weights).toarray()
+        return sums + self.prior * self.history.relative_popularity
 
     def best(self, users: np.ndarray, edges: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         history, weights = self.history, self.weights
-        columns = np.concatenate([[0], np.minimum(edges[1:] - edges[:-1], k).cumsum()])
+        columns = band_columns(edges, k)
         items, scores = (np.empty((len(users), columns[-1]), kind) for kind in ("i4", "f4"))
         past = history.starts, history.items, self.shares
         rows = weights.indptr, weights.indices, weights.data
-        options = not history.repeatable, self.prior, edges, columns
+        options = not history.repeatable, self.prior, history.relative_popularity, edges, columns
         kernels.best_items(users.astype(np.int64), past, rows, *options, items, scores)
         return items, scores
 
@@ -94,7 +103,11 @@ class SparseModel(Model):
     prior: ClassVar[float] = PRIOR
 
     def scorer(self, weights: Weights, history: History, recency: Recency | None) -> Scorer:
+        return self.sparse_scorer(weights, history, recency)
+
+    def sparse_scorer(
+        self, weights: Weights, history: History, recency: Recency | None
+    ) -> SparseScorer:
         shares = recency.weights(history) if recency else np.ones(len(history.items), np.float32)
         shares[shares <= FORGOTTEN] = 0
-        prior = self.prior * history.relative_popularity
-        return SparseScorer(history, shares, weights["item_item"], prior)
+        return SparseScorer(history, shares, weights["item_item"], self.prior)
