@@ -13,7 +13,7 @@ FACTORS = 64
 
 
 class Ours:
-    rates, l2s = (0.1, 0.2, 0.4, 0.8), (0.01, 0.02)
+    rates, l2s = (0.05, 0.1, 0.2, 0.4), (0.01, 0.02)
 
     def __init__(self, history):
         self.history = history
@@ -21,7 +21,7 @@ class Ours:
     def fit(self, steps, rate, l2):
         model = {"kind": "pairwise", "factors": FACTORS, "epochs": steps, "learning_rate": rate}
         mining = {"kind": "uniform", "rounds": min(steps, 8)}
-        cell = Cell.parse({"model": model | {"l2": l2}, "mining": mining})
+        cell = Cell.parse({"model": model | {"l2": l2, "start": "normal"}, "mining": mining})
         weights = cell.fit(self.history, list(cell.examples(self.history, 0)), 0).weights
         return cell.scorer(self.history, weights)
 

@@ -44,6 +44,19 @@ def test_sam_and_reg_each_lower_the_popularity_of_lists(kind, history):
     assert mean_popularity(history, model=SMALL[kind], objective=reg) < 0.9 * untreated
 
 
+@pytest.mark.parametrize(
+    ("model", "mean", "deviation"),
+    [
+        ("pairwise", 0.5, 12**-0.5),
+        ({"kind": "pairwise", "start": "normal"}, 0, 0.1),
+        ("lightgcn", 0, 0.1),
+    ],
+)
+def test_where_embeddings_start(model, mean, deviation):
+    for values in Model.parse(model).initial_weights(200, 300, np.random.default_rng(0)).values():
+        assert (values.mean(), values.std()) == pytest.approx((mean, deviation), abs=0.01)
+
+
 def gathered(weights, rows):
     ids = {"user": rows[:, :1], "item": rows[:, 1:]}
     return {

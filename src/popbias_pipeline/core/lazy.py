@@ -26,6 +26,10 @@ def _quietly(name: str) -> ModuleType:
     # A batch is too small to share between cores, and one thread adds in one order.
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
     os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
+    # A step is some thirty tiny loops. XLA compiles them in half the time with these, and runs
+    # them sooner. It ignores an option of this kind that it does not know.
+    options = "xla_cpu_disable_new_fusion_emitters=true,xla_cpu_disable_loop_unrolling=true"
+    os.environ.setdefault("XLA_FLAGS", f"--xla_backend_extra_options={options}")
     tensorflow = importlib.import_module(name)
     tensorflow.get_logger().setLevel("ERROR")  # it takes each new model's trace for a fault
     return tensorflow

@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from popbias_pipeline.core.lazy import Lazy
 from popbias_pipeline.data.history import History
+
+kernels = Lazy("popbias_pipeline.mining.kernels")
 
 
 class Unobserved:
@@ -17,19 +20,18 @@ class Unobserved:
         self._weighted = weights is not None
         self._starts = history.starts
         self._ends = np.cumsum(widths)
-        self._stride = self._ends[-1] + 1
         self._taken = np.concatenate([[0], np.cumsum(widths[history.items])])
-        self._taken_before = self._taken[history.starts]
-        self.length = self._ends[-1] - np.diff(self._taken_before)
-        # Where each observed item was cut out of its user's line; all lines follow one another.
-        closed_up = self._taken[:-1] - self._taken_before[history.users]
-        self._cuts = history.users * self._stride + (self._ends - widths)[history.items] - closed_up
+        taken_before = self._taken[history.starts]
+        self.length = self._ends[-1] - np.diff(taken_before)
+        # Where each observed item was cut out of its user's line.
+        closed_up = self._taken[:-1] - taken_before[history.users]
+        self._cuts = (self._ends - widths)[history.items] - closed_up
 
     def item_at(self, users: np.ndarray, places: np.ndarray) -> np.ndarray:
-        """The item at each place. Fastest for a narrow range of users."""
-        first, last = self._starts[users.min()], self._starts[users.max() + 1]
-        cuts = np.searchsorted(self._cuts[first:last], users * self._stride + places, side="right")
-        position = places + self._taken[first:][cuts] - self._taken_before[users]
+        """The item at each place."""
+        position = places.astype(np.int64, order="C")
+        owners = np.broadcast_to(users, places.shape).astype(np.int32).ravel()
+        kernels.past_the_cuts(owners, position.ravel(), self._starts, self._cuts, self._taken)
         return np.searchsorted(self._ends, position, side="right") if self._weighted else position
 
     def draw(

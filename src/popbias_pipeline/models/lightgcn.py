@@ -11,6 +11,7 @@ from popbias_pipeline.core.lazy import Tensor, tf
 from popbias_pipeline.data.history import History
 from popbias_pipeline.models.base import Task, Weights
 from popbias_pipeline.models.pairwise import Pairwise
+from popbias_pipeline.models.sampled import Start
 from popbias_pipeline.models.trainer import Loss, Trainer, gather, ids_of
 
 FEWEST_STEPS = 8  # of an epoch, however small the log
@@ -31,11 +32,8 @@ class LightGcn(Pairwise):
     learning_rate: float = Field(0.02, gt=0)
     l2: float = Field(1e-4, ge=0)
     batch_size: int = Field(2**16, ge=1, le=2**20)
+    start: Start = "normal"
     ranges: ClassVar = {"learning_rate": {"log": [0.005, 0.05]}, "l2": {"log": [1e-5, 3e-3]}}
-
-    def initial_weights(self, n_users: int, n_items: int, rng: np.random.Generator) -> Weights:
-        sizes = zip(SIDES, (n_users, n_items), strict=True)
-        return {side: 0.1 * rng.standard_normal((n, self.factors), np.float32) for side, n in sizes}
 
     def trainer(self, task: Task) -> Trainer:
         rows = min(self.batch_size // task.miner.negatives, len(task.history.items) // FEWEST_STEPS)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -13,6 +13,9 @@ from popbias_pipeline.errors import UserError
 from popbias_pipeline.models.base import Fit, Model, Task, Weights, loss_table
 from popbias_pipeline.models.trainer import Loss, Trainer
 from popbias_pipeline.objectives import Batch, Terms
+
+# Of the embeddings: the paper's U[0, 1], or a deviation of 0.1, which learns sooner.
+Start = Literal["uniform", "normal"]
 
 
 class DivergedError(UserError):
@@ -27,6 +30,7 @@ class SampledModel(Model):
     learning_rate: float = Field(0.1, gt=0)
     l2: float = Field(0.005, ge=0)
     batch_size: int = Field(256, ge=1, le=2**16)  # (observed, unobserved) pairs
+    start: Start = "uniform"
     takes: ClassVar = ("mining", "objective", "recency")
     ranges: ClassVar = {
         "factors": {"choice": [32, 64]},
@@ -35,10 +39,9 @@ class SampledModel(Model):
     }
 
     def initial_weights(self, n_users: int, n_items: int, rng: np.random.Generator) -> Weights:
-        return {
-            "user": rng.random((n_users, self.factors), np.float32),
-            "item": rng.random((n_items, self.factors), np.float32),
-        }
+        draw, scale = (rng.random, 1.0) if self.start == "uniform" else (rng.standard_normal, 0.1)
+        sizes = {"user": n_users, "item": n_items}
+        return {side: scale * draw((n, self.factors), np.float32) for side, n in sizes.items()}
 
     def l2_of(self, weight: str) -> float:
         return self.l2
