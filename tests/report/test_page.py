@@ -13,7 +13,7 @@ from popbias_pipeline import audit, split
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.evaluation.comparison import difference
 from popbias_pipeline.report.charts import Panel, Series, for_plotly
-from popbias_pipeline.report.sentences import gain_and_cost
+from popbias_pipeline.report.sentences import gain_and_cost, overspent
 from support import EASE, skewed_log, wait_for
 
 SETTINGS = {"evaluation.resamples": 40}
@@ -42,6 +42,17 @@ def test_two_seeds_are_called_too_few():
     )
     changes = difference(after, [before] * 2).assign(against="plain").set_index("metric")
     assert "took IEO from 0.100 to 0.500 (but 2 seeds are too few" in gain_and_cost(changes)
+
+
+def test_a_cost_over_the_budget_is_said_against_the_cells_own_model_only():
+    goal = {"kind": "auto", "max_ndcg_loss": "5%"}
+    cells = {"plain": Cell.parse({"model": EASE}), "other": Cell.parse({"model": "counts"})}
+    cells |= dict.fromkeys(("dear", "cheap"), Cell.parse({"model": EASE, "reranker": goal}))
+    rows = ("dear", "plain", -0.064), ("cheap", "plain", -0.05), ("cheap", "other", -0.3)
+    changes = pd.DataFrame(rows, columns=["cell", "against", "relative"]).assign(metric="ndcg")
+    ((subject, words),) = overspent(changes, cells)
+    assert subject == "dear:"
+    assert "cost 6.4% of NDCG on these rows, which is over its budget of 5%" in words
 
 
 def test_twin_panels_have_one_scale():

@@ -1,12 +1,15 @@
 """The report's opening: plain sentences, computed from the figures."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.tables import doubt, number, percent
+from popbias_pipeline.rerankers import AutoReranker
 
 
 class Sentence(NamedTuple):
@@ -29,6 +32,23 @@ def opening(findings: Findings, on_shared_users: pd.DataFrame | None = None) -> 
             rest += f" {lead + ', it' if lead else 'It'} {gain_and_cost(changes)}"
         sentences.append(Sentence(cell, rest))
     return sentences
+
+
+def overspent(differences: pd.DataFrame, cells: Mapping[str, Cell]) -> list[Sentence]:
+    """The cells whose treatment cost more here than the budget that it was chosen for."""
+    found = []
+    for row in differences[differences["metric"] == "ndcg"].itertuples():
+        cell, other = cells[row.cell], cells[row.against]
+        is_own_cost = other.reranker is None and other.trained == cell.trained
+        goal = cell.reranker
+        if is_own_cost and isinstance(goal, AutoReranker) and -row.relative > goal.max_ndcg_loss:
+            words = (
+                f"it cost {-row.relative:.1%} of NDCG on these rows, which is over its budget of "
+                f"{100 * goal.max_ndcg_loss:g}%. To spend less, lower "
+                f"cells.{row.cell}.reranker.max_ndcg_loss."
+            )
+            found.append(Sentence(f"{row.cell}:", words))
+    return found
 
 
 def comparison_of(

@@ -19,6 +19,7 @@ from popbias_pipeline.data.files import digest
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.report.console import console
 from popbias_pipeline.report.inputs import Inputs
+from popbias_pipeline.report.sentences import overspent
 from popbias_pipeline.runtime import versions
 from popbias_pipeline.runtime.context import Context
 from popbias_pipeline.runtime.datasets import is_artifact, stock_class
@@ -181,6 +182,7 @@ class Run:
             )
             summary, differences, groups, reading, *unused = map(self.catalog.load, SHOWN)
             cautions = Inputs(reading, pd.concat(unused)).cautions()
+            cautions += overspent(differences, self.settings.cells)
             lines = [
                 title,
                 console(summary, differences, self.settings.evaluation.k, cautions, groups),

@@ -16,6 +16,7 @@ from popbias_pipeline.report.findings import Findings, gather
 from popbias_pipeline.report.inputs import Inputs, changed_settings
 from popbias_pipeline.report.page import page
 from popbias_pipeline.report.plots import all_charts
+from popbias_pipeline.report.sentences import overspent
 from popbias_pipeline.report.tables import all_tables
 
 EVERY_SEED = ("metrics", "draws", "pair_accuracy")
@@ -97,7 +98,7 @@ def write_report(
         title="raw_log" if reading["read_as"][0].startswith("DataFrame") else data.label,
         descriptions=descriptions,
         facts=facts,
-        cautions=inputs.cautions(),
+        cautions=inputs.cautions() + overspent(findings.differences, cells),
         titles=titles,
         split=split.score_on,
         about=about,
