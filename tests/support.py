@@ -1,6 +1,7 @@
 """Made-up data, and ways to run the product."""
 
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -88,6 +89,12 @@ def start(program, *args, env=None, **options):
         start_new_session=True,
         **options,
     )
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 def finish(process, fails=False):

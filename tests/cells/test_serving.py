@@ -1,7 +1,6 @@
 import io
 import os
 import signal
-import socket
 
 import pandas as pd
 import pytest
@@ -11,7 +10,7 @@ from popbias_pipeline import UserError, open_run, split
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.popularity import GroupSettings, popularity_stats
 from popbias_pipeline.recommender import Recommender
-from support import BIN, EASE, mlflow_runs, popbias, skewed_log, start, wait_for
+from support import BIN, EASE, free_port, mlflow_runs, popbias, skewed_log, start, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -50,9 +49,7 @@ def test_an_unknown_user_gets_a_marked_fallback(out, users):
 def test_mlflow_serves_the_same_lists(out):
     client, runs = mlflow_runs(out)
     (model,) = client.search_logged_models([runs[0].info.experiment_id])
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     env = {
         "MLFLOW_TRACKING_URI": client.tracking_uri,
         "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
