@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -34,6 +36,18 @@ def test_contract(kind):
         assert (matrix != again[name]).sum() == 0
     lists = cell.rank(history, weights, 5).frame(history.user_ids, history.item_ids)
     assert (lists["user_id"].astype(int) % 2 == lists["item_id"].astype(int) % 2).mean() > 0.95
+
+
+@pytest.mark.parametrize("kind", ["ease", "ridge", "counts", "most_popular"])
+def test_repeat_aims_at_a_users_own_items_where_they_may_come_again(kind, history):
+    def lists(history, repeat):
+        return Cell.parse({"model": {"kind": kind, "repeat": repeat}}).run(history, 5)
+
+    def own_share(repeat):
+        return history.seen[lists(replace(history, repeatable=True), repeat).places()[:2]].mean()
+
+    assert own_share(0) < 0.9 and own_share(50) == 1
+    assert (lists(history, 50).items == lists(history, 0).items).all()
 
 
 @pytest.mark.parametrize("kind", ["pairwise", "pointwise", "lightgcn"])

@@ -12,9 +12,9 @@ from popbias_pipeline.studies import choice
 from support import log_of, mlflow_runs, popbias, skewed_log
 
 
-def chosen(log, ordered=True, **changes):
+def chosen(log, ordered=True, repeats="drop", **changes):
     cell = load_settings({"cells": {"recommended": changes}}).cells["recommended"]
-    truth = choice.validation_of(log, SplitSettings(), GroupSettings())
+    truth = choice.validation_of(log, SplitSettings(), GroupSettings(), repeats)
     options = {"n_items": log["item_id"].nunique(), "ordered": ordered, "k": 10, "seed": 0}
     model = choice.choose_model(cell.trained, truth, **options)
     return model, choice.choose_treatment(cell, model.cell, truth, 10, 0)
@@ -32,6 +32,18 @@ def test_the_model_follows_the_log():
     assert {"most_popular", "ease (l2 700, max_items 10000)"} <= set(model.trials["trial"])
     model, _ = chosen(chains(), ordered=False, reranker=None)
     assert not model.trials["trial"].str.contains("recency|far").any()
+
+
+def test_a_model_aims_at_reorders_only_where_users_make_them():
+    def model(log, **changes):
+        return chosen(log, repeats="keep", reranker=None, **changes)[0]
+
+    rng = np.random.default_rng(0)
+    loyal = log_of({user: np.tile(rng.permutation(40)[:5], 6) for user in range(400)})
+    found = model(loyal)
+    assert found.cell.model.repeat > 0 and found.trials["ndcg"].max() == pytest.approx(1)
+    assert model(loyal, model={"repeat": 0}).trials["ndcg"].max() < 0.8
+    assert model(chains()).cell.model.repeat == 0
 
 
 @pytest.mark.parametrize("metric", ["ieo", "coverage"])

@@ -22,6 +22,7 @@ SPARSE = (
     Ridge(reach="any", lags=1000, l2=25),
 )
 EASE = Ease(l2=700, max_items=10_000), Ease(l2=100, max_items=5_000)
+REPEATS = 0, 5  # where buying again counts
 # What `fallback` is laid over. Large catalogs are sparse, and few updates need large steps.
 FALLBACK = {"kind": "pairwise", "factors": 128, "epochs": 40, "learning_rate": 1.0, "l2": 0.03}
 
@@ -40,12 +41,13 @@ class AutoModel(Model):
     """The most accurate of a few models.
 
     Its settings are EASE's. `max_items` bounds where EASE is tried, and `l2` asks for EASE alone.
-    Past `max_items`, a `fallback` takes the place of the other models.
+    Past `max_items`, a `fallback` takes the place of the other models. `repeat` is for them all.
     """
 
     kind: str = "auto"
     l2: float | None = Field(None, gt=0)
     max_items: int | None = Field(None, ge=1)
+    repeat: float | None = Field(None, ge=0)
     fallback: SerializeAsAny[Model] | None = None
     takes: ClassVar = ("recency",)
 
@@ -54,16 +56,17 @@ class AutoModel(Model):
     def _in_part(cls, given: Any) -> Any:
         return merged(FALLBACK, given)
 
-    def options(self, n_items: int, ordered: bool) -> list[Model]:
+    def options(self, n_items: int, ordered: bool, repeatable: bool) -> list[Model]:
         """The first is the safe choice, for a log too small to validate on."""
         given = self.model_dump(include={"l2", "max_items"}, exclude_none=True)
         eases = [Ease(**given)] if self.l2 else [ease.model_copy(update=given) for ease in EASE]
-        fitting: list[Model] = [ease for ease in eases if n_items <= ease.max_items]
-        if self.l2 and fitting:
-            return fitting
-        if self.fallback and not fitting:
+        models: list[Model] = [ease for ease in eases if n_items <= ease.max_items]
+        if self.fallback and not models:
             return [self.fallback.for_catalog(n_items)]
-        return [*sparse_models(ordered), *fitting, Popular()]
+        if not (self.l2 and models):
+            models = [*sparse_models(ordered), *models, Popular()]
+        repeats = REPEATS if repeatable and self.repeat is None else [self.repeat or 0]
+        return [model.model_copy(update={"repeat": r}) for r in repeats for model in models]
 
     def fit(self, task: Task) -> Fit:
         raise UserError("An auto model must first be chosen, as `popbias run` does.")

@@ -38,4 +38,4 @@ class Counts(SparseModel):
         of_target, of_source = shrunk**-self.power, shrunk ** (self.power - 1)
         matrix = pair_counts(task.history, by_lag, USER_POWER, self.keep, of_target)
         matrix.data *= of_source.repeat(np.diff(matrix.indptr)) * of_target[matrix.indices]
-        return Fit({"item_item": matrix}, loss_table([]))
+        return Fit(self.weights_of(matrix, task.history), loss_table([]))

@@ -12,6 +12,7 @@ from popbias_pipeline.data.history import History
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.mining import Recency
 from popbias_pipeline.models.base import Fit, Model, Scorer, Task, Weights, loss_table
+from popbias_pipeline.models.item_to_item import ItemToItem
 
 
 def _lapack(routine: str, matrix: np.ndarray) -> int:
@@ -29,7 +30,7 @@ def _lapack(routine: str, matrix: np.ndarray) -> int:
     return status.value
 
 
-class Ease(Model):
+class Ease(ItemToItem):
     """`B = I - P / diag(P)` with `P = inverse(X'X + l2 I)`; a user's scores are `history @ B`.
 
     B is dense: above `max_items` the `fallback` model takes over, or the run is refused.
@@ -39,8 +40,6 @@ class Ease(Model):
     l2: float = Field(500, gt=0)
     max_items: int = Field(25_000, ge=1)
     fallback: SerializeAsAny[Model] | None = None
-    takes: ClassVar = ("recency",)
-    serves_baskets: ClassVar[bool] = True
     ranges: ClassVar = {"l2": {"log": [10, 3000]}}
     BLOCK: ClassVar[int] = 512
 
@@ -72,7 +71,7 @@ class Ease(Model):
             )
         matrix /= -matrix.diagonal().copy()
         np.fill_diagonal(matrix, 0)
-        return Fit({"item_item": matrix}, loss_table([]))
+        return Fit(self.weights_of(matrix, task.history), loss_table([]))
 
     def scorer(self, weights: Weights, history: History, recency: Recency | None) -> Scorer:
         past = history.matrix(recency.weights(history)) if recency else history.seen

@@ -14,5 +14,5 @@ class Popular(SparseModel):
     prior: ClassVar[float] = 1
 
     def fit(self, task: Task) -> Fit:
-        n = task.history.n_items
-        return Fit({"item_item": sparse.csr_array((n, n), dtype="f4")}, loss_table([]))
+        empty = sparse.csr_array((task.history.n_items,) * 2, dtype="f4")
+        return Fit(self.weights_of(empty, task.history), loss_table([]))

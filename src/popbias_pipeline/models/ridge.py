@@ -82,7 +82,7 @@ class Ridge(SparseModel):
         by_source = matrix.T.tocsr()
         kernels.strongest(rows_of(by_source), self.keep)
         by_source.eliminate_zeros()
-        weights: Weights = {"item_item": by_source}
+        weights = self.weights_of(by_source, history)
         if self.low_rank:
             weights["item"] = singular_vectors(history, self.rank, task.seed)
         return Fit(weights, loss_table([]))

@@ -1,6 +1,5 @@
 """What the sparse item-to-item models share: counts of pairs, and scores `history @ B`."""
 
-from collections.abc import Collection
 from itertools import accumulate, pairwise
 from typing import ClassVar
 
@@ -11,7 +10,8 @@ from popbias_pipeline.core.blocks import in_threads
 from popbias_pipeline.core.lazy import Lazy
 from popbias_pipeline.data.history import History
 from popbias_pipeline.mining import Recency
-from popbias_pipeline.models.base import Model, Scorer, Weights
+from popbias_pipeline.models.base import Scorer, Weights
+from popbias_pipeline.models.item_to_item import ItemToItem
 
 kernels = Lazy("popbias_pipeline.models.kernels")  # numba takes half a second to import
 
@@ -95,11 +95,9 @@ class SparseScorer:
         return items, scores
 
 
-class SparseModel(Model):
-    """Its weights are one sparse matrix, `item_item`, from an item in a history to the next."""
+class SparseModel(ItemToItem):
+    """An item-to-item model whose B is sparse."""
 
-    takes: ClassVar[Collection[str]] = ("recency",)
-    serves_baskets: ClassVar[bool] = True
     prior: ClassVar[float] = PRIOR
 
     def scorer(self, weights: Weights, history: History, recency: Recency | None) -> Scorer:

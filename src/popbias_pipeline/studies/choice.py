@@ -69,10 +69,13 @@ def choose_model(
         if truth is not None:
             return _choice(*search_settings(start, truth, k, seed))
     cell = cell.model_copy(update={"search": None})
-    auto = cell.model if isinstance(cell.model, AutoModel) else None
+    if isinstance(cell.model, AutoModel):
+        models = cell.model.options(n_items, ordered, bool(truth and truth.history.repeatable))
+    else:
+        models = [cell.model.for_catalog(n_items)]
     recencies = cell.recency.options(ordered) if cell.recency else [None]
     families = []  # the cells of a family share their weights
-    for model in auto.options(n_items, ordered) if auto else [cell.model.for_catalog(n_items)]:
+    for model in models:
         takes = ("recency",) if model.takes is None else model.takes
         # A model that trains on examples would have to train again for each recency.
         own = [None] if "recency" not in takes else recencies[: 1 if "mining" in takes else None]
