@@ -26,10 +26,9 @@ def _quietly(name: str) -> ModuleType:
     # A batch is too small to share between cores, and one thread adds in one order.
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
     os.environ.setdefault("TF_NUM_INTEROP_THREADS", "1")
-    # A step is some thirty tiny loops. XLA compiles them in half the time with these, and runs
-    # them sooner. It ignores an option of this kind that it does not know.
-    options = "xla_cpu_disable_new_fusion_emitters=true,xla_cpu_disable_loop_unrolling=true"
-    os.environ.setdefault("XLA_FLAGS", f"--xla_backend_extra_options={options}")
+    # A step is some thirty tiny loops, which compile sooner at this level and run no slower. XLA's
+    # options on unrolling and fusion gain as much, but change how sums round, and so a few lists.
+    os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
     tensorflow = importlib.import_module(name)
     tensorflow.get_logger().setLevel("ERROR")  # it takes each new model's trace for a fault
     return tensorflow
