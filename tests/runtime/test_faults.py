@@ -153,13 +153,13 @@ def test_a_dask_worker_killed_in_a_cell_changes_no_list(tmp_path, log_file, plai
 
 
 @pytest.mark.slow
-def test_a_local_dask_cluster_listens_on_loopback_only(tmp_path, log_file, plain_lists):
+def test_a_local_dask_cluster_is_quiet_and_on_loopback_only(tmp_path, log_file, plain_lists):
     run = staged(tmp_path, log_file, "Waits", "--dask", "local")
     wait_for((tmp_path / "flag").exists, run)
     family = [parent := psutil.Process(run.pid), *parent.children(recursive=True)]
     sockets = [found for process in family for found in process.net_connections()]
     (tmp_path / "flag").unlink()
-    finish(run)
+    assert finish(run).count("tcp://") == 1  # our own line, which names the cluster
     assert {found.laddr.ip for found in sockets if found.status == "LISTEN"} == {"127.0.0.1"}
     assert open_run(tmp_path).catalog.load("cell.recommendations").equals(plain_lists)
 

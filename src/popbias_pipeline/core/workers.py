@@ -119,10 +119,11 @@ def _dask(address: str, workers: int) -> Iterator[Executor]:
         raise UserError('--dask needs the dask extra: in a clone, pip install ".[dask]"') from None
 
     with ExitStack() as stack:
-        # Closed while it looks for a lost scheduler, the client would log a traceback.
-        client_log = logging.getLogger("distributed.client")
-        stack.callback(client_log.setLevel, client_log.level)
-        client_log.setLevel(logging.CRITICAL)
+        # Dask logs tracebacks when its parts close out of turn; real faults reach us as exceptions.
+        # `silence_logs` serves only the workers: here, records go past it to Kedro's handler.
+        for dask_log in map(logging.getLogger, ("distributed", "distributed.client")):
+            stack.callback(dask_log.setLevel, dask_log.level)
+            dask_log.setLevel(logging.CRITICAL)
         target: Any = address
         if address == "local":
             local = "127.0.0.1:0"
@@ -134,7 +135,7 @@ def _dask(address: str, workers: int) -> Iterator[Executor]:
                 dashboard_address=local,
                 worker_dashboard_address=local,
                 scheduler_kwargs={"dashboard": False},
-                silence_logs=logging.ERROR,
+                silence_logs=logging.CRITICAL,
             )
             stack.enter_context(target)
         try:
