@@ -10,18 +10,18 @@ from pathlib import Path
 import pandas as pd
 import psutil
 
-from popbias_pipeline.data.history import History
-from popbias_pipeline.data.ingest import ingest
-from popbias_pipeline.data.settings import DataSettings
+from popbias_pipeline.data.dataset import Dataset
+from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.split import SplitSettings, split
-from popbias_pipeline.evaluation.truth import Truth
+from popbias_pipeline.io.log import ingest
+from popbias_pipeline.io.settings import DataSettings
 from popbias_pipeline.runtime.manifest import Manifest
 
 
-def truth_of(path, score_on="test", **reading):
+def fold_of(path, score_on="test", **reading):
     data = ingest(DataSettings(path=path, **reading))
     train, test = split(data.rows, SplitSettings(score_on=score_on), data.given_test)
-    return Truth(History.of(train), test)
+    return Fold(Dataset.of(train), test)
 
 
 def timed(function, *args, **options):

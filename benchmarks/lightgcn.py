@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 from threadpoolctl import threadpool_limits
 
-from common import truth_of
+from common import fold_of
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.evaluation.metrics import metric_values
 from popbias_pipeline.models import Task
@@ -25,9 +25,9 @@ EPOCHS = 1000
 @click.argument("test", type=Path)
 @click.option("--minutes", default=20.0)
 def main(train, test, minutes):
-    truth = truth_of(train, test=test)
+    fold = fold_of(train, test=test)
     model, mining = {"kind": "lightgcn", "epochs": EPOCHS}, {"kind": "uniform", "rounds": EPOCHS}
-    cell, history = Cell.parse({"model": model, "mining": mining}), truth.history
+    cell, history = Cell.parse({"model": model, "mining": mining}), fold.dataset
     task = Task(history, cell.examples(history, 0), cell.mining, cell.objective, 0)
     spent, start = 0, time.process_time()
     with threadpool_limits(1):
@@ -36,7 +36,7 @@ def main(train, test, minutes):
             is_last = spent * (epoch + 1) / epoch > minutes
             if is_last or epoch % 15 == 0:
                 found = metric_values(
-                    truth, truth.match_indices(cell.rank(history, fit().weights, 20)), 20
+                    fold, fold.match_indices(cell.rank(history, fit().weights, 20)), 20
                 )
                 figures = ", ".join(f"{name} {found[name]:.4f}" for name in ("recall", "ndcg"))
                 print(f"epoch {epoch}, {spent:.1f} minutes: {figures}", flush=True)

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from common import watched_run
-from popbias_pipeline.data.ingest import ingest
-from popbias_pipeline.data.settings import DataSettings
+from popbias_pipeline.io.log import ingest
+from popbias_pipeline.io.settings import DataSettings
 
 
 def copies(file, count):

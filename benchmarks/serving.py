@@ -17,7 +17,7 @@ from common import in_turns
 from peers import ImplicitAls
 from popbias_pipeline import fit_repair, split
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.popularity import GroupSettings, popularity_stats
 from popbias_pipeline.recommender import Recommender
 from scale import wide_log
@@ -74,7 +74,7 @@ def main():
             wide_log(rows), settings={"split.score_on": "nothing", "data.time_format": "s"}
         )
         stats = popularity_stats(train, GroupSettings())
-        history = History.of(train, stats)
+        history = Dataset.of(train, stats)
         cell = Cell.parse({"model": "ridge", "recency": {"half_life": 2, "floor": 0.01}})
         fitted = history, cell, cell.fit(history, [], 0).weights
         print(f"\n{history.n_items:,} items")

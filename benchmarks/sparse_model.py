@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from common import in_turns, timed, truth_of
+from common import fold_of, in_turns, timed
 from peers import Implicit
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.lists import Lists
@@ -70,9 +70,9 @@ def ours(models, ordered):
     return {cell.label: cell.run for cell in cells}
 
 
-def scores(system, truth, k):
-    seconds, lists = timed(system, truth.history, k)
-    found = metric_values(truth, truth.match_indices(lists), k)
+def scores(system, fold, k):
+    seconds, lists = timed(system, fold.dataset, k)
+    found = metric_values(fold, fold.match_indices(lists), k)
     return {"ndcg": found["ndcg"], "recall": found["recall"], "seconds": seconds}
 
 
@@ -83,7 +83,7 @@ def scores(system, truth, k):
 def main(file, test, k):
     warnings.simplefilter("ignore")
     data = {"test": test, "order": "random"} if test else {}
-    validation, truth = (truth_of(file, split, **data) for split in ("validation", "test"))
+    validation, fold = (fold_of(file, split, **data) for split in ("validation", "test"))
     grid = product((64, 192), (10, 60), (1, 10, 40))
     families = {
         "ALS": {f"factors {f}, l2 {l2}, alpha {a}": als(f, l2, a) for f, l2, a in grid},
@@ -99,8 +99,8 @@ def main(file, test, k):
     chosen[name] = enough["seconds"].idxmin() if len(enough) else chosen[name]
 
     systems = {name: families[name][key] for name, key in chosen.items()}
-    table = pd.DataFrame({name: scores(run, truth, k) for name, run in systems.items()}).T
-    table["seconds"] = in_turns({n: partial(run, truth.history, k) for n, run in systems.items()})
+    table = pd.DataFrame({name: scores(run, fold, k) for name, run in systems.items()}).T
+    table["seconds"] = in_turns({n: partial(run, fold.dataset, k) for n, run in systems.items()})
     better = table.loc[["ALS", "neighbours"], "ndcg"].idxmax()
     table[f"times as fast as {better}"] = table["seconds"][better] / table["seconds"]
     print(table.assign(chosen=pd.Series(chosen)).round(4).to_string())

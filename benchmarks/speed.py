@@ -14,10 +14,10 @@ import click
 import numpy as np
 import pandas as pd
 
-from common import in_turns, timed, truth_of, watched_run
+from common import fold_of, in_turns, timed, watched_run
 from peers import FACTORS, SYSTEMS, Cornac, Implicit, Ours
 from popbias_pipeline.core.blocks import blocks
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.evaluation.metrics import metrics_at
 from popbias_pipeline.models import Pairwise
 from popbias_pipeline.models.ranking import rank
@@ -41,23 +41,23 @@ def throughput(history):
     return pd.DataFrame({"rate": rates, "ratio": rates / rates[["cornac", "implicit"]].max()})
 
 
-def ndcg(scorer, truth):
-    history = truth.history
+def ndcg(scorer, fold):
+    history = fold.dataset
     lists = rank(lambda users: np.nan_to_num(scorer(users)), history, 10)
-    return metrics_at(truth, lists.frame(history.user_ids, history.item_ids), 10)["ndcg"]
+    return metrics_at(fold, lists.frame(history.user_ids, history.item_ids), 10)["ndcg"]
 
 
-def climb(system, truth, target, settings, ladder):
+def climb(system, fold, target, settings, ladder):
     """The first number of steps that reaches the target, or None; and the best NDCG on the way."""
     best = 0
     for steps in ladder:
-        best = max(best, ndcg(system.fit(steps, *settings), truth))
+        best = max(best, ndcg(system.fit(steps, *settings), fold))
         if best >= target:
             return steps, best
     return None, best
 
 
-def time_to_accuracy(truth, validation):
+def time_to_accuracy(fold, validation):
     """(b) Seconds to NDCG@10 0.13 on test. Rate and L2 are the quickest on validation."""
     found, jobs = {}, {}
     for name, kind in SYSTEMS.items():
@@ -67,9 +67,9 @@ def time_to_accuracy(truth, validation):
             steps, best = climb(system, validation, VALIDATION_TARGET, settings, ladder)
             tried[settings] = steps or np.inf, -best
             ladder = [rung for rung in ladder if rung <= tried[settings][0]]
-        settings, system = min(tried, key=tried.get), kind(truth.history)
+        settings, system = min(tried, key=tried.get), kind(fold.dataset)
         reached = tried[settings][0] < np.inf
-        steps, best = climb(system, truth, TARGET, settings, STEPS if reached else STEPS[-3::2])
+        steps, best = climb(system, fold, TARGET, settings, STEPS if reached else STEPS[-3::2])
         found[name] = {"rate": settings[0], "l2": settings[1], "steps": steps, "ndcg": best}
         if steps:
             jobs[name] = lambda fit=system.fit, how=(steps, *settings): fit(*how)
@@ -92,7 +92,7 @@ def ranking(history):
 def products():
     """(e) Seconds to rank 20,000 users of the made-up sparse log, and of the bare products."""
     history, rng = (
-        History.of(sparse_log().astype({"user_id": "str", "item_id": "str"})),
+        Dataset.of(sparse_log().astype({"user_id": "str", "item_id": "str"})),
         np.random.default_rng(0),
     )
     user, item = (rng.standard_normal((n, FACTORS), np.float32) for n in history.seen.shape)
@@ -122,12 +122,12 @@ def whole_run(file, history):
 @click.argument("file", type=Path)
 @click.option("--parts", default="abcde")
 def main(file, parts):
-    truth = truth_of(file)
+    fold = fold_of(file)
     work = {
-        "a": (throughput, truth.history),
-        "b": (time_to_accuracy, truth, truth_of(file, "validation")),
-        "c": (ranking, truth.history),
-        "d": (whole_run, file, truth.history),
+        "a": (throughput, fold.dataset),
+        "b": (time_to_accuracy, fold, fold_of(file, "validation")),
+        "c": (ranking, fold.dataset),
+        "d": (whole_run, file, fold.dataset),
         "e": (products,),
     }
     for function, *args in (work[part] for part in parts):

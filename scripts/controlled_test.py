@@ -18,12 +18,12 @@ from scipy.special import stdtrit
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.core.blocks import cores
 from popbias_pipeline.core.workers import as_task, executor
-from popbias_pipeline.data.history import History
-from popbias_pipeline.data.ingest import ingest
-from popbias_pipeline.data.settings import DataSettings
+from popbias_pipeline.data.dataset import Dataset
+from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.split import SplitSettings, split
 from popbias_pipeline.evaluation.metrics import metric_values
-from popbias_pipeline.evaluation.truth import Truth
+from popbias_pipeline.io.log import ingest
+from popbias_pipeline.io.settings import DataSettings
 from popbias_pipeline.models.ranking import rank
 from popbias_pipeline.rerankers.base import best_by
 from popbias_pipeline.rerankers.exposure import standardised
@@ -42,15 +42,15 @@ def treatments(reading, penalty):
             yield f"{name}, {weight}", {"mining": mining, "objective": reg}
 
 
-def curve(cell, truth, seed):
-    history = truth.history
+def curve(cell, fold, seed):
+    history = fold.dataset
     weights = cell.fit(history, list(cell.examples(history, seed)), seed).weights
     lists = rank(
-        cell.scorer(history, weights), history, 20, banded=True, users=truth.known_test_users
+        cell.scorer(history, weights), history, 20, banded=True, users=fold.known_test_users
     )
     scores, logs = standardised(lists.scores), np.log(history.popularity[lists.items])
-    shown = (truth.match_indices(best_by(lists, scores - gamma * logs, 10)) for gamma in GAMMAS)
-    return pd.DataFrame([metric_values(truth, top, 10) for top in shown], GAMMAS)[SHOWN]
+    shown = (fold.match_indices(best_by(lists, scores - gamma * logs, 10)) for gamma in GAMMAS)
+    return pd.DataFrame([metric_values(fold, top, 10) for top in shown], GAMMAS)[SHOWN]
 
 
 def at_ndcg(points, ndcg):
@@ -69,8 +69,8 @@ def at_ndcg(points, ndcg):
 @click.option("--penalty", default="abs")
 def main(file, model, seeds, reading, penalty):
     train, test = split(ingest(DataSettings(path=file)).rows, SplitSettings())
-    truth, model = (
-        Truth(History.of(train), test),
+    fold, model = (
+        Fold(Dataset.of(train), test),
         model or load_settings({}).cells["pairwise_baseline"].model,
     )
     cells = {
@@ -78,7 +78,7 @@ def main(file, model, seeds, reading, penalty):
     }
     with executor(cores()) as pool:
         tasks = {
-            (name, seed): pool.submit(as_task, name, curve, cell, truth, seed)
+            (name, seed): pool.submit(as_task, name, curve, cell, fold, seed)
             for name, cell in cells.items()
             for seed in range(seeds)
         }

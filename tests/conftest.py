@@ -7,7 +7,7 @@ import pytest
 
 from popbias_pipeline.report import charts, frontier
 from popbias_pipeline.runtime import mlflow_store
-from support import QUICK_CELLS, cells_file, skewed_log, truth_of
+from support import QUICK_CELLS, cells_file, fold_of, skewed_log
 
 os.environ.pop("MLFLOW_TRACKING_URI", None)  # tests never write to the user's own store
 os.environ["KEDRO_ENV"] = "base"  # nor read their conf/local
@@ -26,13 +26,13 @@ def kedro_logging():
 
 
 @pytest.fixture(scope="session")
-def truth():
-    return truth_of(skewed_log())
+def fold():
+    return fold_of(skewed_log())
 
 
 @pytest.fixture(scope="session")
-def history(truth):
-    return truth.history
+def history(fold):
+    return fold.dataset
 
 
 @pytest.fixture(scope="session")

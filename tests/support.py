@@ -13,9 +13,9 @@ import yaml
 from click.testing import CliRunner
 
 from popbias_pipeline.commands import main
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
+from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.split import SplitSettings, split
-from popbias_pipeline.evaluation.truth import Truth
 from popbias_pipeline.rerankers import Reranker
 
 ROOT = Path(__file__).parents[1]
@@ -54,12 +54,12 @@ def lists_of(lists):
 
 
 def history_of(histories):
-    return History.of(log_of(histories))
+    return Dataset.of(log_of(histories))
 
 
-def truth_of(log):
+def fold_of(log):
     train, test = split(log, SplitSettings())
-    return Truth(History.of(train), test)
+    return Fold(Dataset.of(train), test)
 
 
 def cells_file(folder, cells):

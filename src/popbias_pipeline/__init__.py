@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from popbias_pipeline.api import audit, fit_repair, rerank, split
     from popbias_pipeline.errors import UserError
+    from popbias_pipeline.recommender.repair import open_repair
     from popbias_pipeline.runtime.stored import open_run
-    from popbias_pipeline.studies.repair import open_repair
 
 __all__ = ["UserError", "audit", "fit_repair", "open_repair", "open_run", "rerank", "split"]
 
@@ -23,6 +23,6 @@ def __getattr__(name: str) -> Any:
     home = {
         "UserError": "errors",
         "open_run": "runtime.stored",
-        "open_repair": "studies.repair",
+        "open_repair": "recommender.repair",
     }.get(name, "api")
     return getattr(importlib.import_module(f"{__name__}.{home}"), name)

@@ -8,12 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from popbias_pipeline.data.ingest import read_log
 from popbias_pipeline.data.split import cut
+from popbias_pipeline.io.log import read_log
+from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.report.audit import Audit
 from popbias_pipeline.runtime.config import FileOptions
-from popbias_pipeline.runtime.outside import Outside, Table, source_of
-from popbias_pipeline.studies.repair import Repair
+from popbias_pipeline.runtime.external import ExternalSystem, Table, source_of
 
 
 def split(
@@ -35,9 +35,9 @@ def audit(
     settings: Mapping[str, Any] | None = None,
 ) -> Audit:
     """Score one system's lists, or several systems' by name against the first of them."""
-    outside = Outside(train, test, settings)
+    system = ExternalSystem(train, test, settings)
     named = recommendations if isinstance(recommendations, Mapping) else {"lists": recommendations}
-    return outside.audit(outside.systems(named))
+    return system.audit(system.systems(named))
 
 
 def rerank(
@@ -49,9 +49,9 @@ def rerank(
     settings: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
     """Lists of k from scored candidates. `reranker` is a kind, or `kind` and its settings."""
-    outside = Outside(train, None, settings)
-    scored = outside.lists(candidates, "the candidates", scored=True)
-    return outside.fit(scored, reranker, k).apply_to_all(scored, outside.parts.train, k)
+    system = ExternalSystem(train, None, settings)
+    scored = system.lists(candidates, "the candidates", scored=True)
+    return system.fit(scored, reranker, k).apply_to_all(scored, system.parts.train, k)
 
 
 def fit_repair(
@@ -65,6 +65,6 @@ def fit_repair(
     settings: Mapping[str, Any] | None = None,
 ) -> Repair:
     """A repair to `apply` and `save`. With a budget, it is the fairest that `validation` allows."""
-    outside = Outside(train, None, settings, validation)
-    scored = outside.lists(candidates, "the candidates", scored=True)
-    return outside.fit(scored, reranker, k, max_ndcg_loss)
+    system = ExternalSystem(train, None, settings, validation)
+    scored = system.lists(candidates, "the candidates", scored=True)
+    return system.fit(scored, reranker, k, max_ndcg_loss)

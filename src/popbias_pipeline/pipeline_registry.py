@@ -4,7 +4,7 @@ from kedro.pipeline import Pipeline
 
 from popbias_pipeline.pipelines import own_pipelines
 from popbias_pipeline.runtime.config import load_settings
-from popbias_pipeline.runtime.selection import DEFAULT, select
+from popbias_pipeline.runtime.dag import DEFAULT, select
 
 
 def register_pipelines() -> dict[str, Pipeline]:

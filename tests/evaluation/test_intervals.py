@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
+from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.evaluation.bootstrap import metric_draws
 from popbias_pipeline.evaluation.comparison import difference
 from popbias_pipeline.evaluation.pairs import pair_accuracy
-from popbias_pipeline.evaluation.truth import Truth
 
 USERS, ITEMS, K, SAMPLES = 300, 400, 5, 150
 APPEAL = -1.1 * np.log(np.arange(ITEMS) + 3)
@@ -23,14 +23,14 @@ def rows_of(items):
 def sample(rng, history):
     """Two systems that know part of each user's taste; one is drawn more to popular items."""
     taste = rng.gumbel(size=(USERS, ITEMS))
-    truth = Truth(history, rows_of(np.argsort(-(APPEAL + taste))[:, :8]))
+    fold = Fold(history, rows_of(np.argsort(-(APPEAL + taste))[:, :8]))
     draws = []
     for pull in (1.0, 1.6):
         scores = (pull * APPEAL + taste + rng.normal(size=taste.shape)).astype("f4")
         by_index = scores[:, history.item_ids.astype(int)]
         lists = rows_of(np.argsort(-scores)[:, :K])
-        pairs = pair_accuracy(by_index.__getitem__, truth, 60)
-        draws.append(metric_draws(truth, lists, K, 60).join(pairs))
+        pairs = pair_accuracy(by_index.__getitem__, fold, 60)
+        draws.append(metric_draws(fold, lists, K, 60).join(pairs))
     return difference(draws[:1], draws[1:])
 
 
@@ -39,7 +39,7 @@ def test_intervals_over_users_cover_as_claimed():
     train = np.argsort(-(APPEAL + rng.gumbel(size=(USERS, ITEMS))))[:, :5]
     everything = rows_of(np.arange(ITEMS).reshape(-1, 2))
     train = pd.concat([rows_of(train), everything]).drop_duplicates(["user_id", "item_id"])
-    history = History.of(train.sort_values("user_id", key=lambda ids: ids.astype(int)))
+    history = Dataset.of(train.sort_values("user_id", key=lambda ids: ids.astype(int)))
     found = pd.concat(sample(rng, history) for _ in range(SAMPLES))
     true = found.groupby("metric")["change"].transform("mean").to_numpy()
     covered = ((found["low"] <= true) & (true <= found["high"])).groupby(found["metric"]).mean()

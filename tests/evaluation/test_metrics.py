@@ -4,14 +4,14 @@ import pytest
 import pytrec_eval
 
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
+from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.split import SplitSettings, split
 from popbias_pipeline.evaluation.bootstrap import metric_draws
 from popbias_pipeline.evaluation.metrics import ieo_by_chance, metrics_at
 from popbias_pipeline.evaluation.pairs import PAIRS, pair_accuracy
 from popbias_pipeline.evaluation.references import reference_lists
-from popbias_pipeline.evaluation.truth import Truth
-from support import FIXTURES, history_of, lists_of, log_of, popbias, skewed_log, truth_of
+from support import FIXTURES, fold_of, history_of, lists_of, log_of, popbias, skewed_log
 
 
 def test_the_worked_case(tmp_path):
@@ -32,47 +32,47 @@ def lists(history):
 
 
 @pytest.mark.parametrize("k", [3, 10])
-def test_accuracy_agrees_with_trec_eval(k, truth, lists):
+def test_accuracy_agrees_with_trec_eval(k, fold, lists):
     qrels = {
-        user: dict.fromkeys(truth.item_ids[truth.relevant[[row]].indices], 1)
-        for row, user in enumerate(truth.user_ids)
+        user: dict.fromkeys(fold.item_ids[fold.relevant[[row]].indices], 1)
+        for row, user in enumerate(fold.user_ids)
     }
     run = {
         user: dict(rows[["item_id", "score"]].to_numpy()) for user, rows in lists.groupby("user_id")
     }
     names = {"ndcg": f"ndcg_cut_{k}", "precision": f"P_{k}", "recall": f"recall_{k}"}
     trec = pd.DataFrame(pytrec_eval.RelevanceEvaluator(qrels, set(names.values())).evaluate(run))
-    ours = metrics_at(truth, lists, k)
+    ours = metrics_at(fold, lists, k)
     for metric, name in names.items():
         assert ours[metric] == pytest.approx(trec.loc[name].mean())
 
 
 def test_an_item_only_in_test_is_a_miss_and_part_of_the_catalog():
-    truth = Truth(history_of({1: "a", 2: "b"}), log_of({1: "bz"}))
-    found = metrics_at(truth, lists_of({1: "b"}), 2)
+    fold = Fold(history_of({1: "a", 2: "b"}), log_of({1: "bz"}))
+    found = metrics_at(fold, lists_of({1: "b"}), 2)
     assert (found["recall"], found["coverage"], found["ieo"]) == pytest.approx((0.5, 1 / 3, 0.5))
 
 
 def test_no_hits_is_not_fair():
-    truth = Truth(history_of({1: "a", 2: "bc"}), log_of({1: "b"}))
-    found = metrics_at(truth, lists_of({1: "c"}), 2)
+    fold = Fold(history_of({1: "a", 2: "bc"}), log_of({1: "b"}))
+    found = metrics_at(fold, lists_of({1: "c"}), 2)
     assert found["ndcg"] == 0
     assert np.isnan([found["ieo"], found["pop_reo"]]).all()
 
 
-def test_the_first_draw_is_the_estimate(truth, lists):
-    draws = metric_draws(truth, lists, 5, 20)
-    assert draws.iloc[0].to_dict() == pytest.approx(metrics_at(truth, lists, 5))
+def test_the_first_draw_is_the_estimate(fold, lists):
+    draws = metric_draws(fold, lists, 5, 20)
+    assert draws.iloc[0].to_dict() == pytest.approx(metrics_at(fold, lists, 5))
     assert len(draws) == 21
 
 
 def test_pair_accuracy_agrees_with_brute_force():
-    truth = truth_of(pd.concat([skewed_log(25, 30, 12), log_of({"odd": [*"abcd", "new"]})]))
-    history, relevant = truth.history, truth.relevant.toarray()
+    fold = fold_of(pd.concat([skewed_log(25, 30, 12), log_of({"odd": [*"abcd", "new"]})]))
+    history, relevant = fold.dataset, fold.relevant.toarray()
     scores = np.random.default_rng(0).integers(4, size=history.seen.shape).astype("f4")
     groups = np.array(["head", "mid", "tail"])[history.groups]
     unobserved = (history.seen.toarray() + relevant[:, : history.n_items]) == 0
-    found = pair_accuracy(lambda users: scores[users], truth, 20).iloc[0]
+    found = pair_accuracy(lambda users: scores[users], fold, 20).iloc[0]
     for pair in PAIRS:
         own, other = pair.split("/")
         shares = []
@@ -86,23 +86,23 @@ def test_pair_accuracy_agrees_with_brute_force():
 
 def test_the_gap_is_twice_the_mean_place_of_the_hits_less_one():
     train, test = split(pd.concat([skewed_log(), log_of({"u0": [*"abcde"]})]), SplitSettings())
-    history = History.of(train)
+    history = Dataset.of(train)
     lists = reference_lists(history, "most_popular", 10).frame(history.user_ids, history.item_ids)
     popularity = test["item_id"].map(train["item_id"].value_counts()).fillna(0)
     hits = test.assign(place=(popularity.rank() - 0.5) / len(test)).merge(lists)
-    found = metrics_at(Truth(history, test), lists, 10)["opportunity_gap"]
+    found = metrics_at(Fold(history, test), lists, 10)["opportunity_gap"]
     assert found == pytest.approx(2 * hits["place"].mean() - 1)
 
 
 def test_the_gap_holds_still_on_a_tenth_of_the_test_users():
-    truth = truth_of(log := skewed_log(3000, 1500))
-    history, test = truth.history, split(log, SplitSettings())[1]
+    fold = fold_of(log := skewed_log(3000, 1500))
+    history, test = fold.dataset, split(log, SplitSettings())[1]
     lists = (
         Cell.parse({"model": "counts"}).run(history, 10).frame(history.user_ids, history.item_ids)
     )
-    whole = metrics_at(truth, lists, 10)
+    whole = metrics_at(fold, lists, 10)
     tenths = pd.DataFrame(
-        metrics_at(Truth(history, rows), lists, 10)
+        metrics_at(Fold(history, rows), lists, 10)
         for _, rows in test.groupby(test["user_id"].str[-1])
     ).mean()
     assert tenths["opportunity_gap"] == pytest.approx(whole["opportunity_gap"], abs=0.005)

@@ -182,8 +182,8 @@ def test_lightgcn_follows_plain_autodiff_through_the_graph(history):
 
 @pytest.mark.parametrize("kind", ["pairwise", "lightgcn"])
 @pytest.mark.parametrize(("objective", "factors"), [("macr", 8), ("bc", 64)])
-def test_losses_with_parameters_of_their_own_learn_taste(kind, objective, factors, truth):
-    history, model = truth.history, SMALL[kind] | {"factors": factors}
+def test_losses_with_parameters_of_their_own_learn_taste(kind, objective, factors, fold):
+    history, model = fold.dataset, SMALL[kind] | {"factors": factors}
     lists = Cell.parse({"model": model, "objective": objective}).run(history, 5)
     shown = lists.frame(history.user_ids, history.item_ids)
     assert (

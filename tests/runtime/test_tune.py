@@ -4,7 +4,7 @@ import yaml
 
 from popbias_pipeline import open_run, split
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.studies.tuning.trials import Trials
+from popbias_pipeline.selection.tuning.trials import Trials
 from support import EASE, cells_file, popbias, skewed_log
 
 

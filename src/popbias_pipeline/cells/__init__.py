@@ -1,1 +1,1 @@
-"""A cell, its settings, and serving it."""
+"""A cell, and the plan of a run's cells and seeds."""

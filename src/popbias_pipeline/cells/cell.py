@@ -9,7 +9,7 @@ from pydantic import Field, SerializeAsAny, model_validator
 
 from popbias_pipeline.core.ranges import check_ranges
 from popbias_pipeline.core.spec import Spec
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.evaluation.budget import Share
 from popbias_pipeline.mining import Examples, Miner, Recency, Uniform
@@ -108,12 +108,12 @@ class Cell(Spec):
         """The part that training depends on. Cells that agree on it share their model."""
         return self.model_copy(update={"reranker": None, "against": ()})
 
-    def examples(self, history: History, seed: int) -> Sequence[np.ndarray]:
+    def examples(self, history: Dataset, seed: int) -> Sequence[np.ndarray]:
         if "mining" in (self.model.for_catalog(history.n_items).takes or ()):
             return Examples(history, self.mining, self.recency, seed)
         return []
 
-    def fit(self, history: History, examples: Sequence[np.ndarray], seed: int) -> Fit:
+    def fit(self, history: Dataset, examples: Sequence[np.ndarray], seed: int) -> Fit:
         model = self.model.for_catalog(history.n_items)
         if model is not self.model:
             log.info(
@@ -128,7 +128,7 @@ class Cell(Spec):
                 raise TypeError("fit must return a Fit, whose weights are matrices by name")
         return fit
 
-    def scorer(self, history: History, weights: Weights) -> Scorer:
+    def scorer(self, history: Dataset, weights: Weights) -> Scorer:
         model = self.model.for_catalog(history.n_items)
         with model.blamed():
             scorer = model.scorer(weights, history, self.recency)
@@ -136,27 +136,27 @@ class Cell(Spec):
             return self.objective.scorer(scorer, weights)
 
     def rank(
-        self, history: History, weights: Weights, k: int, users: np.ndarray | None = None
+        self, history: Dataset, weights: Weights, k: int, users: np.ndarray | None = None
     ) -> Lists:
         """The model's top k or, where the cell has a re-ranker, the candidates for it."""
         return self.rank_by(self.scorer(history, weights), history, k, users)
 
     def rank_by(
-        self, scorer: Scorer, history: History, k: int, users: np.ndarray | None = None
+        self, scorer: Scorer, history: Dataset, k: int, users: np.ndarray | None = None
     ) -> Lists:
         scorer = self.reranker.rescorer(scorer, history) if self.reranker else scorer
         depth = max(k, self.reranker.candidates) if self.reranker else k
         with self.objective.blamed(), self.model.blamed():
             return rank(scorer, history, depth, banded=bool(self.reranker), users=users)
 
-    def prices(self, candidates: Lists, history: History, k: int) -> np.ndarray:
+    def prices(self, candidates: Lists, history: Dataset, k: int) -> np.ndarray:
         """For lists of k."""
         assert self.reranker
         usual = narrowed(candidates, history, self.reranker.candidates)
         with self.reranker.blamed():
             return np.reshape(self.reranker.for_length(k).prices(usual, history), history.n_items)
 
-    def rerank(self, candidates: Lists, history: History, prices: np.ndarray, k: int) -> Lists:
+    def rerank(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
         """Longer lists need more candidates, but those must not move the first places."""
         assert self.reranker
         if self.reranker.rescores:
@@ -169,7 +169,7 @@ class Cell(Spec):
             return first
         return first.followed_by(self.reranker.rerank(candidates, history, prices, k))
 
-    def run(self, history: History, k: int, seed: int = 0) -> Lists:
+    def run(self, history: Dataset, k: int, seed: int = 0) -> Lists:
         """Every stage at once, in memory."""
         weights = self.fit(history, list(self.examples(history, seed)), seed).weights
         lists = self.rank(history, weights, k)

@@ -54,23 +54,23 @@ def audit(
     settings: dict[str, Any],
 ) -> None:
     """Measure the accuracy and bias of any system's lists."""
-    from popbias_pipeline.core.storage import publish
+    from popbias_pipeline.io.storage import publish
     from popbias_pipeline.report.trend import opening, trend_page, trend_table
-    from popbias_pipeline.runtime.outside import Outside
+    from popbias_pipeline.runtime.external import ExternalSystem
     from popbias_pipeline.runtime.tracking import track_audit
-    from popbias_pipeline.studies.gate import Condition, verdicts
+    from popbias_pipeline.workflows.gate import Condition, verdicts
 
     if by and fail_if:
         raise click.UsageError("--fail-if judges one audit, so leave out --by.")
     files = dict(zip(_names(recommendations), recommendations, strict=True))
     conditions = [Condition.parse(text, len(files), bool(test)) for text in fail_if]
-    outside, inputs = (
-        Outside(train, test, settings),
+    system, inputs = (
+        ExternalSystem(train, test, settings),
         [train, *filter(None, [test]), *files.values()],
     )
-    k, gate = outside.options.evaluation.k, []
+    k, gate = system.options.evaluation.k, []
     if by:
-        metrics, read = outside.trend(files, by)
+        metrics, read = system.trend(files, by)
         page = trend_page(metrics, by, read)
         publish(out, "audit", {"trend.parquet": metrics, "report.html": page}, inputs)
         sentences = map(" ".join, opening(metrics) + read.cautions())
@@ -79,14 +79,14 @@ def audit(
             "\n".join([trend_table(metrics).to_string(), "", *sentences]),
         )
     else:
-        found = outside.audit(outside.systems(files))
+        found = system.audit(system.systems(files))
         found.save(out, inputs)
         metrics, words = found.metrics, str(found)
         gate = verdicts(conditions, metrics[metrics["k"] == k], found.differences, list(files))
         tables = {"metrics": metrics, "differences": found.differences, "checks": found.checks}
     report, met = out / "report.html", [verdict for verdict in gate if verdict["met"]]
     if tracked:
-        hint = track_audit(out, outside.options.mlflow, metrics, files, report)
+        hint = track_audit(out, system.options.mlflow, metrics, files, report)
         click.echo(f"MLflow: {hint}", err=True)
     if as_json:
         whole = {"k": k, "passed": not met, "gate": gate, "report": str(report), **tables}

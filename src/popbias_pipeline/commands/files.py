@@ -17,7 +17,7 @@ def inspect(file: Path | None, as_json: bool, settings: dict[str, Any]) -> None:
     """Show how FILE is read, and how long-tailed it is."""
     from popbias_pipeline.core.overrides import nested
     from popbias_pipeline.runtime.config import Options
-    from popbias_pipeline.studies.inspection import inspect
+    from popbias_pipeline.workflows.inspection import inspect
 
     options = Options.parse(nested(settings | shared.given(data__path=file)))
     facts = inspect(options.data, options.groups)
@@ -38,9 +38,9 @@ def inspect(file: Path | None, as_json: bool, settings: dict[str, Any]) -> None:
 def split(file: Path | None, out: Path, form: str, settings: dict[str, Any]) -> None:
     """Write train and test files, for another system to train on."""
     from popbias_pipeline.core.overrides import nested
-    from popbias_pipeline.core.storage import refuse_to_overwrite, write_table
-    from popbias_pipeline.data.ingest import ingest
     from popbias_pipeline.data.split import cut
+    from popbias_pipeline.io.log import ingest
+    from popbias_pipeline.io.storage import refuse_to_overwrite, write_table
     from popbias_pipeline.runtime.config import Options
 
     options = Options.parse(nested(settings | shared.given(data__path=file)))

@@ -47,11 +47,11 @@ def rerank(
 
     The re-ranker's own settings go under `reranker`: --set reranker.strength=0.5
     """
-    from popbias_pipeline.core.storage import publish, refuse_to_overwrite
     from popbias_pipeline.evaluation.settings import check_length
-    from popbias_pipeline.runtime.outside import Outside, parsed
+    from popbias_pipeline.io.storage import publish, refuse_to_overwrite
+    from popbias_pipeline.recommender.repair import open_repair
+    from popbias_pipeline.runtime.external import ExternalSystem, parsed
     from popbias_pipeline.runtime.tracking import track_repair
-    from popbias_pipeline.studies.repair import open_repair
 
     keys = [key for key in settings if key.startswith("reranker.")]
     treatment = {"kind": reranker} | {key.partition(".")[2]: settings.pop(key) for key in keys}
@@ -73,23 +73,23 @@ def rerank(
     )
     refuse_to_overwrite([out / name], inputs)
 
-    outside = Outside(train, test, settings, validation)
-    scored = outside.lists(candidates, "the candidates", scored=True)
+    system = ExternalSystem(train, test, settings, validation)
+    scored = system.lists(candidates, "the candidates", scored=True)
     if repair is None:
-        repair = outside.fit(scored, treatment, k, max_ndcg_loss)
+        repair = system.fit(scored, treatment, k, max_ndcg_loss)
         repair.save(out / "repair")
         click.echo(f"Repair: {out / 'repair'}, {repair.reranker.label}")
-    lists = repair.apply_to_all(scored, outside.parts.train if train else None, k)
-    trials = {} if outside.trials is None else {"trials.parquet": outside.trials}
+    lists = repair.apply_to_all(scored, system.parts.train if train else None, k)
+    trials = {} if system.trials is None else {"trials.parquet": system.trials}
     publish(out, "lists", {name: lists, **trials}, inputs)
     click.echo(f"Lists:  {out / name}")
     metrics = None
     if test:
-        found = outside.audit({"original": scored, "reranked": lists})
+        found = system.audit({"original": scored, "reranked": lists})
         found.save(out, inputs)
         metrics = found.metrics[found.metrics["cell"] == "reranked"]
         click.echo(f"{found}\n\nReport: {out / 'report.html'}")
     else:
         publish(out, "audit", {}, inputs)
     if tracked:
-        click.echo(f"Model:  {track_repair(out, outside.options.mlflow, repair, metrics)}")
+        click.echo(f"Model:  {track_repair(out, system.options.mlflow, repair, metrics)}")

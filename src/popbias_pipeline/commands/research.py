@@ -42,12 +42,12 @@ def table(
 
     Each of FOLDERS is the --out of one, and has its own columns.
     """
-    from popbias_pipeline.core.storage import write_text
     from popbias_pipeline.evaluation.metrics import METRICS
+    from popbias_pipeline.io.storage import write_text
     from popbias_pipeline.report.export import as_csv
     from popbias_pipeline.report.paper_table import paper_table
     from popbias_pipeline.runtime.stored import results_of
-    from popbias_pipeline.studies.significance import comparison
+    from popbias_pipeline.workflows.significance import comparison
 
     if unknown := [name for name in metrics if name not in METRICS]:
         raise UserError(f"No metric {unknown[0]!r}; there are {', '.join(METRICS)}.")
@@ -90,15 +90,15 @@ def simulate(
 
     from popbias_pipeline.core.blocks import cores
     from popbias_pipeline.core.overrides import nested
-    from popbias_pipeline.core.storage import publish
     from popbias_pipeline.core.workers import as_task, executor
-    from popbias_pipeline.data.ingest import read_log
-    from popbias_pipeline.data.reading import as_tables
     from popbias_pipeline.evaluation.references import REFERENCES
+    from popbias_pipeline.io.log import read_log
+    from popbias_pipeline.io.reading import as_tables
+    from popbias_pipeline.io.storage import publish
     from popbias_pipeline.report.inputs import Inputs
     from popbias_pipeline.report.simulation import MEASURES, opening, simulation_page
     from popbias_pipeline.runtime.config import load_settings
-    from popbias_pipeline.studies.simulation import simulate
+    from popbias_pipeline.workflows.simulation import simulate
 
     flags = shared.given(cells_file=cells, simulate__rounds=rounds, data__repeats="drop")
     given = load_settings(nested({"seeds": seeds} | settings | flags))

@@ -93,7 +93,7 @@ def tune(
     from popbias_pipeline.runtime.config import load_settings
     from popbias_pipeline.runtime.launch import launch
     from popbias_pipeline.runtime.tune import tune
-    from popbias_pipeline.studies.tuning.search import Goal
+    from popbias_pipeline.selection.tuning.search import Goal
 
     flags = shared.given(data__path=file, data__test=test, cells_file=cells, dask=dask)
     overrides = nested(settings | flags)
@@ -131,7 +131,7 @@ def recommend(
     to: Path | None,
 ) -> None:
     """List the top items for USERS, for a basket or for everyone, from a stored run."""
-    from popbias_pipeline.core.storage import write_table
+    from popbias_pipeline.io.storage import write_table
     from popbias_pipeline.runtime.stored import open_run
 
     if users and items:

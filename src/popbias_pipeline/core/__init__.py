@@ -1,1 +1,1 @@
-"""What every layer uses: settings, blocks, logs, files and workers."""
+"""What every layer uses: settings, ids, blocks, logs and workers."""

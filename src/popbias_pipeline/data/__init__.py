@@ -1,1 +1,1 @@
-"""From a file to train and test rows."""
+"""The data set, its folds, and ranked lists."""

@@ -7,8 +7,6 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.internals import create_dataframe_from_blocks
 
-MASK = -0.99e9  # an outside score this low is no candidate; float32 rounds -1e9
-LARGEST = 1e30
 COLUMNS = pd.Index(["item_id", "rank", "score"])
 TEXT = pd.StringDtype("pyarrow", np.nan)
 FEW = 512  # scores that are quicker sorted whole

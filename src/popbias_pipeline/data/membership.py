@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from popbias_pipeline.data.ids import lookup
+from popbias_pipeline.core.ids import lookup
 
 NO_GROUP = "(no group)"
 NEEDS_GROUPS = (

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
+from popbias_pipeline.core.ids import lookup, pair_codes, pair_hash, place_in_run
 from popbias_pipeline.core.spec import Spec
-from popbias_pipeline.data.ids import lookup, pair_codes, pair_hash, place_in_run
 from popbias_pipeline.errors import UserError
 
 log = logging.getLogger(__name__)

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from popbias_pipeline.core.blocks import blocks, progress
+from popbias_pipeline.data.fold import Fold, Shown
 from popbias_pipeline.evaluation.measures import ratio
 from popbias_pipeline.evaluation.metrics import (
     METRICS,
@@ -16,7 +17,6 @@ from popbias_pipeline.evaluation.metrics import (
     spread_metrics,
     user_results,
 )
-from popbias_pipeline.evaluation.truth import Shown, Truth
 
 WEIGHTS_PER_BLOCK = 2**22
 # These turn on how many items are reached at all, and a user drawn twice reaches none more, so
@@ -41,28 +41,28 @@ def _weights(shape: tuple[int, int], resamples: int) -> Iterator[np.ndarray]:
         yield np.array([np.bincount(row, minlength=users) for row in drawn], float)
 
 
-def metric_draws(truth: Truth, lists: pd.DataFrame, k: int, resamples: int) -> pd.DataFrame:
+def metric_draws(fold: Fold, lists: pd.DataFrame, k: int, resamples: int) -> pd.DataFrame:
     """Draws of all metrics. The lists, and each item's popularity, stay fixed."""
-    return shown_draws(truth, truth.match(lists).top(k), k, resamples)
+    return shown_draws(fold, fold.match(lists).top(k), k, resamples)
 
 
-def shown_draws(truth: Truth, top: Shown, k: int, resamples: int) -> pd.DataFrame:
-    values = user_results(truth, top, k)[list(USER_MEANS)].to_numpy()
+def shown_draws(fold: Fold, top: Shown, k: int, resamples: int) -> pd.DataFrame:
+    values = user_results(fold, top, k)[list(USER_MEANS)].to_numpy()
     known, values = ~np.isnan(values), np.nan_to_num(values)
     shown, hits = (
-        sparse.csr_array((np.ones(len(rows.users)), (rows.users, rows.items)), truth.shape)
+        sparse.csr_array((np.ones(len(rows.users)), (rows.users, rows.items)), fold.shape)
         for rows in (top, top.where(top.hit))
     )
 
     def statistic(weights: np.ndarray) -> dict[str, np.ndarray]:
         def counts(times: np.ndarray) -> list[np.ndarray]:
-            return [np.ascontiguousarray(times @ rows) for rows in (shown, hits, truth.relevant)]
+            return [np.ascontiguousarray(times @ rows) for rows in (shown, hits, fold.relevant)]
 
         means = dict(zip(USER_MEANS, ratio(weights @ values, weights @ known).T, strict=True))
-        spreads = spread_metrics(truth, *counts(np.minimum(weights, 1)))
-        return means | item_metrics(truth, *counts(weights)) | spreads
+        spreads = spread_metrics(fold, *counts(np.minimum(weights, 1)))
+        return means | item_metrics(fold, *counts(weights)) | spreads
 
-    table = draws(statistic, truth.shape, resamples)[list(METRICS)]
+    table = draws(statistic, fold.shape, resamples)[list(METRICS)]
     estimates = table.loc[0, SPREADS]
     table[SPREADS] = estimates + (table[SPREADS] - estimates) * np.sqrt(np.e - 1)
-    return table if truth.relevant.nnz else table.drop(columns=list(NEED_TEST))
+    return table if fold.relevant.nnz else table.drop(columns=list(NEED_TEST))

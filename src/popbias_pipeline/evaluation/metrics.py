@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from popbias_pipeline.data.fold import Fold, Shown
 from popbias_pipeline.data.popularity import GROUPS, HEAD
 from popbias_pipeline.evaluation.measures import disparity, gini, jensen_shannon, mean, ratio
-from popbias_pipeline.evaluation.truth import Shown, Truth
 
 # Each metric, and whether more of it is better.
 METRICS = {
@@ -40,7 +40,7 @@ def bias_metric(name: str) -> str:
     return name
 
 
-def merit(metric: str, values: Any) -> Any:
+def objective(metric: str, values: Any) -> Any:
     """The values, turned so that more is better. A gap below 0 has overshot."""
     return values if METRICS.get(metric) else -abs(values)
 
@@ -51,16 +51,16 @@ class Evaluation(NamedTuple):
     per_item: pd.DataFrame
 
 
-def evaluate(truth: Truth, lists: pd.DataFrame, cutoffs: Sequence[int]) -> Evaluation:
+def evaluate(fold: Fold, lists: pd.DataFrame, cutoffs: Sequence[int]) -> Evaluation:
     """Score lists as they are given, at each cut-off."""
-    shown = truth.match(lists)
+    shown = fold.match(lists)
     rows, users, items = [], [], []
     for k in cutoffs:
         top = shown.top(k)
-        users.append(user_results(truth, top, k))
-        items.append(item_results(truth, top, k))
-        rows += [(metric, k, value) for metric, value in metric_values(truth, top, k).items()]
-    rows = [row for row in rows if truth.relevant.nnz or row[0] not in NEED_TEST]
+        users.append(user_results(fold, top, k))
+        items.append(item_results(fold, top, k))
+        rows += [(metric, k, value) for metric, value in metric_values(fold, top, k).items()]
+    rows = [row for row in rows if fold.relevant.nnz or row[0] not in NEED_TEST]
     return Evaluation(
         pd.DataFrame(rows, columns=["metric", "k", "value"]),
         pd.concat(users, ignore_index=True),
@@ -68,71 +68,71 @@ def evaluate(truth: Truth, lists: pd.DataFrame, cutoffs: Sequence[int]) -> Evalu
     )
 
 
-def metrics_at(truth: Truth, lists: pd.DataFrame, k: int) -> dict[str, float]:
-    return metric_values(truth, truth.match(lists).top(k), k)
+def metrics_at(fold: Fold, lists: pd.DataFrame, k: int) -> dict[str, float]:
+    return metric_values(fold, fold.match(lists).top(k), k)
 
 
-def metric_values(truth: Truth, top: Shown, k: int) -> dict[str, float]:
-    users, n = user_results(truth, top, k), truth.shape[1]
-    counts = np.bincount(top.items, minlength=n), np.bincount(top.items, top.hit, n), truth.per_item
+def metric_values(fold: Fold, top: Shown, k: int) -> dict[str, float]:
+    users, n = user_results(fold, top, k), fold.shape[1]
+    counts = np.bincount(top.items, minlength=n), np.bincount(top.items, top.hit, n), fold.per_item
     values: dict[str, Any] = {name: mean(users[name].to_numpy()) for name in USER_MEANS}
-    values |= item_metrics(truth, *counts) | spread_metrics(truth, *counts)
+    values |= item_metrics(fold, *counts) | spread_metrics(fold, *counts)
     return {name: float(values[name]) for name in METRICS}
 
 
-def user_ndcg(truth: Truth, top: Shown, k: int) -> np.ndarray:
-    gain = np.bincount(top.users, top.hit / np.log2(top.ranks + 1), truth.shape[0])
-    ideal = np.cumsum([0, *1 / np.log2(np.arange(min(k, truth.per_user.max())) + 2)])
-    return ratio(gain, ideal[np.minimum(truth.per_user, k)])
+def user_ndcg(fold: Fold, top: Shown, k: int) -> np.ndarray:
+    gain = np.bincount(top.users, top.hit / np.log2(top.ranks + 1), fold.shape[0])
+    ideal = np.cumsum([0, *1 / np.log2(np.arange(min(k, fold.per_user.max())) + 2)])
+    return ratio(gain, ideal[np.minimum(fold.per_user, k)])
 
 
-def user_results(truth: Truth, top: Shown, k: int) -> pd.DataFrame:
+def user_results(fold: Fold, top: Shown, k: int) -> pd.DataFrame:
     """One row a user. Accuracy is NaN without a test item; UPD without a history or a list."""
-    n = truth.shape[0]
+    n = fold.shape[0]
     hits = np.bincount(top.users, top.hit, n)
-    slots = top.users.astype(np.int64) * len(GROUPS) + truth.groups[top.items]
+    slots = top.users.astype(np.int64) * len(GROUPS) + fold.groups[top.items]
     counts = np.bincount(slots, minlength=n * len(GROUPS)).reshape(n, -1)
     listed = counts.sum(axis=1)
-    trained = truth.history.n_users
-    upd = jensen_shannon(truth.history.group_shares, ratio(counts, listed[:, None])[:trained])
+    trained = fold.dataset.n_users
+    upd = jensen_shannon(fold.dataset.group_shares, ratio(counts, listed[:, None])[:trained])
     return pd.DataFrame(
         {
-            "user_id": truth.user_ids,
+            "user_id": fold.user_ids,
             "k": k,
-            "taste": truth.taste,
-            "test_items": truth.per_user,
+            "taste": fold.taste,
+            "test_items": fold.per_user,
             "listed": listed,
-            "ndcg": user_ndcg(truth, top, k),
-            "precision": ratio(hits, k * (truth.per_user > 0)),
-            "recall": ratio(hits, truth.per_user),
-            "arp": ratio(np.bincount(top.users, truth.popularity[top.items], n), listed),
+            "ndcg": user_ndcg(fold, top, k),
+            "precision": ratio(hits, k * (fold.per_user > 0)),
+            "recall": ratio(hits, fold.per_user),
+            "arp": ratio(np.bincount(top.users, fold.popularity[top.items], n), listed),
             "upd": np.pad(upd, (0, n - trained), constant_values=np.nan),
         }
     )
 
 
-def item_results(truth: Truth, top: Shown, k: int) -> pd.DataFrame:
+def item_results(fold: Fold, top: Shown, k: int) -> pd.DataFrame:
     """One row an item of the catalog."""
-    hits = np.bincount(top.items[top.hit], minlength=truth.shape[1])
+    hits = np.bincount(top.items[top.hit], minlength=fold.shape[1])
     return pd.DataFrame(
         {
-            "item_id": truth.item_ids,
+            "item_id": fold.item_ids,
             "k": k,
-            "group": np.array(GROUPS)[truth.groups],
-            "popularity": truth.popularity,
-            "exposure": np.bincount(top.items, minlength=truth.shape[1]),
-            "test_users": truth.per_item,
+            "group": np.array(GROUPS)[fold.groups],
+            "popularity": fold.popularity,
+            "exposure": np.bincount(top.items, minlength=fold.shape[1]),
+            "test_users": fold.per_item,
             "hits": hits,
-            "true_positive_rate": ratio(hits, truth.per_item),
+            "true_positive_rate": ratio(hits, fold.per_item),
         }
     )
 
 
 def spread_metrics(
-    truth: Truth, exposure: np.ndarray, hits: np.ndarray, test_users: np.ndarray
+    fold: Fold, exposure: np.ndarray, hits: np.ndarray, test_users: np.ndarray
 ) -> dict[str, np.ndarray]:
     """How widely counts by item are spread. Items lie along the last axis."""
-    audience, tail = truth.history.n_users - truth.popularity, truth.groups != HEAD
+    audience, tail = fold.dataset.n_users - fold.popularity, fold.groups != HEAD
     return {
         "ieo": 1 - gini(ratio(hits, test_users)),
         "isp": 1 - gini(ratio(exposure, audience)),
@@ -143,23 +143,23 @@ def spread_metrics(
 
 
 def item_metrics(
-    truth: Truth, exposure: np.ndarray, hits: np.ndarray, test_users: np.ndarray
+    fold: Fold, exposure: np.ndarray, hits: np.ndarray, test_users: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The other metrics that come from counts by item."""
-    audience = truth.history.n_users - truth.popularity
-    head = truth.groups == HEAD
-    arp = ratio(exposure @ truth.popularity, exposure.sum(-1))
+    audience = fold.dataset.n_users - fold.popularity
+    head = fold.groups == HEAD
+    arp = ratio(exposure @ fold.popularity, exposure.sum(-1))
 
     def between_groups(above: np.ndarray, below: np.ndarray) -> np.ndarray:
         return disparity(*(ratio(above @ side, below @ side) for side in (head, ~head)))
 
     return {
-        "novelty": 1 - arp / truth.history.n_users,
+        "novelty": 1 - arp / fold.dataset.n_users,
         "arp": arp,
         "aplt": ratio(exposure @ ~head, exposure.sum(-1)),
         "pop_rsp": between_groups(exposure, audience),
         "pop_reo": between_groups(hits, test_users),
-        "opportunity_gap": opportunity_gap(truth.popularity, hits, test_users),
+        "opportunity_gap": opportunity_gap(fold.popularity, hits, test_users),
     }
 
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
+from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.popularity import GROUPS, HEAD, MID
 from popbias_pipeline.evaluation.bootstrap import draws
 from popbias_pipeline.evaluation.measures import ratio
-from popbias_pipeline.evaluation.truth import Truth
 from popbias_pipeline.models import Scorer
 from popbias_pipeline.models.ranking import scored_blocks
 
@@ -16,12 +16,12 @@ PAIRS = ("head/any", "mid/any", "head/head", "head/mid", "mid/head", "mid/mid")
 USERS_FOR_SCORES = 500
 
 
-def pair_accuracy(scorer: Scorer, truth: Truth, resamples: int) -> pd.DataFrame:
+def pair_accuracy(scorer: Scorer, fold: Fold, resamples: int) -> pd.DataFrame:
     """Bootstrap draws of the share of unobserved items that a test item outscores."""
-    history = truth.history
-    relevant = truth.relevant[: history.n_users, : history.n_items]
+    history = fold.dataset
+    relevant = fold.relevant[: history.n_users, : history.n_items]
     edges = np.searchsorted(history.groups, range(len(GROUPS) + 1))
-    sums, counts = np.zeros((2, truth.shape[0], len(PAIRS)))
+    sums, counts = np.zeros((2, fold.shape[0], len(PAIRS)))
     for block, scores in scored_blocks(scorer, history, np.arange(history.n_users)):
         users, items = relevant[block].nonzero()
         own = scores[users, items]
@@ -44,7 +44,7 @@ def pair_accuracy(scorer: Scorer, truth: Truth, resamples: int) -> pd.DataFrame:
             counts[block, column] = np.bincount(users[counted], minlength=size)
     return draws(
         lambda weights: dict(zip(PAIRS, ratio(weights @ sums, weights @ counts).T, strict=True)),
-        truth.shape,
+        fold.shape,
         resamples,
     )
 
@@ -59,7 +59,7 @@ def _count_below(ordered: np.ndarray, rows: np.ndarray, values: np.ndarray) -> n
     return count
 
 
-def item_scores(scorer: Scorer, history: History) -> pd.DataFrame:
+def item_scores(scorer: Scorer, history: Dataset) -> pd.DataFrame:
     """Each item's mean score, standardised by user, over evenly spaced users who lack it."""
     users = np.arange(0, history.n_users, -(-history.n_users // USERS_FOR_SCORES))
     sums, counts = np.zeros((2, history.n_items))

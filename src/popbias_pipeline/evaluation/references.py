@@ -6,18 +6,18 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.core.blocks import blocks
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
+from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.evaluation.metrics import evaluate
-from popbias_pipeline.evaluation.truth import Truth
 from popbias_pipeline.mining.unobserved import Unobserved
 from popbias_pipeline.models.ranking import rank
 
 REFERENCES = ("most_popular", "random")
 
 
-def reference_lists(history: History, name: str, k: int, seed: int = 0) -> Lists:
-    line, rng = Unobserved(history.barring), np.random.default_rng(seed)
+def reference_lists(history: Dataset, name: str, k: int, seed: int = 0) -> Lists:
+    line, rng = Unobserved(history.excluded), np.random.default_rng(seed)
     if history.pool is not None:
 
         def scorer(users: np.ndarray) -> np.ndarray:
@@ -41,10 +41,10 @@ def reference_lists(history: History, name: str, k: int, seed: int = 0) -> Lists
     return Lists(users, np.vstack(items), np.where(real, k - np.arange(k), -np.inf))
 
 
-def reference_metrics(truth: Truth, cutoffs: Sequence[int]) -> pd.DataFrame:
-    history, tables = truth.history, []
+def reference_metrics(fold: Fold, cutoffs: Sequence[int]) -> pd.DataFrame:
+    history, tables = fold.dataset, []
     for name in REFERENCES:
         lists = reference_lists(history, name, max(cutoffs))
         frame = lists.frame(history.user_ids, history.item_ids)
-        tables.append(evaluate(truth, frame, cutoffs).metrics.assign(cell=name))
+        tables.append(evaluate(fold, frame, cutoffs).metrics.assign(cell=name))
     return pd.concat(tables, ignore_index=True)[["cell", "metric", "k", "value"]]

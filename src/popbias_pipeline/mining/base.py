@@ -10,7 +10,7 @@ from pydantic import Field
 
 from popbias_pipeline.core.blocks import blocks
 from popbias_pipeline.core.spec import Part
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.mining.recency import Recency
 
@@ -26,14 +26,14 @@ class Miner(Part):
     replicates: ClassVar[bool] = False  # whether a point-wise model weights the observed pair t
 
     @abstractmethod
-    def sampler(self, history: History) -> Sampler:
+    def sampler(self, history: Dataset) -> Sampler:
         """A function from positions in `history` to `negatives` unobserved items for each."""
 
 
 class Examples(Sequence[np.ndarray]):
     """Shuffled rounds of int32 rows. Each is mined when asked for, so one is in memory at once."""
 
-    def __init__(self, history: History, miner: Miner, recency: Recency | None, seed: int) -> None:
+    def __init__(self, history: Dataset, miner: Miner, recency: Recency | None, seed: int) -> None:
         self._history, self._miner, self._recency, self._seed = history, miner, recency, seed
         has_unobserved = np.diff(history.starts) < history.n_items
         self._rows = np.flatnonzero(has_unobserved[history.users])

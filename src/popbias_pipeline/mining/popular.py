@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.mining.base import Miner, Sampler
 from popbias_pipeline.mining.uniform import whole_line_sampler
 from popbias_pipeline.mining.unobserved import Unobserved
@@ -18,7 +18,7 @@ class PopularNegatives(Miner):
     alpha: float = Field(0.5, ge=0, le=4)
     ranges: ClassVar = {"alpha": [0.1, 1.0]}
 
-    def sampler(self, history: History) -> Sampler:
+    def sampler(self, history: Dataset) -> Sampler:
         weights = history.popularity**self.alpha
         # Whole numbers, so that rounding can never land a draw on an observed item.
         places = np.ceil(weights / weights.sum() * 2**34).astype(np.int64)

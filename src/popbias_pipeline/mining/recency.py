@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from popbias_pipeline.core.spec import Spec
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 
 USUAL = (
     {"half_life": 2, "floor": 0.01},
@@ -39,6 +39,6 @@ class Recency(Spec):
         filled = [Recency(**(usual | self.given)) for usual in USUAL]
         return [*dict.fromkeys(filled), *[None] * (not self.given)]
 
-    def weights(self, history: History) -> np.ndarray:
+    def weights(self, history: Dataset) -> np.ndarray:
         half_life, floor = float(self.half_life), float(self.floor)
         return (0.5 ** (history.age / half_life) + floor).astype(np.float32)

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import field_validator
 
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.mining.base import Miner, Sampler
 from popbias_pipeline.mining.unobserved import Unobserved
 
@@ -30,7 +30,7 @@ class Sam(Miner):
             raise ValueError("sam draws half from each side, so it needs an even number")
         return negatives
 
-    def sampler(self, history: History) -> Sampler:
+    def sampler(self, history: Dataset) -> Sampler:
         line = Unobserved(history)
         end = line.length[history.users].astype(np.int32)
         more_end, less_start = _place_of_ties(history, "left"), _place_of_ties(history, "right")
@@ -50,7 +50,7 @@ class Sam(Miner):
         return sample
 
 
-def _place_of_ties(history: History, side: str) -> np.ndarray:
+def _place_of_ties(history: Dataset, side: str) -> np.ndarray:
     """Where, on the user's line, the items as popular as the observed one begin or end."""
     falling = -history.popularity
     edge = falling.searchsorted(falling, side)[history.items]  # type: ignore[call-overload]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.mining.base import Miner, Sampler
 from popbias_pipeline.mining.unobserved import Unobserved
 
@@ -12,11 +12,11 @@ class Uniform(Miner):
 
     kind: str = "uniform"
 
-    def sampler(self, history: History) -> Sampler:
+    def sampler(self, history: Dataset) -> Sampler:
         return whole_line_sampler(history, Unobserved(history), self.negatives)
 
 
-def whole_line_sampler(history: History, line: Unobserved, negatives: int) -> Sampler:
+def whole_line_sampler(history: Dataset, line: Unobserved, negatives: int) -> Sampler:
     def sample(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         users = history.users[rows, None]
         return line.draw(users, 0, line.length[users].repeat(negatives, axis=1), rng)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from popbias_pipeline.core.lazy import Lazy
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 
 kernels = Lazy("popbias_pipeline.mining.kernels")
 
@@ -15,7 +15,7 @@ class Unobserved:
     an unobserved item with no rejection, so sampling ends however much a user has seen.
     """
 
-    def __init__(self, history: History, weights: np.ndarray | None = None) -> None:
+    def __init__(self, history: Dataset, weights: np.ndarray | None = None) -> None:
         widths = np.ones(history.n_items, np.int64) if weights is None else weights
         self._weighted = weights is not None
         self._starts = history.starts

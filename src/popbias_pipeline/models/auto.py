@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from pydantic import Field, SerializeAsAny, field_validator
 
 from popbias_pipeline.core.overrides import merged
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.mining import Recency
 from popbias_pipeline.models.base import Fit, Model, Scorer, Task, Weights
@@ -71,5 +71,5 @@ class AutoModel(Model):
     def fit(self, task: Task) -> Fit:
         raise UserError("An auto model must first be chosen, as `popbias run` does.")
 
-    def scorer(self, weights: Weights, history: History, recency: Recency | None) -> Scorer:
+    def scorer(self, weights: Weights, history: Dataset, recency: Recency | None) -> Scorer:
         raise UserError("An auto model must first be chosen, as `popbias run` does.")

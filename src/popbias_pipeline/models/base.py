@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.core.spec import Part
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.mining import Miner, Recency
 from popbias_pipeline.objectives import Objective, Terms
 from popbias_pipeline.objectives.base import Scorer
@@ -22,14 +22,14 @@ class Shortlister(Protocol):
     def best(self, users: np.ndarray, edges: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Items and scores, a row a user: in any order, the best k between each two `edges`.
 
-        It leaves out the user's items in `history.barring`. Minus infinity fills any gap.
+        It leaves out the user's items in `history.excluded`. Minus infinity fills any gap.
         """
 
 
 class Task(NamedTuple):
     """What a model learns from."""
 
-    history: History
+    history: Dataset
     examples: Sequence[np.ndarray]
     miner: Miner
     objective: Objective
@@ -70,5 +70,5 @@ class Model(Part):
         """Learn the weights."""
 
     @abstractmethod
-    def scorer(self, weights: Weights, history: History, recency: Recency | None) -> Scorer:
+    def scorer(self, weights: Weights, history: Dataset, recency: Recency | None) -> Scorer:
         """The function that ranks. It needs no TensorFlow."""

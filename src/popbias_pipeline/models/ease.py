@@ -8,7 +8,7 @@ from pydantic import Field, SerializeAsAny
 from scipy.linalg import cython_lapack
 
 from popbias_pipeline.core.blocks import blocks
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.mining import Recency
 from popbias_pipeline.models.base import Fit, Model, Scorer, Task, Weights, loss_table
@@ -73,6 +73,6 @@ class Ease(ItemToItem):
         np.fill_diagonal(matrix, 0)
         return Fit(self.weights_of(matrix, task.history), loss_table([]))
 
-    def scorer(self, weights: Weights, history: History, recency: Recency | None) -> Scorer:
+    def scorer(self, weights: Weights, history: Dataset, recency: Recency | None) -> Scorer:
         past = history.matrix(recency.weights(history)) if recency else history.seen
         return lambda users: past[users] @ weights["item_item"]

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 from scipy import sparse
 
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.models.base import Model, Weights
 
 
@@ -21,7 +21,7 @@ class ItemToItem(Model):
     takes: ClassVar[Collection[str]] = ("recency",)
     serves_baskets: ClassVar[bool] = True
 
-    def weights_of(self, matrix: Any, history: History) -> Weights:
+    def weights_of(self, matrix: Any, history: Dataset) -> Weights:
         """From a B with an empty diagonal. A dense one is changed in place."""
         if not self.repeat:
             return {"item_item": matrix}

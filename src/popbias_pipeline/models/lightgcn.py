@@ -8,7 +8,7 @@ from scipy import sparse
 
 from popbias_pipeline.core.blocks import blocks
 from popbias_pipeline.core.lazy import Tensor, tf
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.models.base import Task, Weights
 from popbias_pipeline.models.pairwise import Pairwise
 from popbias_pipeline.models.sampled import Start
@@ -42,7 +42,7 @@ class LightGcn(Pairwise):
         )
 
 
-def adjacency(history: History) -> sparse.coo_array:
+def adjacency(history: Dataset) -> sparse.coo_array:
     """Users, then items, on both axes."""
     degrees = np.diff(history.starts)[history.users] * history.popularity[history.items]
     links = history.matrix(degrees.astype(np.float32) ** -0.5)
@@ -56,7 +56,7 @@ class GraphTrainer(Trainer):
     """
 
     def __init__(
-        self, model: LightGcn, weights: Weights, loss: Loss, history: History, rows: int
+        self, model: LightGcn, weights: Weights, loss: Loss, history: Dataset, rows: int
     ) -> None:
         super().__init__(
             weights, loss, rows=rows, learning_rate=model.learning_rate, l2=model.l2_of

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.models.sparse import SparseScorer, band_columns, kernels, user_weights
 
 SPARE_VECTORS = 16
@@ -13,7 +13,7 @@ SOURCE_POWER, TARGET_POWER = -0.3, 0.5
 CANDIDATES = 100  # of each band
 
 
-def singular_vectors(history: History, rank: int, seed: int) -> np.ndarray:
+def singular_vectors(history: Dataset, rank: int, seed: int) -> np.ndarray:
     """The top right ones of the interactions, scaled by both degrees ** -0.5."""
     scale = user_weights(history, 0.5)[history.users] * history.popularity[history.items] ** -0.5
     matrix, rng = history.matrix(scale.astype(np.float32)), np.random.default_rng(seed)

@@ -1,7 +1,7 @@
 """The pair-wise model."""
 
 from popbias_pipeline.core.lazy import Tensor, tf
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.mining import Recency
 from popbias_pipeline.models.base import Scorer, Weights
 from popbias_pipeline.models.sampled import SampledModel
@@ -18,5 +18,5 @@ class Pairwise(SampledModel):
     def pair_loss(self, observed: Tensor, unobserved: Tensor, replicated: bool) -> Tensor:
         return tf.nn.softplus(unobserved - observed)
 
-    def scorer(self, weights: Weights, history: History, recency: Recency | None) -> Scorer:
+    def scorer(self, weights: Weights, history: Dataset, recency: Recency | None) -> Scorer:
         return lambda users: weights["user"][users] @ weights["item"].T

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from popbias_pipeline.core.lazy import Tensor, tf
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.mining import Miner, Recency
 from popbias_pipeline.models.base import Scorer, Weights
 from popbias_pipeline.models.sampled import SampledModel
@@ -73,7 +73,7 @@ class Pointwise(SampledModel):
         weight = self.observed_weight or (t if replicated else 1)
         return weight / t * tf.nn.softplus(-observed) + tf.nn.softplus(unobserved)
 
-    def scorer(self, weights: Weights, history: History, recency: Recency | None) -> Scorer:
+    def scorer(self, weights: Weights, history: Dataset, recency: Recency | None) -> Scorer:
         items = weights["item"].T
         hidden, (biases,), (output,) = (weights[n] for n in ("hidden", "hidden_bias", "output"))
         # L2 leaves unused units near 0: too small to move a score, and slow to multiply.

@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from popbias_pipeline.core.blocks import blocks, in_threads, progress
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.models.base import Scorer, Shortlister
 from popbias_pipeline.models.sparse import band_columns, kernels
@@ -17,12 +17,12 @@ MIN_USERS_PER_BLOCK = 64  # below this, a matrix product waits for memory
 USERS_PER_SHORTLIST = 512
 
 
-def _block_size(history: History) -> int:
+def _block_size(history: Dataset) -> int:
     return max(SCORES_PER_BLOCK // history.n_items, MIN_USERS_PER_BLOCK)
 
 
 def scored_blocks(
-    scorer: Scorer, history: History, users: np.ndarray, block_size: int | None = None
+    scorer: Scorer, history: Dataset, users: np.ndarray, block_size: int | None = None
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """Each block of `users` with its scores, in which barred items are minus infinity."""
     for block in progress(blocks(len(users), block_size or _block_size(history)), "block of users"):
@@ -31,7 +31,7 @@ def scored_blocks(
         scores = scorer(users[block].repeat(2))[:1] if alone else scorer(users[block])
         if scores.shape != (block.stop - block.start, history.n_items):
             raise ValueError(f"a scorer must give users x items, not the shape {scores.shape}")
-        scores[history.barring.seen[users[block]].nonzero()] = -np.inf
+        scores[history.excluded.seen[users[block]].nonzero()] = -np.inf
         if history.pool is not None:
             scores[~history.pool[users[block]].toarray()] = -np.inf
         yield block, scores
@@ -39,7 +39,7 @@ def scored_blocks(
 
 def rank(
     scorer: Scorer,
-    history: History,
+    history: Dataset,
     k: int,
     *,
     banded: bool = False,
@@ -74,7 +74,7 @@ def rank(
     return lists
 
 
-def narrowed(candidates: Lists, history: History, k: int) -> Lists:
+def narrowed(candidates: Lists, history: Dataset, k: int) -> Lists:
     """From banded candidates, those that `rank` would have given for a smaller k."""
     edges = history.bands
     width = band_columns(edges, k)[-1]

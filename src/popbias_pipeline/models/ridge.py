@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from popbias_pipeline.core.blocks import in_threads
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.mining import Recency
 from popbias_pipeline.models.base import Fit, Scorer, Task, Weights, loss_table
 from popbias_pipeline.models.low_rank import SmoothedScorer, singular_vectors
@@ -51,7 +51,7 @@ class Ridge(SparseModel):
     def needs_order(self) -> bool:
         return self.reach != "any"
 
-    def system(self, history: History) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def system(self, history: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """G and C as weights by lag, and d."""
         lag = np.arange(1, self.lags + 1)
         fading, none = self.decay ** (lag - 1.0), 0 * lag
@@ -87,6 +87,6 @@ class Ridge(SparseModel):
             weights["item"] = singular_vectors(history, self.rank, task.seed)
         return Fit(weights, loss_table([]))
 
-    def scorer(self, weights: Weights, history: History, recency: Recency | None) -> Scorer:
+    def scorer(self, weights: Weights, history: Dataset, recency: Recency | None) -> Scorer:
         plain = self.sparse_scorer(weights, history, recency)
         return SmoothedScorer(plain, weights["item"], self.low_rank) if self.low_rank else plain

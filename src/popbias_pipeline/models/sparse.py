@@ -8,7 +8,7 @@ from scipy import sparse
 
 from popbias_pipeline.core.blocks import in_threads
 from popbias_pipeline.core.lazy import Lazy
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.mining import Recency
 from popbias_pipeline.models.base import Scorer, Weights
 from popbias_pipeline.models.item_to_item import ItemToItem
@@ -32,13 +32,13 @@ def band_columns(edges: np.ndarray, k: int) -> np.ndarray:
     return np.array([0, *accumulate(sizes)])
 
 
-def user_weights(history: History, power: float) -> np.ndarray:
+def user_weights(history: Dataset, power: float) -> np.ndarray:
     """A pair in a long history says less: it weighs `rows ** -power`."""
     return np.maximum(np.diff(history.starts), 1).astype(np.float32) ** -power
 
 
 def pair_counts(
-    history: History,
+    history: Dataset,
     by_lag: np.ndarray,
     power: float,
     keep: int | None = None,
@@ -75,7 +75,7 @@ class SparseScorer:
     """`shares` weights each interaction of the history, and `prior` an item's popularity."""
 
     def __init__(
-        self, history: History, shares: np.ndarray, weights: sparse.csr_array, prior: float
+        self, history: Dataset, shares: np.ndarray, weights: sparse.csr_array, prior: float
     ) -> None:
         self.history, self.shares, self.weights = history, shares, weights
         self.prior = np.float32(prior)
@@ -100,11 +100,11 @@ class SparseModel(ItemToItem):
 
     prior: ClassVar[float] = PRIOR
 
-    def scorer(self, weights: Weights, history: History, recency: Recency | None) -> Scorer:
+    def scorer(self, weights: Weights, history: Dataset, recency: Recency | None) -> Scorer:
         return self.sparse_scorer(weights, history, recency)
 
     def sparse_scorer(
-        self, weights: Weights, history: History, recency: Recency | None
+        self, weights: Weights, history: Dataset, recency: Recency | None
     ) -> SparseScorer:
         shares = recency.weights(history) if recency else np.ones(len(history.items), np.float32)
         shares[shares <= FORGOTTEN] = 0

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from popbias_pipeline.core.storage import publish
-from popbias_pipeline.data.reading import Reading, as_tables, unused_table
 from popbias_pipeline.data.split import Split
+from popbias_pipeline.io.reading import Reading, as_tables, unused_table
+from popbias_pipeline.io.storage import publish
 from popbias_pipeline.report.console import console
 from popbias_pipeline.report.export import exports
 from popbias_pipeline.report.findings import gather
@@ -17,12 +17,12 @@ from popbias_pipeline.report.inputs import Inputs
 from popbias_pipeline.report.page import page
 from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import all_tables
-from popbias_pipeline.studies.audit import Audited, worded
+from popbias_pipeline.workflows.audit import Audited, worded
 
 
 @dataclass(repr=False)
 class Audit:
-    """`metrics` has `cell`, `metric`, `k` and `value`; `checks` counts oddities in the lists."""
+    """`metrics` has `cell`, `metric`, `k` and `value`; `checks` counts list_checks in the lists."""
 
     metrics: pd.DataFrame
     differences: pd.DataFrame

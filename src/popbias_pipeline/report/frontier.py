@@ -2,16 +2,16 @@
 
 import pandas as pd
 
-from popbias_pipeline.evaluation.metrics import merit
+from popbias_pipeline.evaluation.metrics import objective
 from popbias_pipeline.report.charts import Panel, Series, png
 from popbias_pipeline.report.glossary import label
-from popbias_pipeline.studies.tuning.search import Outcome
+from popbias_pipeline.selection.tuning.search import Outcome
 
 
 def frontier_of(table: pd.DataFrame, metric: str) -> pd.DataFrame:
     """The rows that no more accurate row beats on `metric`, the most accurate first."""
     table = table.dropna(subset=metric).sort_values("ndcg", ascending=False)
-    fairness = merit(metric, table[metric])
+    fairness = objective(metric, table[metric])
     return table[fairness == fairness.cummax()]
 
 

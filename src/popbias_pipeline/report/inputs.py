@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from popbias_pipeline.core.spec import Spec
-from popbias_pipeline.data.ingest import REPEATS
+from popbias_pipeline.io.log import REPEATS
 from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import percent
 

@@ -7,7 +7,7 @@ from popbias_pipeline.report.inputs import Inputs
 from popbias_pipeline.report.page import render
 from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import number, percent
-from popbias_pipeline.studies.simulation import Simulation
+from popbias_pipeline.workflows.simulation import Simulation
 
 MEASURES = ["clicks", "opportunity_gap", "coverage"]
 

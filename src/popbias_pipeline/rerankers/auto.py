@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import field_validator, model_validator
 
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.budget import Share
@@ -75,5 +75,5 @@ class AutoReranker(Reranker):
             dials.append((priced, None if "strength" in given else "strength"))
         return list(dict.fromkeys(dials))
 
-    def choose(self, candidates: Lists, history: History, prices: np.ndarray, k: int) -> Lists:
+    def choose(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
         raise UserError("An auto re-ranker must first be chosen, as `popbias run` does.")

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from popbias_pipeline.core.blocks import blocks
 from popbias_pipeline.core.spec import Part
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists, top_columns
 from popbias_pipeline.data.popularity import GROUPS
 from popbias_pipeline.models import Scorer
@@ -22,7 +22,7 @@ class Reranker(Part):
     uses_history: ClassVar[bool] = True  # whether `choose` looks at the user's own items
     rescores: ClassVar[bool] = False  # whether, given a model, it needs no candidates
 
-    def rescorer(self, scorer: Scorer, history: History) -> Scorer:
+    def rescorer(self, scorer: Scorer, history: Dataset) -> Scorer:
         """For one that `rescores`: the treated scores of the whole catalog."""
         return scorer
 
@@ -30,15 +30,15 @@ class Reranker(Part):
         """The re-ranker whose prices suit lists of k."""
         return self
 
-    def prices(self, candidates: Lists, history: History) -> np.ndarray:
+    def prices(self, candidates: Lists, history: Dataset) -> np.ndarray:
         """One number an item, learnt from all users' candidates and stored with the run."""
         return np.zeros(history.n_items, np.float32)
 
     @abstractmethod
-    def choose(self, candidates: Lists, history: History, prices: np.ndarray, k: int) -> Lists:
+    def choose(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
         """At most k candidates for each user, who is treated apart from all others."""
 
-    def rerank(self, candidates: Lists, history: History, prices: np.ndarray, k: int) -> Lists:
+    def rerank(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
         k = min(k, candidates.items.shape[1])
         with self.blamed():
             chosen = [
@@ -69,7 +69,7 @@ def best_by(candidates: Lists, scores: np.ndarray, k: int) -> Lists:
 
 def greedy(
     candidates: Lists,
-    history: History,
+    history: Dataset,
     k: int,
     weight: float,
     bonus: Callable[[np.ndarray], np.ndarray],

@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field
 
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.evaluation.measures import jensen_shannon
 from popbias_pipeline.rerankers.base import Reranker, greedy
@@ -15,7 +15,7 @@ class CalibratedPopularity(Reranker):
     kind: str = "calibrated"
     weight: float = Field(0.9, ge=0, le=1)
 
-    def choose(self, candidates: Lists, history: History, prices: np.ndarray, k: int) -> Lists:
+    def choose(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
         taste = history.group_shares[candidates.users, None]
 
         def bonus(counts: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.models import Scorer
 from popbias_pipeline.rerankers.base import Reranker, best_by
@@ -31,14 +31,14 @@ class Compensation(Reranker):
         score_norm, lift_norm = (np.linalg.norm(x, axis=1, keepdims=True) for x in (scores, lift))
         return scores + self.alpha * lift * (score_norm / np.where(lift_norm > 0, lift_norm, 1))
 
-    def rescorer(self, scorer: Scorer, history: History) -> Scorer:
+    def rescorer(self, scorer: Scorer, history: Dataset) -> Scorer:
         def score(users: np.ndarray) -> np.ndarray:
             scores = scorer(users)
-            scores[history.barring.seen[users].nonzero()] = -np.inf
+            scores[history.excluded.seen[users].nonzero()] = -np.inf
             return self.compensated(scores, history.popularity).astype(np.float32)
 
         return score
 
-    def choose(self, candidates: Lists, history: History, prices: np.ndarray, k: int) -> Lists:
+    def choose(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
         popularity = history.popularity[candidates.items]
         return best_by(candidates, self.compensated(candidates.scores, popularity), k)

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from popbias_pipeline.core.blocks import blocks, in_threads, progress
 from popbias_pipeline.core.lazy import Lazy
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.rerankers.base import USERS_PER_BLOCK, best_by
 from popbias_pipeline.rerankers.power import PopularityPower
@@ -40,10 +40,10 @@ class ExposureCalibration(PopularityPower):
     def for_length(self, k: int) -> Self:
         return self.model_copy(update={"k": self.k or k})
 
-    def scores(self, candidates: Lists, history: History) -> np.ndarray:
+    def scores(self, candidates: Lists, history: Dataset) -> np.ndarray:
         return standardised(super().scores(candidates, history))
 
-    def prices(self, candidates: Lists, history: History) -> np.ndarray:
+    def prices(self, candidates: Lists, history: Dataset) -> np.ndarray:
         demand = (history.popularity * (1 - history.popularity / history.n_users)) ** self.beta
         members = sparse.eye_array(history.n_items, dtype=np.float32, format="csr")
         if self.by == "group":
@@ -67,7 +67,7 @@ class ExposureCalibration(PopularityPower):
             prices[:] = members @ own
         return self.strength * prices
 
-    def choose(self, candidates: Lists, history: History, prices: np.ndarray, k: int) -> Lists:
+    def choose(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
         return best_by(candidates, self.scores(candidates, history) - prices[candidates.items], k)
 
 

@@ -1,11 +1,11 @@
-"""Outside scores, made safe to scale."""
+"""ExternalSystem scores, made safe to scale."""
 
 import numpy as np
 
 ROOM_ABOVE, ROOM_BELOW = 30, 5  # in spreads
 
 
-def tamed(scores: np.ndarray) -> np.ndarray:
+def without_outliers(scores: np.ndarray) -> np.ndarray:
     """Falling scores whose outliers are drawn in, still in order, so that they set no scale.
 
     A row's spread is its median step times its number of steps, which no few outliers can move.
@@ -31,8 +31,8 @@ def tamed(scores: np.ndarray) -> np.ndarray:
     return np.where(wild.any(axis=1, keepdims=True) & (scores > -np.inf), drawn_in, scores)
 
 
-def may_be_wild(scores: np.ndarray) -> bool:
-    """A quick look at one user's falling scores. Where it says no, `tamed` changes nothing."""
+def may_have_outliers(scores: np.ndarray) -> bool:
+    """A quick look at one user's falling scores. Where it says no, `without_outliers` changes nothing."""
     steps = scores[:-1] - scores[1:]
     steps = steps[steps > 0]
     steps.sort()

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.rerankers.base import Reranker, best_by
 
@@ -21,7 +21,7 @@ class PopularityPower(Reranker):
     shrink: float = Field(5, gt=0)
     uses_history: ClassVar[bool] = False
 
-    def scores(self, candidates: Lists, history: History) -> np.ndarray:
+    def scores(self, candidates: Lists, history: Dataset) -> np.ndarray:
         scores = candidates.scores
         if not self.power:
             return scores
@@ -31,5 +31,5 @@ class PopularityPower(Reranker):
             return (scores - lowest) * ((popularity + self.shrink) ** -self.power)[items]
         return (scores - lowest) * (popularity[items] + self.shrink) ** -self.power
 
-    def choose(self, candidates: Lists, history: History, prices: np.ndarray, k: int) -> Lists:
+    def choose(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
         return best_by(candidates, self.scores(candidates, history), k)

@@ -14,14 +14,14 @@ from popbias_pipeline.core.overrides import merged, nested
 from popbias_pipeline.core.spec import Spec
 from popbias_pipeline.data.membership import NEEDS_GROUPS
 from popbias_pipeline.data.popularity import GroupSettings
-from popbias_pipeline.data.settings import DataSettings, FileSettings, ListSettings
 from popbias_pipeline.data.split import SplitSettings
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import EvaluationSettings
+from popbias_pipeline.io.settings import DataSettings, FileSettings, ListSettings
 from popbias_pipeline.models import Model, SampledModel
 from popbias_pipeline.runtime.tracking import Tracking
-from popbias_pipeline.studies.simulation import Simulation
-from popbias_pipeline.studies.tuning.space import Space
+from popbias_pipeline.selection.tuning.space import Space
+from popbias_pipeline.workflows.simulation import Simulation
 
 RESERVED = ("most_popular", "random", "params", "parameters")
 

@@ -18,12 +18,12 @@ from PIL import Image, ImageDraw, ImageOps
 from pyarrow import ArrowInvalid
 
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.core.storage import whole_file
-from popbias_pipeline.data import arrays
-from popbias_pipeline.data.ingest import read_raw
 from popbias_pipeline.data.lists import Lists
-from popbias_pipeline.data.settings import DataSettings
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.io import arrays
+from popbias_pipeline.io.log import read_raw
+from popbias_pipeline.io.settings import DataSettings
+from popbias_pipeline.io.storage import whole_file
 from popbias_pipeline.models import Weights
 
 # kedro-viz picks a preview's look by the name of its type.
@@ -157,10 +157,10 @@ class WeightsDataset(TableDataset):
 
 class CandidatesDataset(TableDataset):
     def read(self, path: Path) -> Lists:
-        return arrays.read_lists(path)
+        return Lists(*arrays.read_ranked(path))
 
     def write(self, path: Path, data: Lists) -> None:
-        arrays.write_lists(path, data)
+        arrays.write_ranked(path, *data)
 
 
 class CellDataset(TableDataset):

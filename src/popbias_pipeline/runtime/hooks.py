@@ -13,9 +13,9 @@ from popbias_pipeline.errors import UserError
 from popbias_pipeline.pipelines import own_nodes
 from popbias_pipeline.runtime import versions
 from popbias_pipeline.runtime.context import Context
+from popbias_pipeline.runtime.dag import DEFAULT, select
 from popbias_pipeline.runtime.datasets import LogDataset, plain_errors
 from popbias_pipeline.runtime.run import Run
-from popbias_pipeline.runtime.selection import DEFAULT, select
 
 RUNNERS = "ExecutorRunner", "SequentialRunner", "None"
 

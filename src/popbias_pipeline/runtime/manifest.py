@@ -9,8 +9,8 @@ from typing import Any, Literal, Self
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, model_validator
 
-from popbias_pipeline.core.storage import write_text
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.storage import write_text
 
 log = logging.getLogger(__name__)
 

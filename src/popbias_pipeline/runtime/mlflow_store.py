@@ -18,8 +18,8 @@ from urllib.parse import quote, urlsplit
 import requests
 from filelock import FileLock
 
-from popbias_pipeline.core.storage import whole_file
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.storage import whole_file
 
 PROBE_SECONDS = 5
 Point = tuple[str, float, int]  # a metric's name, value and step

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from popbias_pipeline.cells.recommender import Recommender
-from popbias_pipeline.core.storage import write_text
+from popbias_pipeline.io.storage import write_text
+from popbias_pipeline.recommender.recommender import Recommender
 from popbias_pipeline.runtime.manifest import RUNS
 from popbias_pipeline.runtime.mlflow_store import Store, StoreError
 

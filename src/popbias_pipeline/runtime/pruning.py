@@ -4,8 +4,8 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-from popbias_pipeline.core.storage import PARTIAL
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.storage import PARTIAL
 from popbias_pipeline.runtime.manifest import RUNS, Manifest, folder_lock
 
 

@@ -14,17 +14,17 @@ from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
 
 from popbias_pipeline.cells.plan import Job, plan
-from popbias_pipeline.cells.recommender import Recommender
-from popbias_pipeline.data.files import digest
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.files import digest
+from popbias_pipeline.recommender.recommender import Recommender
 from popbias_pipeline.report.console import console
 from popbias_pipeline.report.inputs import Inputs
 from popbias_pipeline.report.sentences import overspent
 from popbias_pipeline.runtime import versions
 from popbias_pipeline.runtime.context import Context
+from popbias_pipeline.runtime.dag import DEFAULT, our_names
 from popbias_pipeline.runtime.datasets import is_artifact, stock_class
 from popbias_pipeline.runtime.manifest import RUNS, Artifact, Manifest, Stage, folder_lock
-from popbias_pipeline.runtime.selection import DEFAULT, our_names
 from popbias_pipeline.runtime.stored import StoredRun, recommender_of
 from popbias_pipeline.runtime.tracking import Results, Tracker
 

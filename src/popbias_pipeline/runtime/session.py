@@ -15,11 +15,11 @@ from popbias_pipeline.core.workers import interruptible
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.pipelines import own_nodes
 from popbias_pipeline.runtime.context import Context
+from popbias_pipeline.runtime.dag import DEFAULT, select, upstream
 from popbias_pipeline.runtime.hooks import RunHooks
 from popbias_pipeline.runtime.loader import CONF
 from popbias_pipeline.runtime.manifest import Manifest
 from popbias_pipeline.runtime.runner import ExecutorRunner
-from popbias_pipeline.runtime.selection import DEFAULT, select, upstream
 
 SELECTORS = "tags from_nodes to_nodes node_names from_inputs to_outputs namespaces".split()  # noqa: SIM905
 
@@ -30,7 +30,7 @@ def _our_hooks() -> list[RunHooks]:
 
 class Session(KedroSession):
     def __init__(self, session_id: str, **options: Any) -> None:
-        """Outside a Kedro project, the package's own `conf` serves."""
+        """ExternalSystem a Kedro project, the package's own `conf` serves."""
         folder = Path(options.get("project_path") or find_kedro_project(Path.cwd()) or Path.cwd())
         if "{" in str(folder.absolute()) or "}" in str(folder.absolute()):
             raise UserError(

@@ -9,13 +9,13 @@ from kedro.io import DataCatalog, Version
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.cells.plan import Job, namespace
-from popbias_pipeline.cells.recommender import Recommender
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.references import REFERENCES
+from popbias_pipeline.recommender.recommender import Recommender
 from popbias_pipeline.runtime import datasets
 from popbias_pipeline.runtime.config import Settings
 from popbias_pipeline.runtime.manifest import Manifest
-from popbias_pipeline.studies.significance import Results, Stored
+from popbias_pipeline.workflows.significance import Results, Stored
 
 
 class StoredRun:

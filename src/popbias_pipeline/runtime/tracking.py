@@ -10,17 +10,17 @@ import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.cells.plan import Job
-from popbias_pipeline.cells.recommender import Recommender
 from popbias_pipeline.core.blocks import progress
 from popbias_pipeline.core.overrides import WORDS
 from popbias_pipeline.core.spec import Spec
-from popbias_pipeline.data.files import digest
+from popbias_pipeline.io.files import digest
 from popbias_pipeline.models import Model
+from popbias_pipeline.recommender.recommender import Recommender
+from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.rerankers import AutoReranker
 from popbias_pipeline.runtime.manifest import Manifest
 from popbias_pipeline.runtime.mlflow_store import Point, Source, Store
 from popbias_pipeline.runtime.outbox import Outbox
-from popbias_pipeline.studies.repair import Repair
 
 log = logging.getLogger(__name__)
 

@@ -8,21 +8,21 @@ import yaml
 from filelock import FileLock, Timeout
 
 from popbias_pipeline.core.blocks import cores
-from popbias_pipeline.core.storage import whole_file, write_table, write_text
+from popbias_pipeline.core.ids import has_order
 from popbias_pipeline.core.workers import as_task, executor
-from popbias_pipeline.data.ids import has_order
-from popbias_pipeline.data.ingest import ingest
 from popbias_pipeline.data.popularity import popularity_stats
 from popbias_pipeline.data.split import cut
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.metrics import bias_metric
+from popbias_pipeline.io.log import ingest
+from popbias_pipeline.io.storage import whole_file, write_table, write_text
 from popbias_pipeline.mining import Uniform
 from popbias_pipeline.objectives import Plain
 from popbias_pipeline.report.frontier import frontier_plot
 from popbias_pipeline.runtime.config import Settings
-from popbias_pipeline.studies.choice import choose_model, validation_of
-from popbias_pipeline.studies.tuning.search import Goal, search
-from popbias_pipeline.studies.tuning.trials import Trials
+from popbias_pipeline.selection.choice import choose_model, validation_of
+from popbias_pipeline.selection.tuning.search import Goal, search
+from popbias_pipeline.selection.tuning.trials import Trials
 
 log = logging.getLogger(__name__)
 
@@ -45,11 +45,11 @@ def tune(settings: Settings, start: str, goal: Goal, out: Path) -> Path:
     for caution in cell.cautions(ordered):
         log.warning("%s: %s", start, caution)
     if cell.is_open:
-        truth = validation_of(
+        fold = validation_of(
             rows, settings.split, settings.groups, repeats, given=data.given_validation
         )
         options = {"n_items": n_items, "ordered": ordered, "k": k, "seed": settings.seeds[0]}
-        cell = as_task(start, partial(choose_model, cell, truth, **options)).cell
+        cell = as_task(start, partial(choose_model, cell, fold, **options)).cell
     mining = Uniform(negatives=cell.mining.negatives, rounds=cell.mining.rounds)
     untreated = cell.for_catalog(n_items).model_copy(
         update={"mining": mining, "objective": Plain()}

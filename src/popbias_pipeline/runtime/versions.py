@@ -11,10 +11,10 @@ from kedro.pipeline import Pipeline
 
 from popbias_pipeline.core.blocks import progress
 from popbias_pipeline.core.code import fingerprint
-from popbias_pipeline.data.files import digest
-from popbias_pipeline.data.ingest import data_digest, located
-from popbias_pipeline.data.settings import DataSettings
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.files import digest
+from popbias_pipeline.io.log import data_digest, located
+from popbias_pipeline.io.settings import DataSettings
 from popbias_pipeline.pipelines import TAG
 from popbias_pipeline.runtime.datasets import Kept, LogDataset, is_artifact
 from popbias_pipeline.runtime.manifest import Artifact, Manifest

@@ -3,10 +3,10 @@ from typing import Any
 import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.data.ids import has_order
+from popbias_pipeline.core.ids import has_order
 from popbias_pipeline.data.split import rejoined
 from popbias_pipeline.evaluation.settings import EvaluationSettings
-from popbias_pipeline.studies import choice
+from popbias_pipeline.selection import choice
 
 
 def choose_model(
@@ -17,10 +17,10 @@ def choose_model(
     set_aside: pd.DataFrame,
     **protocol: Any,
 ) -> choice.Choice:
-    truth = choice.validation_of(rejoined(train, set_aside), **protocol)
+    fold = choice.validation_of(rejoined(train, set_aside), **protocol)
     n_items, ordered = train["item_id"].nunique(), has_order(train)
     return choice.choose_model(
-        cell, truth, n_items=n_items, ordered=ordered, k=evaluation.k, seed=seed
+        cell, fold, n_items=n_items, ordered=ordered, k=evaluation.k, seed=seed
     )
 
 
@@ -33,6 +33,6 @@ def choose_treatment(
     set_aside: pd.DataFrame,
     **protocol: Any,
 ) -> choice.Choice:
-    truth = choice.validation_of(rejoined(train, set_aside), **protocol)
+    fold = choice.validation_of(rejoined(train, set_aside), **protocol)
     trained = trained.for_catalog(train["item_id"].nunique())
-    return choice.choose_treatment(cell, trained, truth, evaluation.k, seed)
+    return choice.choose_treatment(cell, trained, fold, evaluation.k, seed)

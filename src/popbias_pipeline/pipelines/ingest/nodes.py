@@ -1,9 +1,9 @@
 import pandas as pd
 
-from popbias_pipeline.data.ingest import located, read_log
-from popbias_pipeline.data.items import read_items
-from popbias_pipeline.data.reading import as_tables
-from popbias_pipeline.data.settings import DataSettings
+from popbias_pipeline.io.items import read_items
+from popbias_pipeline.io.log import located, read_log
+from popbias_pipeline.io.reading import as_tables
+from popbias_pipeline.io.settings import DataSettings
 
 
 def read_interactions(

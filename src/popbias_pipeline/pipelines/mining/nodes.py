@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.data.history import History
-from popbias_pipeline.data.ids import has_order
+from popbias_pipeline.core.ids import has_order
+from popbias_pipeline.data.dataset import Dataset
 
 log = logging.getLogger(__name__)
 
@@ -16,4 +16,4 @@ def mine_examples(
 ) -> Sequence[np.ndarray]:
     for caution in cell.cautions(has_order(train)):
         log.warning("%s", caution)
-    return cell.examples(History.of(train, popularity), seed)
+    return cell.examples(Dataset.of(train, popularity), seed)

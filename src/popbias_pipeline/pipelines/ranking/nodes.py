@@ -1,7 +1,7 @@
 import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.models import Weights
@@ -16,6 +16,6 @@ def rank_items(
     evaluation: EvaluationSettings,
 ) -> pd.DataFrame | Lists:
     """The final lists or, where the cell has a re-ranker, the candidates for it."""
-    history = History.of(train, popularity).with_pool(rated)
+    history = Dataset.of(train, popularity).with_pool(rated)
     lists = cell.rank(history, weights, max(evaluation.cutoffs))
     return lists if cell.reranker else lists.frame(history.user_ids, history.item_ids)

@@ -4,12 +4,12 @@ from typing import Any
 import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.data.ids import has_order
+from popbias_pipeline.core.ids import has_order
 from popbias_pipeline.data.popularity import GroupSettings
-from popbias_pipeline.data.settings import DataSettings
 from popbias_pipeline.data.split import SplitSettings
 from popbias_pipeline.evaluation.comparison import System
 from popbias_pipeline.evaluation.settings import EvaluationSettings
+from popbias_pipeline.io.settings import DataSettings
 from popbias_pipeline.report import charts, glossary
 from popbias_pipeline.report.export import exports
 from popbias_pipeline.report.findings import Findings, gather

@@ -1,7 +1,7 @@
 import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 
@@ -15,7 +15,7 @@ def rerank_items(
     evaluation: EvaluationSettings,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The final lists, and the items' prices, with which one user can be served alone."""
-    history = History.of(train, popularity, item_groups)
+    history = Dataset.of(train, popularity, item_groups)
     prices = cell.prices(candidates, history, evaluation.k)
     lists = cell.rerank(candidates, history, prices, max(evaluation.cutoffs))
     return (

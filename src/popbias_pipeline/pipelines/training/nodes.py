@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.data.history import History
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.models import Weights
 
 
@@ -16,6 +16,6 @@ def train_model(
     cell: Cell,
     seed: int,
 ) -> tuple[Weights, pd.DataFrame, pd.DataFrame]:
-    history, start = History.of(train, popularity), time.perf_counter()
+    history, start = Dataset.of(train, popularity), time.perf_counter()
     weights, losses = cell.fit(history, examples, seed)
     return weights, losses, pd.DataFrame({"seconds": [time.perf_counter() - start]})

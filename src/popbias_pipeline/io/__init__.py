@@ -1,0 +1,1 @@
+"""Files and tables, in and out. Nothing above this package knows a format."""

@@ -1,0 +1,185 @@
+"""A file, or each part of a folder, becomes a grid of cells. Ids stay as they were written."""
+
+import errno
+import hashlib
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import duckdb
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import python_calamine
+
+from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.settings import FileSettings
+from popbias_pipeline.io.text import read_text
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+OTHER_FORMATS = (
+    ".zip",
+    ".xz",
+    ".7z",
+    ".tar",
+    ".orc",
+    ".avro",
+    ".feather",
+    ".arrow",
+    ".pkl",
+    ".npy",
+)
+# These keep the parts that were removed, and only their own logs say which.
+TABLE_FORMATS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
+WORKBOOK_DIGITS = 15
+
+
+class Grid(NamedTuple):
+    """Unless the format is `named`, the header, if there is one, is among the rows."""
+
+    cells: pd.DataFrame
+    named: bool
+    form: str
+
+
+@contextmanager
+def blamed_on(source: Path | pd.DataFrame) -> Iterator[None]:
+    """Name the file in any error about its content."""
+    try:
+        yield
+    except UserError as error:
+        name = source if isinstance(source, Path) else source.attrs.get("source", "the DataFrame")
+        raise UserError(f"Cannot use {name}: {error.message}") from None
+
+
+def read_grids(path: Path, settings: FileSettings) -> Iterator[tuple[Grid, dict[str, Any]]]:
+    """Each part's cells, with rows numbered from 1, and the values in its folders' names."""
+    check_size(path, settings)
+    parts, rows = _data_parts(path), 0
+    with _faults(settings):
+        stated = [pq.read_metadata(part).num_rows for part in parts if _is_parquet(part)]
+        settings.check("max_rows", sum(stated))
+        for part in parts:
+            grid = _grid(part, settings, settings.max_rows - rows)
+            rows += max(len(grid.cells) - 1, 0)
+            folders = [name.partition("=") for name in part.relative_to(path).parts[:-1]]
+            values = {key: unquote(value) for key, equals, value in folders if equals}
+            cells = grid.cells.set_axis(pd.RangeIndex(1, len(grid.cells) + 1))
+            yield grid._replace(cells=cells), values
+
+
+def digest(*paths: Path) -> str:
+    """The SHA-256 of the bytes of files, or of folders of parts, one after another."""
+    sha256 = hashlib.sha256()
+    for path in paths:
+        for part in _parts(path):
+            sha256.update("/".join(part.relative_to(path).parts[:-1]).encode())
+            with blamed_on(path), _faults(FileSettings()), part.open("rb") as file:
+                hashlib.file_digest(file, lambda: sha256)
+    return sha256.hexdigest()
+
+
+def check_size(path: Path, settings: FileSettings) -> None:
+    settings.check("max_megabytes", sum(part.stat().st_size for part in _parts(path)) / 1e6)
+
+
+def _parts(path: Path) -> list[Path]:
+    if not path.exists():
+        raise UserError("there is no such file. Check the path.")
+    return sorted(part for part in path.rglob("*") if part.is_file()) if path.is_dir() else [path]
+
+
+def _data_parts(path: Path) -> list[Path]:
+    if len(versions := sorted(v for v in path.glob("*/*") if v.name == path.name)) > 1:
+        raise UserError(f"it holds the versions of several runs. Name one, such as {versions[-1]}.")
+    for mark, name in TABLE_FORMATS.items():
+        if any(path.glob(mark)):
+            raise UserError(
+                f"it is a {name} table, whose folder still holds removed rows. Export it as plain "
+                "Parquet, or load it with its own library as a DataFrame or as raw_log."
+            )
+    inner = {part: part.relative_to(path).parts for part in _parts(path)}
+    return [part for part, names in inner.items() if not any(n[0] in "_." for n in names)]
+
+
+@contextmanager
+def _faults(settings: FileSettings) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError as error:
+        raise UserError(
+            f"it is not {settings.encoding} text ({error}). "
+            "Set data.encoding, for instance to cp1252 or utf-16, or save it as UTF-8."
+        ) from None
+    except (MemoryError, duckdb.OutOfMemoryException):
+        raise UserError("it does not fit in memory. Use a part of it, or fewer columns.") from None
+    except pa.ArrowNotImplementedError as error:
+        raise UserError(f"Arrow cannot read a part of it ({error}). Export it plainly.") from None
+    except (OSError, zipfile.BadZipFile, pa.ArrowInvalid, python_calamine.CalamineError) as error:
+        if not (isinstance(error, OSError) and error.errno):
+            cause = " ".join(str(error).split())[:300]
+            raise UserError(f"it is damaged or cut short; export it again. {cause}") from None
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise UserError(
+                f"the temporary folder {tempfile.gettempdir()} has no room for a copy of it "
+                f"({error.strerror}). Free some space, or set TMPDIR to another folder."
+            ) from None
+        raise UserError(f"the system cannot read it: {error.strerror}.") from None
+
+
+def _is_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return path.suffix.lower() in (".parquet", ".pq") or file.read(5) == b"PAR1\x15"
+
+
+def _grid(path: Path, settings: FileSettings, room: int) -> Grid:
+    if _is_parquet(path):
+        with pq.ParquetFile(path) as file:
+            table = file.read()
+        table = table.cast(pa.schema([_plain(field) for field in table.schema]))
+        # Arrow types keep a whole-number column whole where it has gaps.
+        cells = table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
+        return Grid(cells, True, "Parquet")
+    if path.suffix.lower() in WORKBOOKS:
+        return _workbook(path, settings)
+    if path.suffix.lower() in OTHER_FORMATS:
+        raise UserError(f"{path.suffix} is not read. Unpack it, or save it as Parquet or CSV.")
+    return Grid(*read_text(path, settings, room))
+
+
+def _plain(field: pa.Field) -> pa.Field:
+    """The field without the types that pandas has no operations for."""
+    kind = field.type
+    if pa.types.is_struct(kind):
+        return field.with_type(pa.struct([_plain(inner) for inner in kind]))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return field.with_type(pa.large_list(_plain(kind.value_field)))
+    if pa.types.is_dictionary(kind) or isinstance(kind, pa.BaseExtensionType):
+        inner = kind.value_type if pa.types.is_dictionary(kind) else kind.storage_type
+        return _plain(pa.field(field.name, inner))
+    views = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    return field.with_type(views.get(kind, kind))
+
+
+def _workbook(path: Path, settings: FileSettings) -> Grid:
+    with pd.ExcelFile(path, engine="calamine") as book:
+        if settings.sheet not in (None, *book.sheet_names):
+            raise UserError(
+                f"it has no sheet {settings.sheet!r}; data.sheet may be {book.sheet_names}."
+            )
+        names = [settings.sheet] if settings.sheet else book.sheet_names
+        sheets = pd.read_excel(book, names, header=None, dtype=object, keep_default_na=False)
+    filled = [name for name in names if not sheets[name].empty] or names[:1]
+    if len(filled) > 1:
+        raise UserError(f"it has several sheets. Set data.sheet to one of {filled}.")
+    return Grid(sheets[filled[0]].map(_as_kept), False, f"workbook, sheet {filled[0]!r}")
+
+
+def _as_kept(cell: Any) -> str:
+    """A long number is spelt with the digits that a workbook keeps, so that ids show their loss."""
+    is_long = isinstance(cell, int | float) and abs(cell) >= 10**WORKBOOK_DIGITS
+    return f"{cell:.{WORKBOOK_DIGITS - 1}E}" if is_long else str(cell)

@@ -1,0 +1,71 @@
+"""From a file or a DataFrame to columns by role, with the account of how."""
+
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.header import read_frame
+from popbias_pipeline.io.reading import Reading
+from popbias_pipeline.io.roles import Layout, names_of, positions
+from popbias_pipeline.io.settings import FileSettings
+from popbias_pipeline.io.shapes import PLACE, reshape
+from popbias_pipeline.io.values import NULL_WORDS, as_ids, without_nulls
+
+Source: TypeAlias = Path | pd.DataFrame
+
+
+class Table(NamedTuple):
+    """`rows` has a column a role, and `others` the rest. `lines` is as in `Shaped`."""
+
+    rows: pd.DataFrame
+    others: pd.DataFrame
+    lines: np.ndarray | None
+    reading: Reading
+
+
+def read_table(source: Source, layout: Layout, settings: FileSettings) -> Table:
+    cells = read_frame(source, layout, settings) if isinstance(source, Path) else source
+    about = cells.attrs
+    reading = Reading(about.get("source", "the DataFrame"), about.get("form", "DataFrame"))
+    cells = pd.DataFrame(cells)  # without the attrs, which pandas would copy at every step
+    if "titles" not in about or not cells.index.is_unique:
+        cells = cells.set_axis(pd.RangeIndex(1, len(cells) + 1))
+    if names_of(cells):
+        cells = cells.set_axis(names_of(cells), axis=1)
+    if not cells.empty:
+        cells, reading.shape, fixed, lines = reshape(cells, layout, settings)
+    if cells.empty:
+        raise UserError("it has no rows of data. Export it again, with its rows.")
+    settings.check("max_rows", len(cells))
+
+    found, names = positions(cells, layout, settings, fixed), names_of(cells)
+    if PLACE in names and "rank" in layout.roles:
+        found.setdefault("rank", names.index(PLACE))
+    reading.columns = {role: names[at] if names else f"column {at}" for role, at in found.items()}
+    reading.unused["titles or repeated headers"] = about.get("titles", 0)
+    reading.rows = len(cells) + about.get("titles", 0)
+    rows = pd.DataFrame({role: cells.iloc[:, at] for role, at in found.items()})
+    for role in rows:
+        if role in ("user", "item"):
+            rows[role] = _ids(rows[role], role, reading)
+        elif role in ("time", "rating", "rank", "score"):
+            rows[role] = without_nulls(rows[role])
+    others = cells.iloc[:, [at for at in range(cells.shape[1]) if at not in found.values()]]
+    return Table(rows, others, lines, reading)
+
+
+def _ids(column: pd.Series, role: str, reading: Reading) -> pd.Series:
+    ids, name = as_ids(column, reading.columns[role]), reading.columns[role]
+    lost = column[ids.isna() & column.notna()].astype("str").str.strip()
+    if words := [word for word in lost.unique() if word]:
+        reading.cautions.append(f"{words[0]} in {name} is read as no {role}.")
+    doubtful = ids[ids.str.fullmatch(NULL_WORDS)]
+    if len(doubtful) > 1:
+        reading.cautions.append(
+            f"{name} has the id {doubtful.iloc[0]} in {len(doubtful):,} rows, read as one {role}. "
+            "If that stands for none, empty those cells."
+        )
+    return ids

@@ -1,0 +1,9 @@
+"""A fitted recommender: the one path by which anything is fitted, served and saved.
+
+Logged MLflow models import these names from here, so they never move.
+"""
+
+from popbias_pipeline.recommender.recommender import Recommender
+from popbias_pipeline.recommender.repair import open_repair
+
+__all__ = ["Recommender", "open_repair"]

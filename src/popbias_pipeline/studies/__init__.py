@@ -1,1 +1,0 @@
-"""Jobs that loop over the science: inspection, audit, repair and tuning."""

@@ -1,0 +1,113 @@
+"""`untreated` and `recommended` fit themselves to the data."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from popbias_pipeline import open_run
+from popbias_pipeline.data.popularity import GroupSettings
+from popbias_pipeline.data.split import SplitSettings, split
+from popbias_pipeline.runtime.config import load_settings
+from popbias_pipeline.selection import choice
+from support import log_of, mlflow_runs, popbias, skewed_log
+
+
+def chosen(log, ordered=True, repeats="drop", **changes):
+    cell = load_settings({"cells": {"recommended": changes}}).cells["recommended"]
+    fold = choice.validation_of(log, SplitSettings(), GroupSettings(), repeats)
+    options = {"n_items": log["item_id"].nunique(), "ordered": ordered, "k": 10, "seed": 0}
+    model = choice.choose_model(cell.trained, fold, **options)
+    return model, choice.choose_treatment(cell, model.cell, fold, 10, 0)
+
+
+def chains():
+    starts = np.random.default_rng(0).integers(300, size=300)
+    return log_of({user: (start + np.arange(25)) % 300 for user, start in enumerate(starts)})
+
+
+def test_the_model_follows_the_log():
+    model, _ = chosen(chains(), reranker=None)
+    assert model.cell.model.needs_order and model.cell.recency
+    assert model.trials["ndcg"].max() == model.trials.query("chosen")["ndcg"].item() > 0.95
+    assert {"most_popular", "ease (l2 700, max_items 10000)"} <= set(model.trials["trial"])
+    model, _ = chosen(chains(), ordered=False, reranker=None)
+    assert not model.trials["trial"].str.contains("recency|far").any()
+
+
+def test_a_model_aims_at_reorders_only_where_users_make_them():
+    def model(log, **changes):
+        return chosen(log, repeats="keep", reranker=None, **changes)[0]
+
+    rng = np.random.default_rng(0)
+    loyal = log_of({user: np.tile(rng.permutation(40)[:5], 6) for user in range(400)})
+    found = model(loyal)
+    assert found.cell.model.repeat > 0 and found.trials["ndcg"].max() == pytest.approx(1)
+    assert model(loyal, model={"repeat": 0}).trials["ndcg"].max() < 0.8
+    assert model(chains()).cell.model.repeat == 0
+
+
+@pytest.mark.parametrize("metric", ["ieo", "coverage"])
+def test_the_treatment_is_the_fairest_within_the_budget(metric):
+    _, (_, trials) = chosen(
+        skewed_log(600, 400), reranker={"max_ndcg_loss": "8%", "metric": metric}
+    )
+    within, (best,) = trials.query("ndcg_loss_at_most <= 0.08"), trials.query("chosen").index
+    assert best in within.index and len(within) < len(trials)
+    highest = within.loc[within[metric].idxmax()]
+    if metric == "ieo":
+        assert abs(within["opportunity_gap"][best]) <= abs(highest["opportunity_gap"])
+        assert within["opportunity_gap"][best] < trials["opportunity_gap"][0] - 0.03
+    else:
+        assert best == highest.name
+
+
+def test_settings_given_by_hand_are_kept():
+    reranker = {"strength": 0.5, "beta": 0.9, "k": 7, "rounds": 5, "step": 0.2, "decay": 0.9}
+    reranker |= {"candidates": 12}
+    by_hand = {"model": {"l2": 33}, "recency": {"half_life": 7}, "reranker": reranker}
+    cell = chosen(skewed_log(), **by_hand)[1].cell
+    assert (cell.model.kind, cell.model.l2, cell.recency.half_life) == ("ease", 33, 7)
+    assert cell.reranker.model_dump(include=set(reranker)) == reranker
+
+    fallback = {"max_items": 5, "fallback": {"epochs": 1}}
+    cell = chosen(skewed_log(), model=fallback, recency=None, reranker="xquad")[1].cell
+    assert (cell.model.kind, cell.model.epochs, cell.recency) == ("pairwise", 1, None)
+    assert cell.reranker.kind == "xquad"
+
+
+def test_a_log_too_small_to_validate_gets_a_safe_cell():
+    cell = chosen(log_of({1: "ab", 2: "bc"}))[1].cell
+    assert (cell.model.kind, cell.reranker.power) == ("counts", 0)
+
+
+def test_a_large_log_chooses_on_a_sample_of_whole_histories(monkeypatch):
+    monkeypatch.setattr(choice, "MAX_ROWS", 1000)
+    history = choice.validation_of(skewed_log(), SplitSettings(), GroupSettings()).history
+    assert 30 < history.n_users < 70
+    assert set(np.diff(history.starts)) == {16}
+
+
+def test_a_run_says_what_it_chose_and_never_sees_a_test_row(tmp_path):
+    train, test = split(skewed_log(), SplitSettings())
+    train.to_csv(tmp_path / "train.csv", index=False)
+    options = "--set", "pipelines.sam_reg=[untreated, recommended]", "--out", tmp_path
+    found = []
+    for rows in (test, test.assign(item_id=test["item_id"].to_numpy()[::-1])):
+        rows.to_csv(tmp_path / "test.csv", index=False)
+        popbias("run", tmp_path / "train.csv", "--test", tmp_path / "test.csv", *options)
+        run = open_run(tmp_path)
+        found.append(pd.concat(run.catalog.load(f"{cell}.recommendations") for cell in run.cells))
+    assert found[0].equals(found[1])
+
+    cell = run.catalog.load("recommended.chosen_cell")
+    assert cell.label in run.catalog.load("report").decode()
+    params = mlflow_runs(tmp_path)[1][-1].data.params
+    assert (params["chosen"], params["model.kind"]) == (cell.label, cell.model.kind)
+    served = run.recommender("recommended").recommend(k=20).drop(columns="fallback")
+    assert served.equals(run.catalog.load("recommended.recommendations"))
+
+
+def test_recency_with_no_order_is_warned_of(log_file, tmp_path):
+    options = "--set", "pipelines.sam_reg=[untreated]", "--set", "cells.untreated.recency.floor=0"
+    options += "--set", "data.order=random", "--set", "split.score_on=nothing"
+    assert "may halve NDCG" in popbias("run", log_file, *options, "--out", tmp_path).stderr
