@@ -18,7 +18,6 @@ from peers import ImplicitAls
 from popbias_pipeline import fit_repair, split
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.dataset import Dataset
-from popbias_pipeline.data.popularity import GroupSettings, popularity_stats
 from popbias_pipeline.recommender import Recommender
 from scale import wide_log
 
@@ -47,7 +46,7 @@ def repairs(train, history, cell, weights):
     return in_turns(jobs)
 
 
-def baskets(train, stats, history, cell, weights):
+def baskets(train, history, cell, weights):
     users = range(REQUESTS)
     requests = [
         (train["item_id"][history.starts[u] : history.starts[u + 1]].tolist(),) for u in users
@@ -61,7 +60,7 @@ def baskets(train, stats, history, cell, weights):
     jobs = {"implicit": each(theirs, [(user, als.data[user]) for user in users])}
     for kind in (None, "power", "exposure"):
         treated = Cell.parse(cell.model_dump() | {"reranker": kind})
-        recommender = Recommender(treated, train, stats, weights, np.zeros(len(stats), "f4"))
+        recommender = Recommender(treated, history, weights, np.zeros(history.n_items, "f4"))
         jobs[f"basket, {kind or 'untreated'}"] = each(recommender.recommend_for, requests)
     with threadpool_limits(1, "blas"):  # as implicit asks
         return in_turns(jobs)
@@ -73,12 +72,11 @@ def main():
         train, _ = split(
             wide_log(rows), settings={"split.score_on": "nothing", "data.time_format": "s"}
         )
-        stats = popularity_stats(train, GroupSettings())
-        history = Dataset.of(train, stats)
+        history = Dataset.of(train)
         cell = Cell.parse({"model": "ridge", "recency": {"half_life": 2, "floor": 0.01}})
         fitted = history, cell, cell.fit(history, [], 0).weights
         print(f"\n{history.n_items:,} items")
-        for seconds in (repairs(train, *fitted), baskets(train, stats, *fitted)):
+        for seconds in (repairs(train, *fitted), baskets(train, *fitted)):
             table = {"microseconds": seconds / REQUESTS * 1e6, "ratio": seconds / seconds.iloc[0]}
             print(pd.DataFrame(table).round(2).to_string(), flush=True)
 

@@ -24,6 +24,7 @@ from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.evaluation.metrics import metric_values
 from popbias_pipeline.models import Counts, Ridge
 from popbias_pipeline.models.auto import sparse_models
+from popbias_pipeline.recommender.recommender import Recommender
 from popbias_pipeline.runtime.config import load_settings
 
 # Smaller versions of our models, for the race to the peers' accuracy.
@@ -67,7 +68,11 @@ def ours(models, ordered):
     cells = [
         Cell(model=m, recency=r) for m in models if ordered or not m.needs_order for r in recencies
     ]
-    return {cell.label: cell.run for cell in cells}
+    return {cell.label: partial(lists_of, cell) for cell in cells}
+
+
+def lists_of(cell, history, k):
+    return Recommender.fit(cell, history, k).lists(k)
 
 
 def scores(system, fold, k):

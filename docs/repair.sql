@@ -19,7 +19,7 @@ WITH real AS (
         WHEN NOT is_upper AND step > 5 * n * usual THEN usual
         ELSE coalesce(step, 0) END) OVER (PARTITION BY user_id ORDER BY place) AS fall
     FROM spreads
-), tamed AS (
+), bounded AS (
     SELECT user_id, item_id, place,
         min(score) FILTER (is_upper) OVER own + max(fall) FILTER (is_upper) OVER own - fall AS score
     FROM drops WINDOW own AS (PARTITION BY user_id)
@@ -27,7 +27,7 @@ WITH real AS (
     SELECT user_id, item_id, place, coalesce(price, 0) AS price,
         (score - least(min(score) OVER (PARTITION BY user_id), 0))
             * pow(coalesce(popularity, 0) + $shrink, -$power) AS score
-    FROM tamed LEFT JOIN items USING (item_id)
+    FROM bounded LEFT JOIN items USING (item_id)
 ), priced AS (
     SELECT user_id, item_id, place,
         coalesce((score - avg(score) OVER own) / nullif(stddev_pop(score) OVER own, 0), 0)::FLOAT

@@ -3,7 +3,7 @@
     python scripts/controlled_test.py FILE [--model '{kind: pairwise, ...}'] [--seeds 3]
 
 Treatments cost different amounts of accuracy, so each is also judged at sam's NDCG. It is moved
-there by one dial for all: standardised scores less gamma times log popularity, with gamma of either
+there by one parameter: standardised scores less gamma times log popularity, with gamma of either
 sign. Nothing is chosen here, so scores are on the test split.
 """
 

@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 import signal
@@ -33,6 +34,15 @@ def fold():
 @pytest.fixture(scope="session")
 def history(fold):
     return fold.dataset
+
+
+@pytest.fixture
+def said(caplog, monkeypatch):
+    """What the package logs. Its logger does not pass records on to the root's."""
+    logger = logging.getLogger("popbias_pipeline")
+    monkeypatch.setattr(logger, "handlers", [caplog.handler])
+    monkeypatch.setattr(logger, "propagate", False)
+    return caplog
 
 
 @pytest.fixture(scope="session")

@@ -16,6 +16,7 @@ from popbias_pipeline.commands import main
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.split import SplitSettings, split
+from popbias_pipeline.recommender.recommender import Recommender
 from popbias_pipeline.rerankers import Reranker
 
 ROOT = Path(__file__).parents[1]
@@ -39,6 +40,16 @@ def skewed_log(users=200, items=80, length=20, seed=0):
     return log_of({f"u{user}": [f"{item:03d}" for item in row] for user, row in enumerate(chosen)})
 
 
+def shop_log():
+    """Customers of six tastes buy things again, from January to April. A few come only in April."""
+    rng = np.random.default_rng(0)
+    users, days = rng.integers(120, size=3000), rng.integers(120, size=3000)
+    rows = {"user_id": np.where((users < 10) & (days > 95), users + 500, users)}
+    rows["item_id"] = users % 6 * 10 + rng.geometric(0.15, 3000)
+    dates = pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D")
+    return pd.DataFrame(rows).astype("str").assign(date=dates)
+
+
 def log_of(histories):
     rows = [
         (str(user), str(item), 1_700_000_000 + place)
@@ -60,6 +71,10 @@ def history_of(histories):
 def fold_of(log):
     train, test = split(log, SplitSettings())
     return Fold(Dataset.of(train), test)
+
+
+def top_lists(cell, history, k):
+    return Recommender.fit(cell, history, k).lists(k)
 
 
 def cells_file(folder, cells):

@@ -1,4 +1,4 @@
-"""What was written against, or stored by, release c4db8a1 still works."""
+"""What was written against, or stored by, a release still works."""
 
 import json
 import shutil
@@ -7,19 +7,19 @@ import mlflow
 import pandas as pd
 import pytest
 
-from popbias_pipeline import open_run
+from popbias_pipeline import open_recommender, open_run
 from support import FIXTURES, finish, popbias, start
 
-RELEASED = FIXTURES / "released"
-CELLS = "pairwise", "together", "untreated", "recommended"
+RELEASES = {1: FIXTURES / "released", 2: FIXTURES / "released-657f5ee"}  # by format version
 
 
-@pytest.fixture
-def folder(tmp_path, monkeypatch):
-    shutil.unpack_archive(RELEASED / "stored.tar.xz", tmp_path, filter="data")
+@pytest.fixture(params=RELEASES)
+def version(request, tmp_path, monkeypatch):
+    """Unpacks that release's folder, and works in it."""
+    shutil.unpack_archive(RELEASES[request.param] / "stored.tar.xz", tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(RELEASED)
-    return tmp_path
+    monkeypatch.syspath_prepend(RELEASES[request.param])
+    return request.param
 
 
 def assert_same_lists(found, stored):
@@ -27,37 +27,48 @@ def assert_same_lists(found, stored):
     pd.testing.assert_frame_equal(found[stored.columns], stored, atol=1e-4)
 
 
-def test_a_stored_run_opens_whole_and_serves_its_lists(folder):
-    run = open_run(folder)
-    assert run.manifest.format_version == 1
+def test_a_stored_run_opens_whole_and_serves_its_lists(version, tmp_path):
+    run = open_run()
+    assert run.manifest.format_version == version
     loaded = [run.catalog.load(name) for name in run.manifest.artifacts]
-    assert len(loaded) == len(list(folder.glob("data/0*/**/*Z/*")))
-    for cell in CELLS:
+    assert len(loaded) == len(list(tmp_path.glob("data/0*/**/*Z/*")))
+    for cell in run.cells:
         stored = run.catalog.load(f"{cell}.recommendations")
         assert_same_lists(run.recommender(cell).recommend(k=20), stored)
 
 
-def test_a_stored_run_resumes_and_its_plug_ins_give_the_same_lists(folder):
-    old = open_run(folder)
+def test_a_stored_run_resumes_and_its_plug_ins_give_the_same_lists(version):
+    old = open_run()
     popbias("run", "--resume", old.manifest.run_id)
-    new = open_run(folder)
+    new = open_run()
     assert new.manifest.run_id != old.manifest.run_id
-    for cell in CELLS:
+    # Format 2's log has repeats, whose order was wrong. Its plug-in model reads no order.
+    for cell in old.cells if version == 1 else ["penalised"]:
         name = f"{cell}.recommendations"
         assert_same_lists(new.catalog.load(name), old.catalog.load(name))
 
 
-def test_a_logged_model_serves_its_lists(folder):
-    stored = open_run(folder).catalog.load("recommended.recommendations")
-    model = mlflow.pyfunc.load_model(folder / "model")
+def test_a_logged_model_serves_its_lists(version):
+    stored = open_run().catalog.load("recommended.recommendations")
+    model = mlflow.pyfunc.load_model("model")
     served = model.predict(stored[["user_id"]].drop_duplicates(), params={"k": 20})
     assert_same_lists(served.astype({"score": "f4"}), stored)
+    assert_same_lists(open_recommender("model/artifacts/cell").recommend(k=20), stored)
 
 
-def test_a_script_prints_the_same_figures(folder):
-    output = finish(start("python", RELEASED / "script.py", env={"PYTHONPATH": str(RELEASED)}))
-    found, then = (
-        json.loads(text[text.index("{") :])
-        for text in (output, (RELEASED / "script.json").read_text())
+def test_a_script_prints_the_same(version):
+    release = RELEASES[version]
+    output = finish(start("python", release / "script.py", env={"PYTHONPATH": str(release)}))
+    found = json.loads(output[output.index("{\n") :])
+    then = json.loads((release / "script.json").read_text())
+    for name, value in then.items():
+        assert found[name] == pytest.approx(value, nan_ok=True), name
+
+
+@pytest.mark.parametrize("version", [2], indirect=True)
+def test_a_saved_repair_gives_its_lists(version):
+    candidates = open_run().manifest.artifacts["untreated.recommendations"].path
+    popbias("rerank", "--repair=repaired/repair", "--candidates", candidates, "--out=again")
+    assert_same_lists(
+        *(pd.read_parquet(f"{n}/recommendations.parquet") for n in ("again", "repaired"))
     )
-    assert {name: found[name] for name in then} == pytest.approx(then, nan_ok=True)

@@ -62,6 +62,10 @@ reading:
   <<: *intermediate
   filepath: data/02_intermediate/reading.parquet
 
+items:
+  <<: *intermediate
+  filepath: data/02_intermediate/items.parquet
+
 titles:
   <<: *intermediate
   filepath: data/02_intermediate/titles.parquet

@@ -7,6 +7,7 @@ from popbias_pipeline.core import logs
 
 
 def main(*args: Any, **options: Any) -> Any:
+    """Run Kedro's `run` command on this package."""
     logs.set_up()  # before Kedro, which reads its logging settings on import
     from kedro.framework.cli.utils import find_run_command
     from kedro.framework.project import configure_project

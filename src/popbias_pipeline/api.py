@@ -1,30 +1,86 @@
-"""Split, audit and re-rank, over DataFrames or files, with no Kedro project.
+"""Split, train, audit and re-rank, over DataFrames or files, with no Kedro project.
 
 `settings` takes the keys of the command line's `--set`, such as `{"data.columns.user": "buyer"}`.
+The examples use `log`, a DataFrame with `user_id`, `item_id` and `timestamp`.
 """
 
+import logging
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
-from popbias_pipeline.data.split import cut
-from popbias_pipeline.io.log import read_log
+from popbias_pipeline.data.split import SplitSettings, cut
+from popbias_pipeline.io.items import read_items
+from popbias_pipeline.io.log import read_log, read_training
+from popbias_pipeline.io.tables import source_of
+from popbias_pipeline.recommender import Recommender
+from popbias_pipeline.recommender.fitting import chosen_cell
 from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.report.audit import Audit
-from popbias_pipeline.runtime.config import FileOptions
-from popbias_pipeline.runtime.external import ExternalSystem, Table, source_of
+from popbias_pipeline.runtime.config import FileOptions, settings_of_cell
+from popbias_pipeline.runtime.external import ExternalSystem, Table, Treatment
+from popbias_pipeline.selection.folds import validation_fold
 
 
 def split(
     interactions: Table, *, settings: Mapping[str, Any] | None = None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Train and test, each with `user_id`, `item_id` and `timestamp`."""
+    """Train and test, with one row for each user and item.
+
+    Both have `user_id`, `item_id` and `timestamp`, and the counts and values that the log has.
+
+    >>> train, test = split(log)
+    >>> len(test) / len(log)
+    0.2
+    """
     options = FileOptions.of(settings)
-    dislikes, users = options.evaluation.keeps_dislikes, options.evaluation.users
-    log = read_log(source_of(interactions, "the log"), None, options.data, dislikes=dislikes)
-    parts = cut(log.rows, options.split, None, users, log.given_validation).announced()
+    evaluation = options.evaluation
+    source = source_of(interactions, "the log")
+    found = read_log(source, None, options.data, dislikes=evaluation.keeps_dislikes)
+    parts = cut(found.rows, options.split, None, evaluation.users, found.given_validation)
+    parts.announced()
     return parts.train, parts.rated_test
+
+
+def fit(
+    interactions: Table,
+    cell: str | Mapping[str, Any] = "recommended",
+    *,
+    items: Table | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Recommender:
+    """Train a cell on all the rows given. `cell` is the name of one, or its settings.
+
+    Its `auto` parts are chosen on a validation split, which follows the `split` settings. `items`
+    stands for `data.items`. On a run's `train`, with the same settings, it gives that run's lists.
+
+    >>> recommender = fit(log, {"model": "counts", "reranker": "exposure"})
+    >>> len(recommender.recommend(["u0", "u1"], k=3))
+    6
+    >>> list(recommender.recommend_for(["000", "004"]))
+    ['item_id', 'rank', 'score']
+    >>> recommender.save("shop")
+    >>> open_recommender("shop").recommend().equals(recommender.recommend())
+    True
+    """
+    item_source = None if items is None else source_of(items, "the items")
+    options, declared = settings_of_cell(cell, settings or {}, has_items=items is not None)
+    source = source_of(interactions, "the log")
+    found = read_training(source, options.data, options.evaluation.keeps_dislikes)
+    parts = cut(found.rows, SplitSettings(seed=options.split.seed, score_on="nothing"))
+    protocol = options.protocol
+    dataset = protocol.dataset_of(parts.train, read_items(options.data, item_source))
+    for caution in declared.cautions(dataset.ordered):
+        logging.getLogger(__name__).warning("%s", caution)
+    cut_fold = partial(validation_fold, dataset, protocol, parts.set_aside, found.given_validation)
+    k = options.evaluation.k
+    seed = options.seeds[0]
+    with threadpool_limits(1):  # as in a run, so that sums round alike
+        chosen = chosen_cell(declared, dataset, cut_fold, k, seed)
+        return Recommender.fit(chosen, dataset, k, seed)
 
 
 def audit(
@@ -34,7 +90,15 @@ def audit(
     *,
     settings: Mapping[str, Any] | None = None,
 ) -> Audit:
-    """Score one system's lists, or several systems' by name against the first of them."""
+    """Score one system's lists, or several systems' by name against the first of them.
+
+    >>> train, test = split(log)
+    >>> lists = {"plain": fit(train, {"model": "most_popular"}).recommend()}
+    >>> lists["counts"] = fit(train, {"model": "counts"}).recommend()
+    >>> found = audit(train, test, lists)
+    >>> found.differences.set_index("metric")["verdict"]["coverage"]
+    'higher'
+    """
     system = ExternalSystem(train, test, settings)
     named = recommendations if isinstance(recommendations, Mapping) else {"lists": recommendations}
     return system.audit(system.systems(named))
@@ -48,10 +112,17 @@ def rerank(
     k: int = 10,
     settings: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
-    """Lists of k from scored candidates. `reranker` is a kind, or `kind` and its settings."""
-    system = ExternalSystem(train, None, settings)
-    scored = system.lists(candidates, "the candidates", scored=True)
-    return system.fit(scored, reranker, k).apply_to_all(scored, system.parts.train, k)
+    """Lists of k from scored candidates. `reranker` is a kind, or `kind` and its settings.
+
+    >>> candidates = fit(log, {"model": "counts"}).recommend(k=40)
+    >>> lists = rerank(log, candidates, {"kind": "xquad", "weight": 0.8}, k=5)
+    >>> int(lists["rank"].max())
+    5
+    """
+    treatment, others = Treatment.of(reranker, None, settings)
+    system = ExternalSystem(train, None, others)
+    scored = system.candidates(candidates)
+    return system.fit(scored, treatment, k).apply_to_all(scored, system.parts.train, k)
 
 
 def fit_repair(
@@ -64,7 +135,18 @@ def fit_repair(
     validation: Table | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Repair:
-    """A repair to `apply` and `save`. With a budget, it is the fairest that `validation` allows."""
-    system = ExternalSystem(train, None, settings, validation)
-    scored = system.lists(candidates, "the candidates", scored=True)
-    return system.fit(scored, reranker, k, max_ndcg_loss)
+    """A repair to `apply` and `save`. With a budget, it is the fairest that `validation` allows.
+
+    Item 000 is the most popular of the log, and loses its narrow lead to a rare one:
+
+    >>> candidates = fit(log, {"model": "counts"}).recommend(k=40)
+    >>> repair = fit_repair(log, candidates, "power")
+    >>> repair.apply(["000", "079"], [0.9, 0.8], k=1)
+    ['079']
+    >>> repair.save("repair")
+    >>> open_repair("repair").reranker.kind
+    'power'
+    """
+    treatment, others = Treatment.of(reranker, max_ndcg_loss, settings)
+    system = ExternalSystem(train, None, others, validation)
+    return system.fit(system.candidates(candidates), treatment, k)

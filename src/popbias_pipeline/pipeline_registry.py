@@ -8,6 +8,8 @@ from popbias_pipeline.runtime.dag import DEFAULT, select
 
 
 def register_pipelines() -> dict[str, Pipeline]:
-    settings, own = load_settings({}), own_pipelines()
+    """Our pipelines and the user's, by name. The default is our first with theirs."""
+    settings = load_settings({})
+    own = own_pipelines()
     ours = {name: select([name], settings, {}) for name in settings.pipelines}
     return {DEFAULT: Pipeline([next(iter(ours.values())), *own.values()])} | ours | own

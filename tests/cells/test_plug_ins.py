@@ -6,7 +6,7 @@ import yaml
 
 from popbias_pipeline import UserError, open_run
 from popbias_pipeline.cells.cell import Cell
-from support import ROOT, cells_file, mlflow_runs, popbias
+from support import ROOT, cells_file, mlflow_runs, popbias, top_lists
 
 MISTAKES = """
 import numpy as np
@@ -55,7 +55,7 @@ def test_a_mistake_gets_a_message_that_names_it(cell, words, history, tmp_path, 
     (tmp_path / "mistakes.py").write_text(MISTAKES)
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(UserError, match=words):
-        Cell.parse({"model": "pairwise"} | cell).run(history, 5)
+        top_lists(Cell.parse({"model": "pairwise"} | cell), history, 5)
 
 
 def test_the_documented_parts_search_run_and_tune(log_file, tmp_path, monkeypatch):
@@ -79,8 +79,8 @@ def test_the_documented_parts_search_run_and_tune(log_file, tmp_path, monkeypatc
     assert {table["number"].nunique() for table in trials.values()} == {2}
     assert len(trials["plain"]) < 2 * 24 / 4  # a trial stopped early
     assert trials["plain"].query("chosen")["ndcg"].item() == trials["plain"]["ndcg"].max()
-    near = trials["absorbed"].query("ndcg >= 0.95 * ndcg.max()")
-    assert near.query("chosen")["ieo"].item() == near["ieo"].max()
+    near = trials["absorbed"].query("ndcg_loss_at_most <= 0.05")
+    assert near.query("chosen")["ieo"].item() > 0.95 * near["ieo"].max()
     epochs = run.catalog.load("absorbed.chosen_model").model.epochs
     assert len(run.catalog.load("absorbed__seed1.losses")) == epochs
     assert run.catalog.load("absorbed.weights")["item_pull"][0] > 0

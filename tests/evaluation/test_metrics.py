@@ -11,7 +11,7 @@ from popbias_pipeline.evaluation.bootstrap import metric_draws
 from popbias_pipeline.evaluation.metrics import ieo_by_chance, metrics_at
 from popbias_pipeline.evaluation.pairs import PAIRS, pair_accuracy
 from popbias_pipeline.evaluation.references import reference_lists
-from support import FIXTURES, fold_of, history_of, lists_of, log_of, popbias, skewed_log
+from support import FIXTURES, fold_of, history_of, lists_of, log_of, popbias, skewed_log, top_lists
 
 
 def test_the_worked_case(tmp_path):
@@ -97,8 +97,8 @@ def test_the_gap_is_twice_the_mean_place_of_the_hits_less_one():
 def test_the_gap_holds_still_on_a_tenth_of_the_test_users():
     fold = fold_of(log := skewed_log(3000, 1500))
     history, test = fold.dataset, split(log, SplitSettings())[1]
-    lists = (
-        Cell.parse({"model": "counts"}).run(history, 10).frame(history.user_ids, history.item_ids)
+    lists = top_lists(Cell.parse({"model": "counts"}), history, 10).frame(
+        history.user_ids, history.item_ids
     )
     whole = metrics_at(fold, lists, 10)
     tenths = pd.DataFrame(

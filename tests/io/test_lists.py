@@ -170,3 +170,9 @@ def test_rows_that_are_no_candidates_are_counted(read):
 def test_lists_that_were_cut_when_printed_are_refused(read):
     with pytest.raises(UserError, match="cut short"):
         read(by_user(lambda _: np.arange(2000)).to_csv())
+
+
+@pytest.mark.parametrize("role", ["rating", "event", "quantity", "title", "group"])
+def test_a_column_that_lists_do_not_have_is_refused(read, role):
+    with pytest.raises(UserError, match=f"unknown key '{role}'"):
+        read(ROWS, columns={role: "score"})

@@ -8,7 +8,7 @@ from popbias_pipeline.core.lazy import tf
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.models import Model, Pairwise, Pointwise, Task, trainer
 from popbias_pipeline.objectives import Batch
-from support import history_of
+from support import history_of, top_lists
 
 SMALL = {
     "pairwise": {"kind": "pairwise", "factors": 8, "epochs": 30},
@@ -21,10 +21,10 @@ SMALL = {
 
 
 def mean_popularity(history, **cell):
-    return history.popularity[Cell.parse(cell).run(history, 5).items].mean()
+    return history.popularity[top_lists(Cell.parse(cell), history, 5).items].mean()
 
 
-@pytest.mark.parametrize("kind", sorted(set(Model.members) - {"auto", "most_popular"}))
+@pytest.mark.parametrize("kind", sorted(set(Model.members) - {"auto", "external", "most_popular"}))
 def test_contract(kind):
     """A model learns a planted checkerboard, repeats itself, and keeps float32 matrices."""
     rng = np.random.default_rng(0)
@@ -41,7 +41,7 @@ def test_contract(kind):
 @pytest.mark.parametrize("kind", ["ease", "ridge", "counts", "most_popular"])
 def test_repeat_aims_at_a_users_own_items_where_they_may_come_again(kind, history):
     def lists(history, repeat):
-        return Cell.parse({"model": {"kind": kind, "repeat": repeat}}).run(history, 5)
+        return top_lists(Cell.parse({"model": {"kind": kind, "repeat": repeat}}), history, 5)
 
     def own_share(repeat):
         return history.seen[lists(replace(history, repeatable=True), repeat).places()[:2]].mean()
@@ -184,7 +184,7 @@ def test_lightgcn_follows_plain_autodiff_through_the_graph(history):
 @pytest.mark.parametrize(("objective", "factors"), [("macr", 8), ("bc", 64)])
 def test_losses_with_parameters_of_their_own_learn_taste(kind, objective, factors, fold):
     history, model = fold.dataset, SMALL[kind] | {"factors": factors}
-    lists = Cell.parse({"model": model, "objective": objective}).run(history, 5)
+    lists = top_lists(Cell.parse({"model": model, "objective": objective}), history, 5)
     shown = lists.frame(history.user_ids, history.item_ids)
     assert (
         shown["user_id"].str[1:].astype(int) % 4 == shown["item_id"].astype(int) % 4

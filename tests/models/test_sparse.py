@@ -1,3 +1,6 @@
+from dataclasses import replace
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,7 +15,7 @@ from popbias_pipeline.models import Counts, Ridge
 from popbias_pipeline.models import sparse as sparse_models
 from popbias_pipeline.models.ranking import rank
 from popbias_pipeline.models.sparse import SparseScorer, pair_counts
-from support import history_of
+from support import history_of, top_lists
 
 
 def weights_of(model, history):
@@ -86,22 +89,29 @@ def test_a_very_long_history_makes_few_pairs():
 
 
 @given(
-    hypothesis_arrays(np.float32, (8, 8), elements=st.integers(-1, 2)),
+    hypothesis_arrays(np.float32, (24, 24), elements=st.sampled_from([-1, 0, 0, 0, 0, 1, 2])),
     st.integers(1, 9),
     st.booleans(),
+    st.booleans(),
 )
-def test_a_shortlist_is_the_top_of_the_whole_catalog(weights, k, banded):
-    history = history_of({"all": "abcdefgh", "one": "c", "most": "abcdef", "some": "ah"})
+def test_a_shortlist_is_the_top_of_the_whole_catalog(weights, k, banded, repeatable):
+    """Against plain NumPy, with bands wider than k and items that no history reaches."""
+    history = history_of({n: range(24 - 3 * n) for n in range(8)} | {"one": [20], "two": [3, 9]})
+    history = replace(history, repeatable=repeatable)
     scorer = SparseScorer(history, history.seen.data, sparse.csr_array(weights), 3)
-    short, whole = (
-        rank(how, history, k, banded=banded).frame(history.user_ids, history.item_ids)
-        for how in (scorer, scorer.__call__)
-    )
-    assert short.equals(whole)
+    lists = rank(scorer, history, k, banded=banded)
+    seen = history.seen.toarray()
+    scores = seen @ weights + np.float32(3) * history.catalog.relative_popularity
+    edges = history.catalog.bands if banded else [0, 24]
+    for user, own in enumerate(scores):
+        order = [i for i in np.argsort(-own, kind="stable") if repeatable or not seen[user, i]]
+        best = [i for a, b in pairwise(edges) for i in [i for i in order if a <= i < b][:k]]
+        expected = [item for item in order if item in best]
+        assert lists.block([user]).shown.tolist() == expected
 
 
 def test_the_most_popular_model_is_the_reference(history):
-    lists = Cell.parse({"model": "most_popular"}).run(history, 10)
+    lists = top_lists(Cell.parse({"model": "most_popular"}), history, 10)
     assert np.array_equal(lists.items, reference_lists(history, "most_popular", 10).items)
 
 

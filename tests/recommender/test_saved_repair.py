@@ -12,7 +12,7 @@ import pytest
 
 from popbias_pipeline import UserError, fit_repair, open_repair, rerank, split
 from popbias_pipeline.cells.cell import Cell
-from support import EASE, RERANKERS, ROOT, popbias, skewed_log
+from support import EASE, RERANKERS, ROOT, popbias, skewed_log, top_lists
 
 TRAIN, TEST = split(skewed_log())
 
@@ -20,7 +20,9 @@ TRAIN, TEST = split(skewed_log())
 @pytest.fixture(scope="module")
 def candidates(history):
     """With a new user, new items, ties, repeats, masks, outliers and short lists, in no order."""
-    rows = Cell.parse({"model": EASE}).run(history, 40).frame(history.user_ids, history.item_ids)
+    rows = top_lists(Cell.parse({"model": EASE}), history, 40).frame(
+        history.user_ids, history.item_ids
+    )
     rows = rows.drop(columns="rank").astype({"score": float}).round({"score": 3})
     rows["user_id"] = rows["user_id"].replace("u3", "stranger")
     rng = np.random.default_rng(0)
@@ -122,3 +124,28 @@ def test_a_budget_is_chosen_on_validation_alone(candidates, tmp_path, monkeypatc
     assert open_repair("a").reranker.power > 0
     assert pd.read_parquet("a/original/per_user.parquet")["test_items"].sum() == (~first).sum()
     assert "rows to choose on" in popbias("rerank", *given, "--out", "c", fails=True).stderr
+
+
+def test_a_repair_over_its_budget_says_so(history, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scored = top_lists(Cell.parse({"model": EASE}), history, 40)
+    scored = scored.frame(history.user_ids, history.item_ids)
+    files = {"train": TRAIN, "candidates": scored, "validation": TEST}
+    later = scored.query("rank <= 10").merge(TEST, how="left_anti")
+    files["test"] = later[["user_id", "item_id"]]  # so that any change is a loss
+    for name, rows in files.items():
+        rows.to_parquet(f"{name}.parquet")
+    flags = [f"--{name}={name}.parquet" for name in files]
+    done = popbias("rerank", *flags, "--max-ndcg-loss=15%", "--out=out")
+    assert "over its budget of 15%" in done.stdout, done.stdout
+    assert "over its budget of 15%" in (tmp_path / "out/report.html").read_text()
+
+
+@pytest.mark.parametrize("beta", [1, 0])
+def test_an_item_that_train_lacks_has_no_price_and_keeps_its_places(beta, history):
+    scored = top_lists(Cell.parse({"model": EASE}), history, 40)
+    scored = scored.frame(history.user_ids, history.item_ids)
+    scored.loc[scored["rank"] == 1, "item_id"] = "new"
+    repair = fit_repair(TRAIN, scored, {"beta": beta})
+    assert "new" not in set(repair.items["item_id"])
+    assert (rerank(TRAIN, scored, {"beta": beta})["item_id"] == "new").sum() > 0.9 * history.n_users

@@ -8,7 +8,6 @@ import requests
 
 from popbias_pipeline import UserError, open_run, split
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.data.popularity import GroupSettings, popularity_stats
 from popbias_pipeline.recommender import Recommender
 from support import BIN, EASE, free_port, mlflow_runs, popbias, skewed_log, start, wait_for
 
@@ -87,9 +86,7 @@ def test_mlflow_serves_the_same_lists(out):
 def test_a_known_history_as_a_basket_gets_that_users_list(model, reranker, history):
     train = split(skewed_log())[0]
     cell = Cell.parse({"model": model, "recency": {"half_life": 2}, "reranker": reranker})
-    weights, stats = cell.fit(history, [], 0).weights, popularity_stats(train, GroupSettings())
-    prices = reranker and cell.prices(cell.rank(history, weights, 10), history, 10)
-    recommender = Recommender(cell, train, stats, weights, prices)
+    recommender = Recommender.fit(cell, history)
     stored = recommender.recommend(k=40).drop(columns="fallback").set_index("user_id")
     for user in ("u0", "u77", "u199"):
         own = train["item_id"][train["user_id"] == user].tolist()
@@ -109,10 +106,6 @@ def test_baskets_on_the_command_line(out):
     assert recommend(out, "--items", "zzz")["score"].isna().all()
 
 
-def test_a_model_of_users_says_that_it_cannot_serve_a_basket():
-    train = skewed_log()
-    stats = popularity_stats(train, GroupSettings())
+def test_a_model_of_users_says_that_it_cannot_serve_a_basket(history):
     with pytest.raises(UserError, match="pairwise model knows only"):
-        Recommender(Cell.parse({"model": "pairwise"}), train, stats, {}, None).recommend_for(
-            ["000"]
-        )
+        Recommender(Cell.parse({"model": "pairwise"}), history, {}, None).recommend_for(["000"])

@@ -14,13 +14,15 @@ from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.evaluation.comparison import difference
 from popbias_pipeline.report.charts import Panel, Series, for_plotly
 from popbias_pipeline.report.sentences import gain_and_cost, overspent
-from support import EASE, skewed_log, wait_for
+from support import EASE, skewed_log, top_lists, wait_for
 
 SETTINGS = {"evaluation.resamples": 40}
 
 
 def lists(history, model=EASE):
-    return Cell.parse({"model": model}).run(history, 10).frame(history.user_ids, history.item_ids)
+    return top_lists(Cell.parse({"model": model}), history, 10).frame(
+        history.user_ids, history.item_ids
+    )
 
 
 def test_missing_lists_lead_and_systems_are_compared_on_the_users_of_both(history):
@@ -53,6 +55,14 @@ def test_a_cost_over_the_budget_is_said_against_the_cells_own_model_only():
     ((subject, words),) = overspent(changes, cells)
     assert subject == "dear:"
     assert "cost 6.4% of NDCG on these rows, which is over its budget of 5%" in words
+
+
+def test_a_tuned_cell_over_its_budget_is_said_too():
+    tuned = {"model": "counts", "against": ["plain"], "max_ndcg_loss": 0.05}
+    cells = {"plain": Cell.parse({"model": EASE}), "tuned": Cell.parse(tuned)}
+    changes = pd.DataFrame([{"cell": "tuned", "against": "plain", "relative": -0.07}])
+    ((_, words),) = overspent(changes.assign(metric="ndcg"), cells)
+    assert "cost 7.0% of NDCG on these rows, which is over its budget of 5%" in words
 
 
 def test_twin_panels_have_one_scale():

@@ -9,14 +9,17 @@ from scipy.stats import ttest_rel
 from popbias_pipeline import audit, split
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.workflows.significance import holm
-from support import EASE, popbias, skewed_log
+from support import EASE, popbias, skewed_log, top_lists
 
 AWKWARD = {"[1] x": EASE, "a<b|c>": "most_popular", "*50% & $_#{~^": "counts"}
 
 
 @pytest.fixture
 def audited(history, tmp_path):
-    lists = {name: Cell.parse({"model": model}).run(history, 10) for name, model in AWKWARD.items()}
+    lists = {
+        name: top_lists(Cell.parse({"model": model}), history, 10)
+        for name, model in AWKWARD.items()
+    }
     frames = {name: own.frame(history.user_ids, history.item_ids) for name, own in lists.items()}
     audit(*split(skewed_log()), frames, settings={"evaluation.resamples": 50}).save(tmp_path)
     return tmp_path

@@ -5,7 +5,7 @@ from scipy.spatial.distance import jensenshannon
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.rerankers import Reranker
-from support import EASE, RERANKERS
+from support import EASE, RERANKERS, top_lists
 
 K = 5
 
@@ -96,7 +96,7 @@ def test_with_a_model_compensation_takes_its_norms_over_all_unseen_items(history
         {"model": EASE, "reranker": {"kind": "compensation", "alpha": 1, "candidates": 2}}
     )
     scores = cell.scorer(history, cell.fit(history, [], 0).weights)(np.arange(history.n_users))
-    lists = cell.run(history, K)
+    lists = top_lists(cell, history, K)
     for row in range(30):
         items = np.flatnonzero(history.seen[[row]].toarray()[0] == 0)
         s = scores[row, items]
@@ -149,7 +149,9 @@ def test_a_longer_list_starts_with_the_shorter(kind, model, history):
 
 def test_prices_are_fitted_for_the_length_that_is_served(history):
     def lists(**own):
-        return Cell.parse({"model": EASE, "reranker": {"kind": "exposure"} | own}).run(history, 3)
+        return top_lists(
+            Cell.parse({"model": EASE, "reranker": {"kind": "exposure"} | own}), history, 3
+        )
 
     assert np.array_equal(lists().items, lists(k=3).items)
     assert not np.array_equal(lists().items, lists(k=10).items)

@@ -19,7 +19,7 @@ from popbias_pipeline import open_run
 from popbias_pipeline.core.workers import executor
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io import arrays
-from popbias_pipeline.models import ease
+from popbias_pipeline.models.lapack import invert_in_place
 from popbias_pipeline.runtime.external import ExternalSystem
 from popbias_pipeline.runtime.manifest import Manifest
 from support import EASE, cells_file, finish, mlflow_runs, popbias, skewed_log, start, wait_for
@@ -204,9 +204,9 @@ def test_closing_a_client_that_still_looks_for_its_scheduler_logs_no_error(
 
 def test_inverting_ease_leaves_other_threads_free():
     matrix, beats = np.eye(3000, dtype="f4"), 0
-    ease._lapack("spotrf", matrix[:1, :1].copy())  # its imports
+    invert_in_place(matrix[:1, :1].copy())  # its imports
     with ThreadPoolExecutor(1) as pool:
-        inverting = pool.submit(ease._lapack, "spotri", matrix)
+        inverting = pool.submit(invert_in_place, matrix)
         while not inverting.done():
             beats += 1
             time.sleep(0.001)

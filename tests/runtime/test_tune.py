@@ -4,7 +4,7 @@ import yaml
 
 from popbias_pipeline import open_run, split
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.selection.tuning.trials import Trials
+from popbias_pipeline.selection.tuning.steps import Steps
 from support import EASE, cells_file, popbias, skewed_log
 
 
@@ -36,11 +36,15 @@ def test_the_choice_is_the_fairest_within_the_budget_and_run_accepts_it(tuned, l
     validation = "--set", "split.score_on=validation"
     popbias("run", log_file, "--cells", tuned / "tuned.yml", *validation, "--out", tmp_path)
     found = open_run(tmp_path).catalog.load("tuned.metrics").set_index(["metric", "k"])["value"]
-    assert found["ieo", 10] == pytest.approx(affordable["ieo"].max())
+    chosen = affordable.query("chosen").iloc[0]
+    highest = affordable.loc[affordable["ieo"].idxmax()]
+    assert found["ieo", 10] == pytest.approx(chosen["ieo"])
+    assert abs(chosen["opportunity_gap"]) <= abs(highest["opportunity_gap"])
+    assert open_run(tuned).cells["tuned"].budget == 0.06
 
 
 def test_an_interrupted_search_resumes(tuned, log_file, quick_cells, tmp_path, monkeypatch):
-    scored, score = [], Trials._score
+    scored, score = [], Steps._rerank
 
     def counted(self, cell):
         scored.append(cell)
@@ -48,7 +52,7 @@ def test_an_interrupted_search_resumes(tuned, log_file, quick_cells, tmp_path, m
             raise KeyboardInterrupt
         score(self, cell)
 
-    monkeypatch.setattr(Trials, "_score", counted)
+    monkeypatch.setattr(Steps, "_rerank", counted)
     command = "tune", log_file, "--cells", quick_cells, "--trials", 12, "--max-ndcg-loss", "0.06"
     popbias(*command, "--out", tmp_path, fails=True)
     popbias(*command, "--out", tmp_path)
@@ -107,3 +111,13 @@ def test_other_test_items_change_no_list_and_no_tuned_setting(tmp_path, monkeypa
         found.append((yaml.safe_load((out / "tuned.yml").read_text()), pd.concat(lists)))
     assert found[0][0] == found[1][0]
     assert found[0][1].equals(found[1][1])
+
+
+def test_it_tunes_prices_by_group(log_file, quick_cells, tmp_path):
+    items = pd.DataFrame({"item_id": [f"{n:03d}" for n in range(80)], "maker": range(80)})
+    items.assign(maker=items["maker"] // 16).to_csv(tmp_path / "items.csv", index=False)
+    options = f"--set=data.items={tmp_path / 'items.csv'}", "--set=data.columns.group=maker"
+    options += ("--set=tune.rerankers=[{kind: exposure, by: group, strength: [0.2, 1.0]}]",)
+    options += "--trials=2", "--max-ndcg-loss=50%", "--metric=aplt", "--out", tmp_path
+    popbias("tune", log_file, "--cells", quick_cells, *options)
+    assert open_run(tmp_path).catalog.load("tuned.prices")["price"].nunique() == 5

@@ -1,23 +1,29 @@
 """`untreated` and `recommended` fit themselves to the data."""
 
+import json
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from popbias_pipeline import open_run
-from popbias_pipeline.data.popularity import GroupSettings
-from popbias_pipeline.data.split import SplitSettings, split
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.data.dataset import Dataset
+from popbias_pipeline.data.split import SplitSettings, cut, split
 from popbias_pipeline.runtime.config import load_settings
-from popbias_pipeline.selection import choice
-from support import log_of, mlflow_runs, popbias, skewed_log
+from popbias_pipeline.selection import choice, folds
+from popbias_pipeline.selection.folds import Protocol, validation_fold
+from support import RERANKERS, log_of, mlflow_runs, popbias, skewed_log
 
 
 def chosen(log, ordered=True, repeats="drop", **changes):
     cell = load_settings({"cells": {"recommended": changes}}).cells["recommended"]
-    fold = choice.validation_of(log, SplitSettings(), GroupSettings(), repeats)
-    options = {"n_items": log["item_id"].nunique(), "ordered": ordered, "k": 10, "seed": 0}
-    model = choice.choose_model(cell.trained, fold, **options)
-    return model, choice.choose_treatment(cell, model.cell, fold, 10, 0)
+    protocol = Protocol(repeats=repeats)
+    dataset = protocol.dataset_of(cut(log, SplitSettings(score_on="nothing")).train)
+    arguments = replace(dataset, ordered=ordered), validation_fold(dataset, protocol), 10, 0
+    model = choice.choose_model(cell.trained, *arguments)
+    return model, choice.choose_treatment(cell, model.cell, *arguments)
 
 
 def chains():
@@ -53,6 +59,11 @@ def test_the_treatment_is_the_fairest_within_the_budget(metric):
     )
     within, (best,) = trials.query("ndcg_loss_at_most <= 0.08"), trials.query("chosen").index
     assert best in within.index and len(within) < len(trials)
+    assert set(trials["cell"].map(lambda cell: json.loads(cell)["reranker"]["kind"])) == {
+        *RERANKERS
+    }
+    # The allowance binds: some trial seemed to keep the budget, and was not trusted to.
+    assert len(trials.query("ndcg_loss <= 0.08 < ndcg_loss_at_most"))
     highest = within.loc[within[metric].idxmax()]
     if metric == "ieo":
         assert abs(within["opportunity_gap"][best]) <= abs(highest["opportunity_gap"])
@@ -81,10 +92,35 @@ def test_a_log_too_small_to_validate_gets_a_safe_cell():
 
 
 def test_a_large_log_chooses_on_a_sample_of_whole_histories(monkeypatch):
-    monkeypatch.setattr(choice, "MAX_ROWS", 1000)
-    history = choice.validation_of(skewed_log(), SplitSettings(), GroupSettings()).history
-    assert 30 < history.n_users < 70
-    assert set(np.diff(history.starts)) == {16}
+    monkeypatch.setattr(folds, "MAX_ROWS", 1000)
+    dataset = validation_fold(Dataset.of(skewed_log()), Protocol()).dataset
+    assert 30 < dataset.n_users < 70
+    assert set(np.diff(dataset.starts)) == {16}
+
+
+@pytest.mark.parametrize("shrink", [None, 40])
+def test_shrink_is_scaled_between_the_sample_and_the_log(shrink, monkeypatch):
+    monkeypatch.setattr(folds, "MAX_ROWS", 3000)
+    given = {"power": 0.3, "shrink": shrink, "max_ndcg_loss": 0.5}
+    _, (cell, trials) = chosen(skewed_log(600, 400), reranker=given)
+    tried = json.loads(trials.query("chosen")["cell"].item())["reranker"]["shrink"]
+    assert cell.reranker.shrink == pytest.approx(4 * tried, rel=0.15)
+    assert shrink in (None, cell.reranker.shrink)
+
+
+def test_a_split_that_fails_is_told_by_its_cause(said):
+    protocol = Protocol(split=SplitSettings(by="global"))
+    assert validation_fold(Dataset.of(skewed_log().assign(timestamp=5)), protocol) is None
+    assert "all have one time" in said.text and "too small" not in said.text
+
+
+def test_a_trial_that_diverges_is_named_and_never_chosen(fold, said):
+    ranges = {"model": {"learning_rate": {"choice": [0.1, 1e30]}, "factors": 4}}
+    search = {"trials": 4, "max_epochs": 1, "ranges": ranges}
+    cell = Cell.parse({"model": "pairwise", "search": search})
+    found = choice.choose_model(cell, fold.dataset, fold, 10, 0)
+    assert found.trials.query("diverged")["ndcg"].isna().tolist()[0] and "diverged" in said.text
+    assert found.cell.model.learning_rate == 0.1
 
 
 def test_a_run_says_what_it_chose_and_never_sees_a_test_row(tmp_path):

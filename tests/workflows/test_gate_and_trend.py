@@ -10,7 +10,7 @@ from popbias_pipeline import audit, split
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.commands import main
 from popbias_pipeline.evaluation.metrics import METRICS, NEED_TEST
-from support import EASE, popbias, skewed_log
+from support import EASE, popbias, skewed_log, top_lists
 
 WEEK, MONDAY = 7 * 86400, int(pd.Timestamp("2024-01-01").timestamp())
 
@@ -20,7 +20,7 @@ def files(history, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     tables = dict(zip(("train", "test"), split(skewed_log()), strict=True))
     for name, model in {"live": EASE, "again": EASE | {"l2": 25}, "top": "most_popular"}.items():
-        lists = Cell.parse({"model": model}).run(history, 10)
+        lists = top_lists(Cell.parse({"model": model}), history, 10)
         tables[name] = lists.frame(history.user_ids, history.item_ids)
     for name, rows in tables.items():
         rows.to_parquet(f"{name}.parquet")

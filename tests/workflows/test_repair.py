@@ -8,7 +8,7 @@ import pytest
 from popbias_pipeline import open_run, rerank, split
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.dataset import Dataset
-from support import EASE, RERANKERS, ROOT, lists_of, log_of, popbias, skewed_log
+from support import EASE, RERANKERS, ROOT, lists_of, log_of, popbias, skewed_log, top_lists
 
 
 @pytest.mark.parametrize("kind", RERANKERS)
@@ -65,7 +65,9 @@ def test_the_guide_takes_a_real_als_model_live(tmp_path, monkeypatch):
 def test_one_wild_score_a_user_hardly_moves_the_others(kind, outlier):
     train = split(skewed_log())[0]
     history = Dataset.of(train)
-    scored = Cell.parse({"model": EASE}).run(history, 60).frame(history.user_ids, history.item_ids)
+    scored = top_lists(Cell.parse({"model": EASE}), history, 60).frame(
+        history.user_ids, history.item_ids
+    )
     scored = scored.drop(columns="rank").astype({"score": float})
     wild = scored.drop_duplicates("user_id").assign(item_id="odd", score=outlier)
     mild = wild.assign(

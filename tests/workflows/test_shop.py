@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from popbias_pipeline import UserError, audit, open_run, split
-from support import popbias
+from support import popbias, shop_log
 
 CUT = "2024-04-01"
 SETTINGS = {"data.repeats": "keep", "split.at": CUT, "evaluation.users": "known"}
@@ -13,12 +13,7 @@ SETTINGS = {"data.repeats": "keep", "split.at": CUT, "evaluation.users": "known"
 
 @pytest.fixture(scope="module")
 def orders():
-    rng = np.random.default_rng(0)
-    users, days = rng.integers(120, size=3000), rng.integers(120, size=3000)
-    rows = {"user_id": np.where((users < 10) & (days > 95), users + 500, users)}
-    rows["item_id"] = users % 6 * 10 + rng.geometric(0.15, 3000)
-    dates = pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D")
-    return pd.DataFrame(rows).astype("str").assign(date=dates)
+    return shop_log()
 
 
 def test_what_a_customer_bought_most_scores_as_in_plain_pandas(orders):
@@ -59,3 +54,19 @@ def test_a_run_may_recommend_what_a_customer_has(orders, tmp_path):
 def test_a_date_outside_the_log_is_refused(orders):
     with pytest.raises(UserError, match="runs from 2024-01-01"):
         split(orders, settings={"split.at": "2025-01-01"})
+
+
+@pytest.mark.parametrize("form", ["parquet", "csv"])
+def test_a_split_keeps_counts_times_quantity_and_value(orders, form, tmp_path):
+    orders = orders.assign(quantity=2, unit_price=orders["item_id"].astype(int) / 4)
+    orders.to_csv(tmp_path / "orders.csv", index=False)
+    flags = [f"--set={key}={value}" for key, value in SETTINGS.items()]
+    popbias("split", tmp_path / "orders.csv", *flags, "--format", form, "--out", tmp_path)
+    everything = {"data.repeats": "keep", "split.score_on": "nothing"}
+    train = split(tmp_path / f"train.{form}", settings=everything)[0]
+    pairs = orders[orders["date"] < CUT].groupby(["user_id", "item_id"])
+    found = train.set_index(["user_id", "item_id"]).sort_index()
+    assert found["count"].tolist() == pairs.size().tolist()
+    assert found["quantity"].tolist() == pytest.approx(pairs["quantity"].sum().tolist())
+    assert found["value"].tolist() == pytest.approx((2 * pairs["unit_price"].sum()).tolist())
+    assert pd.to_datetime(found["last_time"], unit="s").tolist() == pairs["date"].max().tolist()

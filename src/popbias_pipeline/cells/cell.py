@@ -8,12 +8,11 @@ import numpy as np
 from pydantic import Field, SerializeAsAny, model_validator
 
 from popbias_pipeline.core.ranges import check_ranges
-from popbias_pipeline.core.spec import Spec
+from popbias_pipeline.core.spec import Share, Spec
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
-from popbias_pipeline.evaluation.budget import Share
 from popbias_pipeline.mining import Examples, Miner, Recency, Uniform
-from popbias_pipeline.models import AutoModel, Fit, Model, Scorer, Task, Weights
+from popbias_pipeline.models import AutoModel, External, Fit, Model, Scorer, Task, Weights
 from popbias_pipeline.models.ranking import narrowed, rank
 from popbias_pipeline.objectives import Objective, Plain
 from popbias_pipeline.rerankers import AutoReranker, Reranker
@@ -31,7 +30,11 @@ class Search(Spec):
 
 
 class Cell(Spec):
-    """`against` names the cells that this one is compared with, its untreated cell first."""
+    """One choice of mining, model, objective and re-ranker, and the stages that run them.
+
+    `against` names the cells that this one is compared with, its untreated cell first. If it was
+    chosen within a budget against that one, `max_ndcg_loss` says so, for the report.
+    """
 
     model: SerializeAsAny[Model]
     mining: SerializeAsAny[Miner] = Uniform()
@@ -39,6 +42,7 @@ class Cell(Spec):
     objective: SerializeAsAny[Objective] = Plain()
     reranker: SerializeAsAny[Reranker] | None = None
     against: tuple[str, ...] = ()
+    max_ndcg_loss: Share | None = None
     search: Search | None = None
 
     @model_validator(mode="after")
@@ -76,12 +80,23 @@ class Cell(Spec):
 
     @property
     def label(self) -> str:
-        recency = self.recency and "recency (half_life {half_life}, floor {floor})".format(
-            **dict(self.recency)
-        )
-        treatments = [getattr(self, s).label for s in self.training_treatments if s != "recency"]
-        parts = self.model.label, *treatments, recency, self.reranker and self.reranker.label
-        return " with ".join(part for part in parts if isinstance(part, str))
+        """Its parts in one line, each with the settings that are not its defaults."""
+        stages = [stage for stage in self.training_treatments if stage != "recency"]
+        words = [self.model.label, *(getattr(self, stage).label for stage in stages)]
+        if self.recency:
+            words.append(
+                f"recency (half_life {self.recency.half_life}, floor {self.recency.floor})"
+            )
+        if self.reranker:
+            words.append(self.reranker.label)
+        return " with ".join(words)
+
+    @property
+    def budget(self) -> float | None:
+        """The share of NDCG that its treatment was allowed to cost, if there is a limit."""
+        if isinstance(self.reranker, AutoReranker):
+            return self.reranker.max_ndcg_loss
+        return self.max_ndcg_loss
 
     def cautions(self, ordered: bool) -> Iterator[str]:
         """Settings that may not do what they seem to."""
@@ -106,14 +121,16 @@ class Cell(Spec):
     @property
     def trained(self) -> "Cell":
         """The part that training depends on. Cells that agree on it share their model."""
-        return self.model_copy(update={"reranker": None, "against": ()})
+        return self.model_copy(update={"reranker": None, "against": (), "max_ndcg_loss": None})
 
     def examples(self, history: Dataset, seed: int) -> Sequence[np.ndarray]:
+        """Rounds of training examples, each mined when asked for. Some models need none."""
         if "mining" in (self.model.for_catalog(history.n_items).takes or ()):
             return Examples(history, self.mining, self.recency, seed)
         return []
 
     def fit(self, history: Dataset, examples: Sequence[np.ndarray], seed: int) -> Fit:
+        """Train the model, or its fallback where the catalog is too large for it."""
         model = self.model.for_catalog(history.n_items)
         if model is not self.model:
             log.info(
@@ -129,6 +146,7 @@ class Cell(Spec):
         return fit
 
     def scorer(self, history: Dataset, weights: Weights) -> Scorer:
+        """The function that scores items for users, as the model and the objective define it."""
         model = self.model.for_catalog(history.n_items)
         with model.blamed():
             scorer = model.scorer(weights, history, self.recency)
@@ -144,35 +162,38 @@ class Cell(Spec):
     def rank_by(
         self, scorer: Scorer, history: Dataset, k: int, users: np.ndarray | None = None
     ) -> Lists:
+        """As `rank`, with a scorer that is already made."""
         scorer = self.reranker.rescorer(scorer, history) if self.reranker else scorer
         depth = max(k, self.reranker.candidates) if self.reranker else k
         with self.objective.blamed(), self.model.blamed():
             return rank(scorer, history, depth, banded=bool(self.reranker), users=users)
 
     def prices(self, candidates: Lists, history: Dataset, k: int) -> np.ndarray:
-        """For lists of k."""
-        assert self.reranker
-        usual = narrowed(candidates, history, self.reranker.candidates)
+        """The re-ranker's price of each item, for lists of k. With no re-ranker they are 0."""
+        if self.reranker is None:
+            return np.zeros(history.n_items, np.float32)
+        if not isinstance(self.model, External):
+            candidates = narrowed(candidates, history, self.reranker.candidates)
         with self.reranker.blamed():
-            return np.reshape(self.reranker.for_length(k).prices(usual, history), history.n_items)
+            prices = self.reranker.for_length(k).prices(candidates, history)
+            return np.reshape(prices, history.n_items)
 
     def rerank(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
-        """Longer lists need more candidates, but those must not move the first places."""
-        assert self.reranker
-        if self.reranker.rescores:
+        """The final lists of k, from the candidates that `rank` or another system gave."""
+        reranker = self.reranker
+        if reranker and isinstance(self.model, External):
+            return reranker.rerank(candidates, history, prices, k)
+        if reranker is None or reranker.rescores or not len(candidates.users):
             return candidates.first(k)
-        depth = self.reranker.candidates
-        first = self.reranker.rerank(
+        # Longer lists need more candidates, but those must not move the first places.
+        depth = reranker.candidates
+        first = reranker.rerank(
             narrowed(candidates, history, depth), history, prices, min(k, depth)
         )
         if k <= depth:
             return first
-        return first.followed_by(self.reranker.rerank(candidates, history, prices, k))
+        return first.followed_by(reranker.rerank(candidates, history, prices, k))
 
-    def run(self, history: Dataset, k: int, seed: int = 0) -> Lists:
-        """Every stage at once, in memory."""
-        weights = self.fit(history, list(self.examples(history, seed)), seed).weights
-        lists = self.rank(history, weights, k)
-        if self.reranker is None:
-            return lists
-        return self.rerank(lists, history, self.prices(lists, history, k), k)
+    def learn(self, history: Dataset, seed: int) -> Weights:
+        """Mine and train in memory, where the DAG has a node for each."""
+        return self.fit(history, list(self.examples(history, seed)), seed).weights

@@ -29,6 +29,7 @@ class Job(NamedTuple):
 
     @property
     def chooses_treatment(self) -> bool:
+        """Whether it has a node that joins its re-ranker to a chosen model."""
         return self.cell.is_open and self.cell.reranker is not None
 
     @property
@@ -38,10 +39,12 @@ class Job(NamedTuple):
 
 
 def namespace(cell: str, seed: int, seeds: Sequence[int]) -> str:
+    """The cell's name for the first seed, and `cell__seedN` for the others."""
     return cell if seed == seeds[0] else f"{cell}__seed{seed}"
 
 
 def plan(cells: Mapping[str, Cell], seeds: Sequence[int]) -> list[Job]:
+    """A job for each cell and seed. Of cells that share a model, the first trains it."""
     jobs = []
     for seed in seeds:
         for name, cell in cells.items():

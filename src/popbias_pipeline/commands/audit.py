@@ -54,7 +54,7 @@ def audit(
     settings: dict[str, Any],
 ) -> None:
     """Measure the accuracy and bias of any system's lists."""
-    from popbias_pipeline.io.storage import publish
+    from popbias_pipeline.io.folders import publish
     from popbias_pipeline.report.trend import opening, trend_page, trend_table
     from popbias_pipeline.runtime.external import ExternalSystem
     from popbias_pipeline.runtime.tracking import track_audit
@@ -64,27 +64,26 @@ def audit(
         raise click.UsageError("--fail-if judges one audit, so leave out --by.")
     files = dict(zip(_names(recommendations), recommendations, strict=True))
     conditions = [Condition.parse(text, len(files), bool(test)) for text in fail_if]
-    system, inputs = (
-        ExternalSystem(train, test, settings),
-        [train, *filter(None, [test]), *files.values()],
-    )
-    k, gate = system.options.evaluation.k, []
+    system = ExternalSystem(train, test, settings)
+    inputs = [train, *filter(None, [test]), *files.values()]
+    k = system.options.evaluation.k
+    gate = []
     if by:
         metrics, read = system.trend(files, by)
         page = trend_page(metrics, by, read)
-        publish(out, "audit", {"trend.parquet": metrics, "report.html": page}, inputs)
+        publish(out, {"audit": {"trend.parquet": metrics, "report.html": page}}, inputs)
         sentences = map(" ".join, opening(metrics) + read.cautions())
-        tables, words = (
-            {"trend": metrics},
-            "\n".join([trend_table(metrics).to_string(), "", *sentences]),
-        )
+        tables = {"trend": metrics}
+        words = "\n".join([trend_table(metrics).to_string(), "", *sentences])
     else:
         found = system.audit(system.systems(files))
         found.save(out, inputs)
-        metrics, words = found.metrics, str(found)
+        metrics = found.metrics
+        words = str(found)
         gate = verdicts(conditions, metrics[metrics["k"] == k], found.differences, list(files))
         tables = {"metrics": metrics, "differences": found.differences, "checks": found.checks}
-    report, met = out / "report.html", [verdict for verdict in gate if verdict["met"]]
+    report = out / "report.html"
+    met = [verdict for verdict in gate if verdict["met"]]
     if tracked:
         hint = track_audit(out, system.options.mlflow, metrics, files, report)
         click.echo(f"MLflow: {hint}", err=True)

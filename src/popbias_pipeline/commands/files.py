@@ -44,7 +44,7 @@ def split(file: Path | None, out: Path, form: str, settings: dict[str, Any]) -> 
     from popbias_pipeline.runtime.config import Options
 
     options = Options.parse(nested(settings | shared.given(data__path=file)))
-    prefix = "validation_" * (options.split.score_on == "validation")
+    prefix = "validation_" if options.split.score_on == "validation" else ""
     paths = [out / f"{prefix}{name}.{form}" for name in ("train", "test")]
     refuse_to_overwrite(paths, [options.data.path, options.data.test, options.data.validation])
     data = ingest(options.data, options.evaluation.keeps_dislikes)

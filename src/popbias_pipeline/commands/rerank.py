@@ -47,49 +47,51 @@ def rerank(
 
     The re-ranker's own settings go under `reranker`: --set reranker.strength=0.5
     """
-    from popbias_pipeline.evaluation.settings import check_length
-    from popbias_pipeline.io.storage import publish, refuse_to_overwrite
+    from popbias_pipeline.evaluation.settings import checked_length
+    from popbias_pipeline.io.folders import Files, publish
+    from popbias_pipeline.io.storage import refuse_to_overwrite
     from popbias_pipeline.recommender.repair import open_repair
-    from popbias_pipeline.runtime.external import ExternalSystem, parsed
+    from popbias_pipeline.runtime.external import ExternalSystem, Treatment
     from popbias_pipeline.runtime.tracking import track_repair
 
-    keys = [key for key in settings if key.startswith("reranker.")]
-    treatment = {"kind": reranker} | {key.partition(".")[2]: settings.pop(key) for key in keys}
-    if saved and (reranker or keys or validation or max_ndcg_loss is not None):
+    has_settings = any(key.partition(".")[0] == "reranker" for key in settings)
+    if saved and (reranker or has_settings or validation or max_ndcg_loss is not None):
         raise click.UsageError("A saved repair is applied as it is, with no re-ranker or budget.")
     repair = open_repair(saved) if saved else None
     if not train and (not repair or test or repair.reranker.uses_history):
         raise click.UsageError("Missing option '--train'.")
-    parsed(treatment, max_ndcg_loss)
-    k = k if k is not None else repair.k if repair else 10
+    if k is None:
+        k = repair.k if repair else 10
     if test or k < 1:
-        check_length(k)
-        settings = {"evaluation.cutoffs": [k]} | settings
+        settings = {"evaluation.cutoffs": [checked_length(k)]} | settings
     if repair and repair.lowest_is_best:
         settings = {"lists.best": "lowest"} | settings
-    name, inputs = (
-        f"recommendations.{form}",
-        list(filter(None, [train, candidates, test, validation])),
-    )
+    treatment, settings = Treatment.of(reranker, max_ndcg_loss, settings)
+    name = f"recommendations.{form}"
+    inputs = list(filter(None, [train, candidates, test, validation]))
     refuse_to_overwrite([out / name], inputs)
 
     system = ExternalSystem(train, test, settings, validation)
-    scored = system.lists(candidates, "the candidates", scored=True)
+    scored = system.candidates(candidates)
+    parts: dict[str, Files] = {}
+    lines = []
     if repair is None:
-        repair = system.fit(scored, treatment, k, max_ndcg_loss)
-        repair.save(out / "repair")
-        click.echo(f"Repair: {out / 'repair'}, {repair.reranker.label}")
+        repair = system.fit(scored, treatment, k)
+        lines.append(f"Repair: {out / 'repair'}, {repair.reranker.label}")
+        parts["repair"] = {f"repair/{file}": content for file, content in repair.files().items()}
+    elif saved and saved.resolve() not in (out.resolve(), out.resolve() / "repair"):
+        parts["repair"] = {}  # the one that the folder may hold did not give these lists
     lists = repair.apply_to_all(scored, system.parts.train if train else None, k)
     trials = {} if system.trials is None else {"trials.parquet": system.trials}
-    publish(out, "lists", {name: lists, **trials}, inputs)
-    click.echo(f"Lists:  {out / name}")
+    parts |= {"lists": {name: lists, **trials}, "audit": {}}
+    lines.append(f"Lists:  {out / name}")
     metrics = None
     if test:
-        found = system.audit({"original": scored, "reranked": lists})
-        found.save(out, inputs)
+        found = system.audit({"original": scored, "reranked": lists}, repair.cell.budget)
+        parts["audit"] = found.files()
         metrics = found.metrics[found.metrics["cell"] == "reranked"]
-        click.echo(f"{found}\n\nReport: {out / 'report.html'}")
-    else:
-        publish(out, "audit", {}, inputs)
+        lines.append(f"{found}\n\nReport: {out / 'report.html'}")
+    publish(out, parts, inputs)
+    click.echo("\n".join(lines))
     if tracked:
         click.echo(f"Model:  {track_repair(out, system.options.mlflow, repair, metrics)}")

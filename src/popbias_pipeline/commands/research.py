@@ -92,9 +92,9 @@ def simulate(
     from popbias_pipeline.core.overrides import nested
     from popbias_pipeline.core.workers import as_task, executor
     from popbias_pipeline.evaluation.references import REFERENCES
+    from popbias_pipeline.io.folders import Files, publish, refuse_other_results
     from popbias_pipeline.io.log import read_log
     from popbias_pipeline.io.reading import as_tables
-    from popbias_pipeline.io.storage import publish
     from popbias_pipeline.report.inputs import Inputs
     from popbias_pipeline.report.simulation import MEASURES, opening, simulation_page
     from popbias_pipeline.runtime.config import load_settings
@@ -107,6 +107,7 @@ def simulate(
         raise UserError(
             f"No cell {unknown[0]!r}; there are {', '.join([*given.cells, *REFERENCES])}."
         )
+    refuse_other_results(out, ["simulation"])
     log = read_log(likes, None, given.data, timed=False)
     jobs = [
         (name, given.cells.get(name), given.simulate, seed)
@@ -118,8 +119,8 @@ def simulate(
         by_seed = pd.concat([task.result() for task in tasks], ignore_index=True)
     means = by_seed.groupby(["cell", "round"], sort=False)[MEASURES].mean().reset_index()
     page = simulation_page(means, by_seed, given.simulate, Inputs(*as_tables(log.readings)))
-    files = {"rounds.parquet": means, "rounds_by_seed.parquet": by_seed, "report.html": page}
-    publish(out, "simulation", files, [likes])
+    files: Files = {"rounds.parquet": means, "rounds_by_seed.parquet": by_seed, "report.html": page}
+    publish(out, {"simulation": files}, [likes])
     click.echo("\n".join([*map(" ".join, opening(means)), "", f"Report: {out / 'report.html'}"]))
 
 

@@ -93,17 +93,13 @@ def tune(
     from popbias_pipeline.runtime.config import load_settings
     from popbias_pipeline.runtime.launch import launch
     from popbias_pipeline.runtime.tune import tune
-    from popbias_pipeline.selection.tuning.search import Goal
+    from popbias_pipeline.selection.goal import Goal
 
     flags = shared.given(data__path=file, data__test=test, cells_file=cells, dask=dask)
     overrides = nested(settings | flags)
-    chosen = tune(load_settings(overrides), cell, Goal(metric, max_ndcg_loss, trials), out)
-    for key in (
-        "cells",
-        "pipelines",
-        "every_model",
-        "search",
-    ):  # the chosen cells already have these
+    chosen = tune(load_settings(overrides), cell, Goal(metric, max_ndcg_loss), trials, out)
+    # The chosen cells already have these.
+    for key in ("cells", "pipelines", "every_model", "search"):
         overrides.pop(key, None)
     launch(out, [], overrides | {"cells_file": str(chosen)})
     click.echo(f"Chosen:    {chosen.absolute()}\nFrontier:  {out.absolute() / 'frontier.png'}")
@@ -137,10 +133,8 @@ def recommend(
     if users and items:
         raise click.UsageError("Give USERS or --items, with commas between the items; not both.")
     stored = open_run(out, run_id)
-    recommender, basket = (
-        stored.recommender(cell),
-        [item for row in csv.reader(items) for item in row],
-    )
+    recommender = stored.recommender(cell)
+    basket = [item for row in csv.reader(items) for item in row]
     lists = (
         recommender.recommend_for(basket, k) if items else recommender.recommend(users or None, k)
     )

@@ -28,6 +28,7 @@ def _assignments(context: Any, parameter: Any, pairs: tuple[str, ...]) -> dict[s
 
 
 def share(context: Any, parameter: Any, text: str | None) -> float | None:
+    """Read an option such as 5% or 0.05."""
     if text is None:
         return None
     try:

@@ -32,6 +32,7 @@ def progress(steps: Sequence[T], what: str) -> Iterator[T]:
 
 
 def cores() -> int:
+    """The number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

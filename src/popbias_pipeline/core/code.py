@@ -16,6 +16,8 @@ from pydantic_core import to_json
 
 PACKAGE = Path(__file__).parents[1]
 PIPELINES = PACKAGE / "pipelines"  # a Kedro user's own nodes lie here too
+# A wheel carries conf inside the package; a checkout has it at the top.
+CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parents[1] / "conf"
 
 
 def fingerprint(*values: Any) -> str:

@@ -17,17 +17,19 @@ def lookup(ids: pd.Series | pd.Index, known: pd.Series | pd.Index) -> np.ndarray
 
 
 def extended(known: pd.Index, ids: pd.Series) -> pd.Index:
+    """The known ids, and after them the others of `ids`, sorted."""
     return known.append(pd.Index(ids[lookup(ids, known) < 0].unique()).sort_values())
 
 
-class Places:
-    """The same for a few ids at a time, again and again."""
+class Indexer:
+    """Looks up a few ids at a time, again and again, which a dict does sooner than Arrow."""
 
     def __init__(self, known: pd.Index) -> None:
-        self._places = dict(zip(known.tolist(), range(len(known)), strict=True))
+        self._indices = dict(zip(known.tolist(), range(len(known)), strict=True))
 
     def of(self, ids: Iterable[str]) -> np.ndarray:
-        return np.fromiter(map(self._places.get, ids, repeat(-1)), np.int32)
+        """The position of each id, or -1."""
+        return np.fromiter(map(self._indices.get, ids, repeat(-1)), np.int32)
 
 
 def place_in_run(keys: np.ndarray) -> np.ndarray:
@@ -40,7 +42,8 @@ def place_in_run(keys: np.ndarray) -> np.ndarray:
 
 def pair_codes(rows: pd.DataFrame) -> pd.Series:
     """One number for each distinct user and item."""
-    users, items = (pd.factorize(rows[column])[0] for column in ("user_id", "item_id"))
+    users = pd.factorize(rows["user_id"])[0]
+    items = pd.factorize(rows["item_id"])[0]
     return pd.Series(users * (len(rows) + 1) + items, rows.index)
 
 
@@ -55,10 +58,11 @@ def pair_hash(rows: pd.DataFrame, seed: int) -> np.ndarray:
 
 
 def random_times(rows: pd.DataFrame) -> np.ndarray:
+    """Times for rows that have none: random, but the same for a pair in any file."""
     return (pair_hash(rows, 1) % 10**9).astype(np.int64)
 
 
 def has_order(rows: pd.DataFrame) -> bool:
-    """Whether the rows' times are their own, and not random ones."""
+    """Whether the rows have times of their own, and not the random ones of `random_times`."""
     first = rows.head(100)
     return bool((first["timestamp"] != random_times(first)).any())

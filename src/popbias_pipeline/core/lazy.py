@@ -11,6 +11,8 @@ Tensor: TypeAlias = Any
 
 
 class Lazy:
+    """Stands for a module, and imports it when one of its names is first used."""
+
     def __init__(self, name: str, load: Callable[[str], ModuleType] = importlib.import_module):
         self._module = functools.cache(lambda: load(name))
 

@@ -35,7 +35,8 @@ def set_up() -> None:
     ours = logging.getLogger("popbias_pipeline")
     handler = _Stderr()
     handler.setFormatter(_Formatter())
-    ours.handlers, ours.propagate = [handler], False
+    ours.handlers = [handler]
+    ours.propagate = False
     ours.setLevel(logging.INFO)
     # Kedro resets its own level on import, so the chatty loggers below it are named as well.
     for library in (

@@ -35,5 +35,5 @@ def nested(dotted: Mapping[str, Any]) -> dict[str, Any]:
             if not isinstance(inner.get(step), dict):
                 inner[step] = {}
             inner = inner[step]
-        inner[last] = value
+        inner[last] = merged(inner.get(last), value) if isinstance(value, Mapping) else value
     return values

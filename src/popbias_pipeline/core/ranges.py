@@ -19,6 +19,7 @@ def _as_range(value: Any) -> tuple[str, list[Any]] | None:
 
 
 def has_ranges(settings: Any) -> bool:
+    """Whether any of a part's settings is a range."""
     return isinstance(settings, dict) and any(map(_as_range, settings.values()))
 
 
@@ -42,11 +43,13 @@ def check_ranges(family: type[Part], settings: Any) -> Part:
 
 def suggested(trial: Any, name: str, family: type[Part], settings: Mapping[str, Any]) -> Any:
     """The part that an Optuna trial picks. Its parameters are called `name.KEY`."""
-    fields, values = type(check_ranges(family, settings)).model_fields, dict(settings)
+    fields = type(check_ranges(family, settings)).model_fields
+    values = dict(settings)
     for key, value in settings.items():
         if not (found := _as_range(value)):
             continue
-        (scale, ends), kind = found, fields[key].annotation
+        (scale, ends) = found
+        kind = fields[key].annotation
         if scale == "choice":
             values[key] = trial.suggest_categorical(f"{name}.{key}", ends)
         elif int in (kinds := (kind, *get_args(kind))) and float not in kinds:

@@ -6,15 +6,23 @@ import re
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from popbias_pipeline.errors import UserError
 
 OUR_PARTS = tuple(
     f"popbias_pipeline.{name}." for name in ("mining", "models", "objectives", "rerankers")
 )
+
+
+def _from_percentage(value: Any) -> Any:
+    return float(value[:-1]) / 100 if isinstance(value, str) and value.endswith("%") else value
+
+
+# A share of a whole, written as 0.05 or as 5%.
+Share = Annotated[float, Field(ge=0, lt=1), BeforeValidator(_from_percentage)]
 
 
 class Spec(BaseModel):
@@ -67,7 +75,8 @@ class Part(Spec):
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
         if Part in cls.__bases__:
-            cls.family, cls.members = cls, {}
+            cls.family = cls
+            cls.members = {}
         elif isinstance(kind := cls.model_fields["kind"].default, str):
             cls.members.setdefault(kind, cls)
 

@@ -1,35 +1,41 @@
-"""Training rows as arrays of indices: all that a miner, model or re-ranker may know."""
+"""The data set: all that a miner, model or re-ranker may know."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from popbias_pipeline.core.ids import extended, lookup, place_in_run
-from popbias_pipeline.data.membership import NEEDS_GROUPS, Membership
-from popbias_pipeline.data.popularity import GROUPS, TAIL, GroupSettings, popularity_stats
-from popbias_pipeline.errors import UserError
+from popbias_pipeline.core.ids import extended, has_order, lookup, place_in_run
+from popbias_pipeline.data.catalog import Catalog
+from popbias_pipeline.data.popularity import GROUPS, GroupSettings, popularity_stats
 
-BANDS = 8
 ONE_USER = pd.Index([""])
+NO_ROWS = pd.DataFrame({"user_id": [], "item_id": []}, dtype="str").assign(timestamp=0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Dataset:
-    """Items are indexed from the most popular down; interactions sorted by user, then item."""
+    """Training interactions as arrays, one entry a user and item, sorted by user and then item.
+
+    Miners, models and re-rankers are given it as their argument `history`.
+    """
 
     user_ids: pd.Index
-    item_ids: pd.Index
-    popularity: np.ndarray
-    groups: np.ndarray
+    catalog: Catalog
     users: np.ndarray
     items: np.ndarray
-    age: np.ndarray  # 0 for a user's latest interaction
+    age: np.ndarray  # 0 for the item that a user chose last, 1 for the one before, and so on
+    counts: np.ndarray  # how often the user chose the item
+    first_times: np.ndarray
+    last_times: np.ndarray
+    values: np.ndarray  # what the user spent on it, or NaN
+    train: pd.DataFrame  # the table that the arrays were made of; a basket has none
+    ordered: bool = True  # false where times are random
     repeatable: bool = False  # whether a user's own items may be recommended
-    item_groups: pd.DataFrame | None = None  # suppliers or categories, where they are treated
     pool: sparse.csr_array | None = None  # the only items that each user may get, if not all
 
     @classmethod
@@ -37,32 +43,65 @@ class Dataset:
         cls,
         train: pd.DataFrame,
         stats: pd.DataFrame | None = None,
-        item_groups: pd.DataFrame | None = None,
+        item_table: pd.DataFrame | None = None,
     ) -> Self:
-        """Index `train`, whose rows are in history order."""
+        """Index `train`, whose rows are in history order, by the table of `popularity_stats`."""
         stats = popularity_stats(train, GroupSettings()) if stats is None else stats
         users, user_ids = pd.factorize(train["user_id"])
         items = lookup(train["item_id"], stats["item_id"])
         order = np.argsort(users * len(stats) + items)
+
+        def column(name: str, default: np.ndarray | float) -> np.ndarray:
+            if name in train:
+                return train[name].to_numpy()[order]
+            return np.broadcast_to(default, len(train))  # it takes no memory
+
+        first_times = column("timestamp", 0)
         return cls(
             user_ids=user_ids,
-            item_ids=pd.Index(stats["item_id"]),
-            popularity=stats["popularity"].to_numpy(),
-            groups=lookup(stats["group"], pd.Index(GROUPS)),
+            catalog=Catalog.of(stats, item_table),
             users=users[order].astype(np.int32),
             items=items[order],
             age=place_in_run(users[::-1])[::-1][order].astype(np.int32),
+            counts=column("count", 1),
+            first_times=first_times,
+            last_times=column("last_time", first_times),
+            values=column("value", np.nan),
+            train=train,
+            ordered="timestamp" in train and has_order(train),
             repeatable="repeatable" in stats,
-            item_groups=item_groups,
         )
 
     @property
+    def item_ids(self) -> pd.Index:
+        """The user's own id of each item."""
+        return self.catalog.ids
+
+    @property
+    def popularity(self) -> np.ndarray:
+        """Each item's number of training users."""
+        return self.catalog.popularity
+
+    @property
+    def groups(self) -> np.ndarray:
+        """Each item's group: 0 for head, 1 for mid and 2 for tail."""
+        return self.catalog.groups
+
+    @property
     def n_users(self) -> int:
+        """The number of users."""
         return len(self.user_ids)
 
     @property
     def n_items(self) -> int:
-        return len(self.item_ids)
+        """The number of items."""
+        return len(self.catalog.popularity)
+
+    @property
+    def stats(self) -> pd.DataFrame:
+        """The table of `popularity_stats` that `of` would make this data set from."""
+        stats = self.catalog.stats
+        return stats.assign(repeatable=True) if self.repeatable else stats
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -71,78 +110,65 @@ class Dataset:
 
     @cached_property
     def seen(self) -> sparse.csr_array:
+        """A sparse users x items matrix with a 1 for each interaction."""
         return self.matrix(np.ones(len(self.items), np.float32))
 
-    @cached_property
-    def membership(self) -> Membership:
-        if (
-            self.item_groups is None
-            or not (lookup(self.item_groups["item_id"], self.item_ids) >= 0).any()
-        ):
-            raise UserError(NEEDS_GROUPS)
-        return Membership.of(self.item_groups, self.item_ids)
+    def matrix(self, values: np.ndarray) -> sparse.csr_array:
+        """A sparse users x items matrix with one value an interaction."""
+        return sparse.csr_array((values, self.items, self.starts), (self.n_users, self.n_items))
 
     @cached_property
-    def bands(self) -> np.ndarray:
-        """Edges among the items: at each group, and between equal shares of sqrt(popularity)."""
-        mass = np.cumsum(np.sqrt(self.popularity))
-        cuts = np.searchsorted(mass, mass[-1] * np.arange(BANDS) / BANDS)
-        return np.unique([*cuts, *np.flatnonzero(np.diff(self.groups)) + 1, self.n_items])
-
-    @cached_property
-    def relative_popularity(self) -> np.ndarray:
-        return (self.popularity / self.popularity.max()).astype(np.float32)
-
-    def with_pool(self, pairs: pd.DataFrame) -> "Dataset":
-        """With only these pairs to rank, if there are any."""
-        if pairs.empty:
-            return self
-        users, items = (
-            lookup(pairs["user_id"], self.user_ids),
-            lookup(pairs["item_id"], self.item_ids),
-        )
-        known = (users >= 0) & (items >= 0)
-        entries = known[known], (users[known], items[known])
-        return replace(self, pool=sparse.csr_array(entries, (self.n_users, self.n_items)))
-
-    def with_new_ids(self, users: pd.Series, items: pd.Series) -> "Dataset":
-        """With room for more users and items. An item that training never saw is tail."""
-        item_ids = extended(self.item_ids, items)
-        new = 0, len(item_ids) - self.n_items
-        return replace(
-            self,
-            user_ids=extended(self.user_ids, users),
-            item_ids=item_ids,
-            popularity=np.pad(self.popularity, new),
-            groups=np.pad(self.groups, new, constant_values=TAIL),
-            pool=None,
-        )
-
-    def of_basket(self, items: np.ndarray) -> "Dataset":
-        """One user with these distinct items, oldest first, in the same catalog."""
-        order = np.argsort(items)
-        age, users = (len(items) - 1 - order).astype(np.int32), np.zeros(len(items), np.int32)
-        basket = replace(self, user_ids=ONE_USER, users=users, items=items[order], age=age)
-        # What was worked out for the catalog still holds.
-        vars(basket).update(bands=self.bands, relative_popularity=self.relative_popularity)
-        return basket
-
-    @cached_property
-    def excluded(self) -> "Dataset":
-        """The part of the history that keeps items out of lists."""
+    def excluded(self) -> Self:
+        """The interactions that keep their items out of lists: all, unless items may repeat."""
         if not self.repeatable:
             return self
-        return replace(self, users=self.users[:0], items=self.items[:0], age=self.age[:0])
+        arrays = "users", "items", "age", "counts", "first_times", "last_times", "values"
+        return replace(self, **{name: getattr(self, name)[:0] for name in arrays})
 
     @cached_property
     def group_shares(self) -> np.ndarray:
         """Each user's head, mid and tail shares. A user with no history gets everyone's."""
         slots = self.users.astype(np.int64) * len(GROUPS) + self.groups[self.items]
         counts = np.bincount(slots, minlength=self.n_users * len(GROUPS)).reshape(self.n_users, -1)
-        if (new := counts.sum(axis=1) == 0).any():
-            counts[new] = np.bincount(self.groups, self.popularity, len(GROUPS))
+        counts[counts.sum(axis=1) == 0] = self.catalog.rows_by_group
         return counts / counts.sum(axis=1, keepdims=True)
 
-    def matrix(self, values: np.ndarray) -> sparse.csr_array:
-        """A sparse users x items matrix with one value an interaction."""
-        return sparse.csr_array((values, self.items, self.starts), (self.n_users, self.n_items))
+    def with_pool(self, pairs: pd.DataFrame) -> Self:
+        """With only these pairs to rank, if there are any."""
+        if pairs.empty:
+            return self
+        users = lookup(pairs["user_id"], self.user_ids)
+        items = lookup(pairs["item_id"], self.item_ids)
+        known = (users >= 0) & (items >= 0)
+        entries = known[known], (users[known], items[known])
+        return replace(self, pool=sparse.csr_array(entries, (self.n_users, self.n_items)))
+
+    def with_new_ids(self, users: pd.Series, items: pd.Series) -> Self:
+        """With room for the users and items that it lacks, which have no interaction."""
+        user_ids = extended(self.user_ids, users)
+        return replace(self, user_ids=user_ids, catalog=self.catalog.with_new_ids(items), pool=None)
+
+    def of_basket(self, items: np.ndarray, catalog: Catalog | None = None) -> "Dataset":
+        """One user with these distinct items, oldest first, in this catalog or a wider one."""
+        order = items.argsort()
+        unknown = np.full(len(items), np.nan)
+        return Dataset(
+            user_ids=ONE_USER,
+            catalog=catalog or self.catalog,
+            users=np.zeros(len(items), np.int32),
+            items=items[order],
+            age=(len(items) - 1 - order).astype(np.int32),
+            counts=np.ones(len(items), np.int32),
+            first_times=unknown,
+            last_times=unknown,
+            values=unknown,
+            train=NO_ROWS,
+            ordered=self.ordered,
+            repeatable=self.repeatable,
+        )
+
+    # Released plug-ins may know these by the names on the left.
+    barring = property(attrgetter("excluded"))
+    bands = property(attrgetter("catalog.bands"))
+    membership = property(attrgetter("catalog.membership"))
+    relative_popularity = property(attrgetter("catalog.relative_popularity"))

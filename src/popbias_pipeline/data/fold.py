@@ -1,4 +1,4 @@
-"""What lists are judged against, and lists matched up with it."""
+"""A fold: a data set, the rows that follow it, and who is judged on them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,25 +10,32 @@ from scipy import sparse
 from popbias_pipeline.core.ids import extended, lookup
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
-from popbias_pipeline.data.popularity import TAIL
 
 
 class Fold:
-    """Every user and item of train and test. Those of train keep their indices, and come first.
+    """Every user and item of `dataset` and `test`. Those of the data set keep their indices.
 
-    `listed` holds the users of outside lists, some of whom may be in neither.
+    `listed` holds the users of outside lists, some of whom may be in neither. Where the data set
+    is of a sample of a log's users, `share` says what part of the log that is.
     """
 
     def __init__(
-        self, history: Dataset, test: pd.DataFrame, listed: pd.Series | None = None
+        self,
+        dataset: Dataset,
+        test: pd.DataFrame,
+        listed: pd.Series | None = None,
+        share: float = 1.0,
     ) -> None:
-        self.dataset = history
-        self.user_ids = extended(history.user_ids, pd.concat([test["user_id"], listed]))
-        self.item_ids = extended(history.item_ids, test["item_id"])
+        self.dataset = dataset
+        self.test = test
+        self.share = share
+        catalog = dataset.catalog.with_new_ids(test["item_id"])
+        self.user_ids = extended(dataset.user_ids, pd.concat([test["user_id"], listed]))
+        self.item_ids = catalog.ids
+        self.popularity = catalog.popularity
+        self.groups = catalog.groups
         self.shape = len(self.user_ids), len(self.item_ids)
-        new_items = 0, len(self.item_ids) - history.n_items
-        self.popularity = np.pad(history.popularity, new_items)
-        self.groups = np.pad(history.groups, new_items, constant_values=TAIL)
+
         pairs = lookup(test["user_id"], self.user_ids), lookup(test["item_id"], self.item_ids)
         self.relevant = sparse.csr_array((np.ones(len(test), np.float32), pairs), self.shape)
         self.relevant.data[:] = 1
@@ -37,42 +44,42 @@ class Fold:
 
     @property
     def known_test_users(self) -> np.ndarray:
+        """The users of the data set who have a test row."""
         return np.flatnonzero(self.per_user[: self.dataset.n_users])
 
-    def sampled(self, most: int) -> tuple[np.ndarray, "Fold"]:
-        """At most so many of the known users with a test row, and the fold of theirs alone."""
-        users = np.sort(np.random.default_rng(0).permutation(self.known_test_users)[:most])
-        rows, items = self.relevant[users].nonzero()
-        test = pd.DataFrame(
-            {"user_id": self.user_ids[users[rows]], "item_id": self.item_ids[items]}
-        )
-        return users, Fold(self.dataset, test)
+    def of_users(self, users: np.ndarray) -> "Fold":
+        """The same data set, with the test rows of these users alone."""
+        is_kept = np.isin(lookup(self.test["user_id"], self.user_ids), users)
+        return Fold(self.dataset, self.test[is_kept], share=self.share)
+
+    def sampled(self, most: int) -> "Fold":
+        """The same for at most so many of the known users."""
+        return self.of_users(np.random.default_rng(0).permutation(self.known_test_users)[:most])
 
     @cached_property
     def taste(self) -> pd.Index:
         """`niche` for the fifth of users with the least head in their history, and so on."""
         head = self.dataset.group_shares[:, 0]
         low, high = np.quantile(head, [0.2, 0.8])
-        niche, mainstream = (head <= low) & (head < high), (head >= high) & (head > low)
+        niche = (head <= low) & (head < high)
+        mainstream = (head >= high) & (head > low)
         known = np.select([niche, mainstream], ["niche", "mainstream"], "mixed")
         return pd.Index(np.concatenate([known, np.full(self.shape[0] - len(known), "new")]))
 
     def match(self, lists: pd.DataFrame) -> "Shown":
-        """Index `lists`."""
-        users, items = (
-            lookup(lists["user_id"], self.user_ids),
-            lookup(lists["item_id"], self.item_ids),
-        )
-        ranks = lists["rank"].to_numpy()
-        order = np.lexsort((ranks, users))
-        users, items, ranks = users[order], items[order], ranks[order]
-        repeat = pd.Series(users.astype(np.int64) * (self.shape[1] + 1) + items).duplicated()
-        known = items >= 0
-        hit = has(self.relevant, users, items) & ~repeat.to_numpy()
-        return Shown(users, items, ranks, hit, repeat.to_numpy() & known)
+        """Index a table of lists, and mark its hits and repeats."""
+        users = lookup(lists["user_id"], self.user_ids)
+        order = np.lexsort((lists["rank"], users))
+        users = users[order]
+        items = lookup(lists["item_id"], self.item_ids)[order]
+        ranks = lists["rank"].to_numpy()[order]
+        pairs = users.astype(np.int64) * (self.shape[1] + 1) + items
+        repeat = pd.Series(pairs).duplicated().to_numpy()
+        hit = has(self.relevant, users, items) & ~repeat
+        return Shown(users, items, ranks, hit, repeat & (items >= 0))
 
     def match_indices(self, lists: Lists) -> "Shown":
-        """The same for our own lists, which have neither repeats nor strangers."""
+        """The same for our own lists, which have neither repeats nor unknown items."""
         users, items, ranks = lists.places()
         hit = has(self.relevant, users, items)
         return Shown(users, items, ranks, hit, np.zeros_like(hit))
@@ -98,7 +105,12 @@ class Shown:
     repeat: np.ndarray
 
     def where(self, keep: np.ndarray) -> "Shown":
+        """The rows that `keep` marks."""
         return Shown(*(array[keep] for array in vars(self).values()))
+
+    def matrix(self, shape: tuple[int, int]) -> sparse.csr_array:
+        """How often each user was shown each item."""
+        return sparse.csr_array((np.ones(len(self.users)), (self.users, self.items)), shape)
 
     def top(self, k: int) -> "Shown":
         """The first k places, less the items outside the catalog, which have no popularity."""

@@ -5,9 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pandas.api.internals import create_dataframe_from_blocks
 
-COLUMNS = pd.Index(["item_id", "rank", "score"])
 TEXT = pd.StringDtype("pyarrow", np.nan)
 FEW = 512  # scores that are quicker sorted whole
 
@@ -20,9 +18,11 @@ class Lists(NamedTuple):
     scores: np.ndarray
 
     def block(self, rows: slice | np.ndarray) -> "Lists":
+        """The lists in these rows."""
         return Lists(*(array[rows] for array in self))
 
     def pick(self, columns: np.ndarray) -> "Lists":
+        """Each user's entries at that user's row of `columns`."""
         rows = np.arange(len(columns))[:, None]
         return Lists(self.users, self.items[rows, columns], self.scores[rows, columns])
 
@@ -32,6 +32,7 @@ class Lists(NamedTuple):
         return self.items[self.scores > -np.inf]
 
     def first(self, k: int) -> "Lists":
+        """The first k places of each list."""
         return Lists(self.users, self.items[:, :k], self.scores[:, :k])
 
     def where(self, keep: np.ndarray) -> "Lists":
@@ -59,13 +60,14 @@ class Lists(NamedTuple):
         return pd.DataFrame(columns | {"score": self.scores[self.scores > -np.inf]})
 
     def only_frame(self, item_ids: np.ndarray) -> pd.DataFrame:
-        """The same for one user, less their id. `DataFrame()` would be a third of a request."""
-        ids = pd.arrays.ArrowStringArray(
-            pa.array(item_ids[self.shown], pa.large_string()), dtype=TEXT
-        )
-        ranks, scores = np.arange(1, len(ids) + 1, dtype=np.int32)[None], self.scores[:, : len(ids)]
-        columns = zip((ids, ranks, scores), np.arange(3)[:, None], strict=True)
-        return create_dataframe_from_blocks(list(columns), pd.RangeIndex(len(ids)), COLUMNS.view())
+        """The same for one user, less their id. Each column has its final type, to save time."""
+        text = pa.array(item_ids[self.shown], pa.large_string())
+        columns = {
+            "item_id": pd.arrays.ArrowStringArray(text, dtype=TEXT),
+            "rank": np.arange(1, len(text) + 1, dtype=np.int32),
+            "score": self.scores[0, : len(text)],
+        }
+        return pd.DataFrame(columns, copy=False)
 
 
 def top_columns(scores: np.ndarray, k: int) -> np.ndarray:

@@ -22,8 +22,10 @@ class Membership(NamedTuple):
 
     @classmethod
     def of(cls, groups: pd.DataFrame, item_ids: pd.Index | pd.Series) -> "Membership":
+        """From a table with a row for each `item_id` and `group`."""
         items = lookup(groups["item_id"], item_ids)
-        known, counts = items >= 0, np.bincount(items[items >= 0], minlength=len(item_ids))
+        known = items >= 0
+        counts = np.bincount(items[items >= 0], minlength=len(item_ids))
         loose = np.flatnonzero(counts == 0)
         labels = pd.concat([groups["group"][known], pd.Series(NO_GROUP, loose, "str")])
         columns, names = pd.factorize(labels, sort=True)

@@ -1,6 +1,7 @@
 """The temporal split."""
 
 import logging
+import math
 from collections import Counter
 from datetime import UTC, datetime
 from fractions import Fraction
@@ -13,11 +14,15 @@ from pydantic import Field, model_validator
 from popbias_pipeline.core.ids import lookup, pair_codes, pair_hash, place_in_run
 from popbias_pipeline.core.spec import Spec
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.log import IS_CLEAN
+from popbias_pipeline.io.repeats import collapsed, expanded
 
 log = logging.getLogger(__name__)
 
 
 class SplitSettings(Spec):
+    """Which rows are held out, and which of them are scored."""
+
     by: Literal["user", "global"] = "user"
     at: datetime | None = None
     last: int | None = Field(None, ge=1)
@@ -39,10 +44,10 @@ class SplitSettings(Spec):
 
 
 class Split(NamedTuple):
-    """Train and test have each pair once, and only what users liked.
+    """Train and test have each pair once, as `collapsed` writes it, and only what users liked.
 
-    `set_aside` has the rest of train's rows, which a validation split is cut with too. `rated`
-    has the test's pairs, liked or not, if only those are to be ranked.
+    `set_aside` has train's repeats and dislikes. `rated` has the test's pairs, liked or not, if
+    only those are to be ranked. `unused` counts the rows that are in neither table, by cause.
     """
 
     train: pd.DataFrame
@@ -52,10 +57,6 @@ class Split(NamedTuple):
     unused: Counter[str]
 
     @property
-    def all_of_train(self) -> pd.DataFrame:
-        return rejoined(self.train, self.set_aside)
-
-    @property
     def rated_test(self) -> pd.DataFrame:
         """For another system and its audit: the test, with any rated pairs that were not liked."""
         if self.rated.empty:
@@ -63,13 +64,18 @@ class Split(NamedTuple):
         return self.rated.merge(self.test.assign(liked=True), how="left").fillna({"liked": False})
 
     def announced(self) -> "Split":
+        """Log the counts of unused rows."""
         for reason, count in self.unused.items():
             log.info("%d rows not used: %s", count, reason)
         return self
 
 
-def rejoined(train: pd.DataFrame, set_aside: pd.DataFrame) -> pd.DataFrame:
-    return pd.concat([train.assign(liked=True) if "liked" in set_aside else train, set_aside])
+def rejoined(train: pd.DataFrame, set_aside: pd.DataFrame | None = None) -> pd.DataFrame:
+    """All the rows of the log that a split made `train` of: repeats and dislikes too."""
+    rows = expanded(train)
+    if set_aside is None or "liked" not in set_aside:
+        return rows
+    return pd.concat([rows.assign(liked=True), set_aside[~set_aside["liked"]]])
 
 
 def in_history_order(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
@@ -90,11 +96,12 @@ def _hold_out(rows: pd.DataFrame, settings: SplitSettings) -> tuple[pd.DataFrame
             raise UserError(f"split.at must lie within the log, which runs from {first} to {last}.")
     elif settings.by == "user":
         users, _ = pd.factorize(rows["user_id"])
-        quota = np.bincount(users) * share.numerator // share.denominator
+        lengths = np.bincount(users)
+        quota = lengths * share.numerator // share.denominator
         if settings.last:  # a user keeps at least one row to train on
-            quota = settings.last * (np.bincount(users) > settings.last)
+            quota = np.where(lengths > settings.last, settings.last, 0)
         late = place_in_run(users[::-1])[::-1] < quota[users]
-        fewest = settings.last + 1 if settings.last else -(-1 // share)
+        fewest = settings.last + 1 if settings.last else math.ceil(1 / share)
         cause = f"no user has {fewest} or more interactions"
     else:
         times = rows["timestamp"].to_numpy()
@@ -119,47 +126,67 @@ def cut(
 
     Validation rows are cut from train as test rows are cut from the log, unless they are given.
     """
+    before, after = _before_and_after(rows, settings, given_test, given_validation)
+    is_liked = _is_liked(before)
+    liked = before[is_liked].drop(columns="liked", errors="ignore")
+    wanted = after[_is_liked(after)].drop(columns="liked", errors="ignore")
+    train = collapsed(liked)
+    test = collapsed(wanted)
+    is_new = np.zeros(len(test), bool)
+    if users == "known":
+        is_new = lookup(test["user_id"], train["user_id"]) < 0
+    if len(after) and is_new.all():
+        raise UserError("No test row is left. Check evaluation.users and data.min_rating.")
+
+    set_aside = before[~is_liked]
+    if len(train) < len(liked):
+        set_aside = before[~is_liked | pair_codes(before).where(is_liked).duplicated()]
+    rated = after[["user_id", "item_id"]]
+    rated = rated.drop_duplicates() if "liked" in after else rated.iloc[:0]
+    unused = {
+        "repeats within test, which count once": len(wanted) - len(test),
+        "test rows of users new to training (evaluation.users)": int(is_new.sum()),
+        "training rows under data.min_rating": len(before) - len(liked),
+    }
+    train.attrs = {IS_CLEAN: True}
+    return Split(
+        train,
+        test[~is_new].reset_index(drop=True),
+        set_aside.reset_index(drop=True),
+        rated.reset_index(drop=True),
+        +Counter(unused),
+    )
+
+
+def _before_and_after(
+    rows: pd.DataFrame,
+    settings: SplitSettings,
+    given_test: pd.DataFrame | None,
+    given_validation: pd.DataFrame | None,
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     if settings.score_on == "nothing":
-        train, test = (
-            in_history_order(pd.concat([rows, given_validation, given_test]), settings.seed),
-            rows.iloc[:0],
-        )
-    elif given_test is None:
-        train, test = _hold_out(rows, settings)
+        everything = pd.concat([rows, given_validation, given_test])
+        return in_history_order(everything, settings.seed), rows.iloc[:0]
+    if given_test is None:
+        before, after = _hold_out(rows, settings)
     elif settings.at:
         raise UserError("Give split.at or a test file, not both.")
     else:
-        train, test = (in_history_order(part, settings.seed) for part in (rows, given_test))
-    if settings.score_on == "validation" and given_validation is not None:
-        test = in_history_order(given_validation, settings.seed)
-    elif settings.score_on == "validation":
-        train, test = _hold_out(train, settings.within_train)
-    liked, test_liked = (part.get("liked", pd.Series(True, part.index)) for part in (train, test))
-    again = liked & pair_codes(train).where(liked).duplicated()
-    test_again = test_liked & pair_codes(test).where(test_liked).duplicated()
-    trained, wanted = liked & ~again, test_liked & ~test_again
-    new = wanted & (users == "known") & (lookup(test["user_id"], train["user_id"][trained]) < 0)
-    if len(test) and not (wanted & ~new).any():
-        raise UserError("No test row is left. Check evaluation.users and data.min_rating.")
-    unused = {
-        "repeats within train or within test": again.sum() + test_again.sum(),
-        "test rows of users new to training (evaluation.users)": new.sum(),
-        "training rows under data.min_rating": (~liked).sum(),
-    }
-    rated = test[["user_id", "item_id"]][: None if "liked" in test else 0].drop_duplicates()
-    scored = (
-        part.drop(columns="liked", errors="ignore")
-        for part in (train[trained], test[wanted & ~new])
-    )
-    train, test, set_aside, rated = (
-        p.reset_index(drop=True) for p in (*scored, train[~trained], rated)
-    )
-    return Split(
-        train, test, set_aside, rated, +Counter({why: int(n) for why, n in unused.items()})
-    )
+        before = in_history_order(rows, settings.seed)
+        after = in_history_order(given_test, settings.seed)
+    if settings.score_on == "test":
+        return before, after
+    if given_validation is None:
+        return _hold_out(before, settings.within_train)
+    return before, in_history_order(given_validation, settings.seed)
+
+
+def _is_liked(rows: pd.DataFrame) -> pd.Series:
+    return rows["liked"] if "liked" in rows else pd.Series(True, rows.index)
 
 
 def split(
     rows: pd.DataFrame, settings: SplitSettings, given_test: pd.DataFrame | None = None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Train and test alone, of all that `cut` gives."""
     return cut(rows, settings, given_test)[:2]

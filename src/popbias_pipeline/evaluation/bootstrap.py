@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from popbias_pipeline.core.blocks import blocks, progress
 from popbias_pipeline.data.fold import Fold, Shown
@@ -34,7 +33,8 @@ def draws(statistic: Statistic, shape: tuple[int, int], resamples: int) -> pd.Da
 
 
 def _weights(shape: tuple[int, int], resamples: int) -> Iterator[np.ndarray]:
-    users, rng = shape[0], np.random.default_rng(0)
+    users = shape[0]
+    rng = np.random.default_rng(0)
     yield np.ones((1, users))
     for block in progress(blocks(resamples, WEIGHTS_PER_BLOCK // max(shape)), "block of resamples"):
         drawn = rng.integers(users, size=(block.stop - block.start, users))
@@ -47,12 +47,12 @@ def metric_draws(fold: Fold, lists: pd.DataFrame, k: int, resamples: int) -> pd.
 
 
 def shown_draws(fold: Fold, top: Shown, k: int, resamples: int) -> pd.DataFrame:
+    """As `metric_draws`, for lists that are already matched with the fold."""
     values = user_results(fold, top, k)[list(USER_MEANS)].to_numpy()
-    known, values = ~np.isnan(values), np.nan_to_num(values)
-    shown, hits = (
-        sparse.csr_array((np.ones(len(rows.users)), (rows.users, rows.items)), fold.shape)
-        for rows in (top, top.where(top.hit))
-    )
+    known = ~np.isnan(values)
+    values = np.nan_to_num(values)
+    shown = top.matrix(fold.shape)
+    hits = top.where(top.hit).matrix(fold.shape)
 
     def statistic(weights: np.ndarray) -> dict[str, np.ndarray]:
         def counts(times: np.ndarray) -> list[np.ndarray]:

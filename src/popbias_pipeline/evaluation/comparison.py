@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri, stdtrit
 
+from popbias_pipeline.evaluation.estimate import Estimate
 from popbias_pipeline.evaluation.measures import ratio
 
-UPPER = 0.975
 DIFFERENCE_COLUMNS = [
     *("cell", "against", "metric", "before", "after", "change", "relative"),
     *("low", "high", "seed_low", "seed_high", "verdict", "seeds"),
@@ -40,17 +39,19 @@ def summarise(metrics: pd.DataFrame) -> pd.DataFrame:
 def difference(after: Sequence[pd.DataFrame], before: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Compare two systems from their bootstrap draws, one table a seed.
 
-    `low` and `high` cover other users. They lie around the estimate, with the draws' deviation:
-    resampled IEO is biased, so the draws' own percentiles would miss it. `seed_low` and
-    `seed_high` cover other seeds, by Student's t. A verdict needs both to exclude 0.
+    `low` and `high` cover other users, and `seed_low` and `seed_high` other seeds. A verdict needs
+    both intervals to exclude 0.
     """
     shared = [name for name in after[0] if name in before[0]]
-    new, old = (np.array([table[shared] for table in side]) for side in (after, before))
-    changes, seeds = new - old, len(after)
-    change = changes[:, 0].mean(axis=0)
-    over_users = ndtri(UPPER) * pd.DataFrame(changes[:, 1:].mean(axis=0)).std().to_numpy()
-    over_seeds = stdtrit(seeds - 1, UPPER) * pd.DataFrame(changes[:, 0]).sem().to_numpy()
-    clear = np.abs(change) > np.fmax(over_users, over_seeds) + 1e-12
+    new = np.array([table[shared] for table in after])
+    old = np.array([table[shared] for table in before])
+    changes = new - old  # by seed, draw and metric
+    over_users = Estimate.of_draws(changes.mean(axis=0))
+    over_seeds = Estimate.of_sample(changes[:, 0])
+    is_clear = over_users.is_clear
+    if len(after) > 1:
+        is_clear &= over_seeds.is_clear
+    change = over_users.value
     return pd.DataFrame(
         {
             "metric": shared,
@@ -58,12 +59,12 @@ def difference(after: Sequence[pd.DataFrame], before: Sequence[pd.DataFrame]) ->
             "after": new[:, 0].mean(axis=0),
             "change": change,
             "relative": ratio(change, old[:, 0].mean(axis=0)),
-            "low": change - over_users,
-            "high": change + over_users,
-            "seed_low": change - over_seeds,
-            "seed_high": change + over_seeds,
-            "verdict": np.select([~clear, change > 0], ["unclear", "higher"], "lower"),
-            "seeds": seeds,
+            "low": over_users.low,
+            "high": over_users.high,
+            "seed_low": over_seeds.low,
+            "seed_high": over_seeds.high,
+            "verdict": np.select([~is_clear, change > 0], ["unclear", "higher"], "lower"),
+            "seeds": len(after),
         }
     )
 

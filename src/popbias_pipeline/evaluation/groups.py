@@ -18,7 +18,8 @@ def by_group(per_item: pd.DataFrame, item_groups: pd.DataFrame) -> pd.DataFrame:
         names, shares = Membership.of(item_groups, items["item_id"])
         counts = items[["popularity", "exposure", "hits", "test_users"]].to_numpy().T
         demand, exposure, hits, wanted = counts @ shares
-        sizes, rates = np.bincount(shares.indices), ratio(hits, wanted)
+        sizes = np.bincount(shares.indices)
+        rates = ratio(hits, wanted)
         values = (
             names,
             k,

@@ -6,6 +6,7 @@ from scipy.special import rel_entr
 
 
 def ratio(above: ArrayLike, below: ArrayLike) -> np.ndarray:
+    """`above / below`, and NaN where `below` is 0."""
     return np.divide(above, np.where(np.equal(below, 0), np.nan, below))
 
 

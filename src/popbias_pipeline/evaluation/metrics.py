@@ -34,6 +34,7 @@ USER_MEANS = (*ACCURACY, "upd")
 
 
 def bias_metric(name: str) -> str:
+    """The name, if it is that of a measure of bias. It raises ValueError otherwise."""
     if name in ACCURACY or name not in METRICS:
         known = ", ".join(other for other in METRICS if other not in ACCURACY)
         raise ValueError(f"must be one of {known}, not {name!r}")
@@ -46,6 +47,8 @@ def objective(metric: str, values: Any) -> Any:
 
 
 class Evaluation(NamedTuple):
+    """Lists' metrics, and their results by user and by item, at each cut-off."""
+
     metrics: pd.DataFrame
     per_user: pd.DataFrame
     per_item: pd.DataFrame
@@ -54,7 +57,9 @@ class Evaluation(NamedTuple):
 def evaluate(fold: Fold, lists: pd.DataFrame, cutoffs: Sequence[int]) -> Evaluation:
     """Score lists as they are given, at each cut-off."""
     shown = fold.match(lists)
-    rows, users, items = [], [], []
+    rows = []
+    users = []
+    items = []
     for k in cutoffs:
         top = shown.top(k)
         users.append(user_results(fold, top, k))
@@ -69,11 +74,14 @@ def evaluate(fold: Fold, lists: pd.DataFrame, cutoffs: Sequence[int]) -> Evaluat
 
 
 def metrics_at(fold: Fold, lists: pd.DataFrame, k: int) -> dict[str, float]:
+    """Every metric of a table of lists, at one cut-off."""
     return metric_values(fold, fold.match(lists).top(k), k)
 
 
 def metric_values(fold: Fold, top: Shown, k: int) -> dict[str, float]:
-    users, n = user_results(fold, top, k), fold.shape[1]
+    """Every metric of lists that are already matched with the fold and cut at k."""
+    users = user_results(fold, top, k)
+    n = fold.shape[1]
     counts = np.bincount(top.items, minlength=n), np.bincount(top.items, top.hit, n), fold.per_item
     values: dict[str, Any] = {name: mean(users[name].to_numpy()) for name in USER_MEANS}
     values |= item_metrics(fold, *counts) | spread_metrics(fold, *counts)
@@ -81,6 +89,7 @@ def metric_values(fold: Fold, top: Shown, k: int) -> dict[str, float]:
 
 
 def user_ndcg(fold: Fold, top: Shown, k: int) -> np.ndarray:
+    """Each user's NDCG, which is NaN without a test item."""
     gain = np.bincount(top.users, top.hit / np.log2(top.ranks + 1), fold.shape[0])
     ideal = np.cumsum([0, *1 / np.log2(np.arange(min(k, fold.per_user.max())) + 2)])
     return ratio(gain, ideal[np.minimum(fold.per_user, k)])
@@ -103,7 +112,7 @@ def user_results(fold: Fold, top: Shown, k: int) -> pd.DataFrame:
             "test_items": fold.per_user,
             "listed": listed,
             "ndcg": user_ndcg(fold, top, k),
-            "precision": ratio(hits, k * (fold.per_user > 0)),
+            "precision": ratio(hits, np.where(fold.per_user > 0, k, 0)),
             "recall": ratio(hits, fold.per_user),
             "arp": ratio(np.bincount(top.users, fold.popularity[top.items], n), listed),
             "upd": np.pad(upd, (0, n - trained), constant_values=np.nan),
@@ -132,7 +141,8 @@ def spread_metrics(
     fold: Fold, exposure: np.ndarray, hits: np.ndarray, test_users: np.ndarray
 ) -> dict[str, np.ndarray]:
     """How widely counts by item are spread. Items lie along the last axis."""
-    audience, tail = fold.dataset.n_users - fold.popularity, fold.groups != HEAD
+    audience = fold.dataset.n_users - fold.popularity
+    tail = fold.groups != HEAD
     return {
         "ieo": 1 - gini(ratio(hits, test_users)),
         "isp": 1 - gini(ratio(exposure, audience)),
@@ -166,7 +176,8 @@ def item_metrics(
 def opportunity_gap(popularity: np.ndarray, hits: np.ndarray, test_users: np.ndarray) -> np.ndarray:
     """The concentration index of hits over test rows, with items by falling popularity."""
     levels = np.flatnonzero(np.diff(popularity, prepend=-1))
-    hits, rows = (np.add.reduceat(counts, levels, axis=-1) for counts in (hits, test_users))
+    hits = np.add.reduceat(hits, levels, axis=-1)
+    rows = np.add.reduceat(test_users, levels, axis=-1)
     from_the_top = np.cumsum(rows, axis=-1) - rows / 2
     return 1 - 2 * ratio((hits * from_the_top).sum(-1), hits.sum(-1) * rows.sum(-1))
 

@@ -18,14 +18,14 @@ USERS_FOR_SCORES = 500
 
 def pair_accuracy(scorer: Scorer, fold: Fold, resamples: int) -> pd.DataFrame:
     """Bootstrap draws of the share of unobserved items that a test item outscores."""
-    history = fold.dataset
-    relevant = fold.relevant[: history.n_users, : history.n_items]
-    edges = np.searchsorted(history.groups, range(len(GROUPS) + 1))
+    dataset = fold.dataset
+    relevant = fold.relevant[: dataset.n_users, : dataset.n_items]
+    edges = np.searchsorted(dataset.groups, range(len(GROUPS) + 1))
     sums, counts = np.zeros((2, fold.shape[0], len(PAIRS)))
-    for block, scores in scored_blocks(scorer, history, np.arange(history.n_users)):
+    for block, scores in scored_blocks(scorer, dataset, np.arange(dataset.n_users)):
         users, items = relevant[block].nonzero()
         own = scores[users, items]
-        scores[users, items] = scores[history.seen[block].nonzero()] = -np.inf
+        scores[users, items] = scores[dataset.seen[block].nonzero()] = -np.inf
         wins, rivals = np.zeros((2, len(GROUPS), len(users)))
         for group in np.flatnonzero(np.diff(edges)):
             ordered = np.sort(scores[:, edges[group] : edges[group + 1]], axis=1)
@@ -38,7 +38,7 @@ def pair_accuracy(scorer: Scorer, fold: Fold, resamples: int) -> pd.DataFrame:
         shares["any"] = ratio(wins.sum(axis=0), rivals.sum(axis=0))
         for column, pair in enumerate(PAIRS):
             side, rival = pair.split("/")
-            counted = (history.groups[items] == GROUPS.index(side)) & ~np.isnan(shares[rival])
+            counted = (dataset.groups[items] == GROUPS.index(side)) & ~np.isnan(shares[rival])
             size = len(scores)
             sums[block, column] = np.bincount(users[counted], shares[rival][counted], size)
             counts[block, column] = np.bincount(users[counted], minlength=size)
@@ -59,13 +59,13 @@ def _count_below(ordered: np.ndarray, rows: np.ndarray, values: np.ndarray) -> n
     return count
 
 
-def item_scores(scorer: Scorer, history: Dataset) -> pd.DataFrame:
+def item_scores(scorer: Scorer, dataset: Dataset) -> pd.DataFrame:
     """Each item's mean score, standardised by user, over evenly spaced users who lack it."""
-    users = np.arange(0, history.n_users, -(-history.n_users // USERS_FOR_SCORES))
-    sums, counts = np.zeros((2, history.n_items))
-    for _, scores in scored_blocks(scorer, history, users):
+    users = np.arange(0, dataset.n_users, -(-dataset.n_users // USERS_FOR_SCORES))
+    sums, counts = np.zeros((2, dataset.n_items))
+    for _, scores in scored_blocks(scorer, dataset, users):
         unseen = np.ma.masked_invalid(scores)
         standard = (unseen - unseen.mean(1, keepdims=True)) / unseen.std(1, keepdims=True)
         sums += standard.filled(0).sum(axis=0)
         counts += standard.count(axis=0)
-    return pd.DataFrame({"item_id": history.item_ids, "mean_score": ratio(sums, counts)})
+    return pd.DataFrame({"item_id": dataset.item_ids, "mean_score": ratio(sums, counts)})

@@ -16,16 +16,18 @@ from popbias_pipeline.models.ranking import rank
 REFERENCES = ("most_popular", "random")
 
 
-def reference_lists(history: Dataset, name: str, k: int, seed: int = 0) -> Lists:
-    line, rng = Unobserved(history.excluded), np.random.default_rng(seed)
-    if history.pool is not None:
+def reference_lists(dataset: Dataset, name: str, k: int, seed: int = 0) -> Lists:
+    """The lists of `most_popular` or `random`, without scoring the catalog."""
+    line = Unobserved(dataset.excluded)
+    rng = np.random.default_rng(seed)
+    if dataset.pool is not None:
 
         def scorer(users: np.ndarray) -> np.ndarray:
-            luck = rng.random((len(users), history.n_items), np.float32)
-            return luck if name == "random" else 0 * luck + history.relative_popularity
+            luck = rng.random((len(users), dataset.n_items), np.float32)
+            return luck if name == "random" else 0 * luck + dataset.catalog.relative_popularity
 
-        return rank(scorer, history, k)
-    users = np.arange(history.n_users)
+        return rank(scorer, dataset, k)
+    users = np.arange(dataset.n_users)
     real = np.arange(k) < line.length[:, None]
     places = np.tile(np.arange(k), (len(users), 1))
     if name == "random":
@@ -42,9 +44,11 @@ def reference_lists(history: Dataset, name: str, k: int, seed: int = 0) -> Lists
 
 
 def reference_metrics(fold: Fold, cutoffs: Sequence[int]) -> pd.DataFrame:
-    history, tables = fold.dataset, []
+    """The metrics of both references, with their names in the column `cell`."""
+    dataset = fold.dataset
+    tables = []
     for name in REFERENCES:
-        lists = reference_lists(history, name, max(cutoffs))
-        frame = lists.frame(history.user_ids, history.item_ids)
+        lists = reference_lists(dataset, name, max(cutoffs))
+        frame = lists.frame(dataset.user_ids, dataset.item_ids)
         tables.append(evaluate(fold, frame, cutoffs).metrics.assign(cell=name))
     return pd.concat(tables, ignore_index=True)[["cell", "metric", "k", "value"]]

@@ -1,6 +1,8 @@
 """How lists are scored."""
 
-from typing import Annotated, Literal
+import math
+from numbers import Real
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -12,12 +14,17 @@ MAX_K = 1000
 Cutoff = Annotated[int, Field(ge=1, le=MAX_K)]
 
 
-def check_length(k: int) -> None:
-    if not 1 <= k <= MAX_K:
-        raise UserError(f"k must be from 1 to {MAX_K}, not {k}.")
+def checked_length(k: Any, most: float = MAX_K) -> int:
+    """The length of a list as an int, if it is a whole number within the limits."""
+    if not (isinstance(k, int | Real) and 1 <= k <= most and k % 1 == 0):  # type: ignore[operator]
+        limits = f"from 1 to {most}" if math.isfinite(most) else "of 1 or more"
+        raise UserError(f"k must be a whole number {limits}, not {k!r}.")
+    return int(k)  # type: ignore[arg-type]
 
 
 class EvaluationSettings(Spec):
+    """The cut-offs, the size of the bootstrap, who is judged and what is ranked."""
+
     cutoffs: Annotated[tuple[Cutoff, ...], Field(min_length=1), WORDS, DISTINCT] = (5, 10, 20)
     resamples: int = Field(500, ge=20, le=100_000)
     users: Literal["all", "known"] = "all"
@@ -25,6 +32,7 @@ class EvaluationSettings(Spec):
 
     @property
     def keeps_dislikes(self) -> bool:
+        """Whether rows under `data.min_rating` are needed, as candidates."""
         return self.candidates == "test"
 
     @property

@@ -79,16 +79,19 @@ def _as_lists(rows: Any) -> list[pa.Array]:
 
 
 def read_matrices(path: Path) -> dict[str, Any]:
+    """The matrices that `write_matrices` wrote, by name."""
     with pq.ParquetFile(path) as file:
         about = file.schema_arrow.metadata
-        shapes, thin = json.loads(about[b"shapes"]), json.loads(about.get(b"sparse", "[]"))
+        shapes = json.loads(about[b"shapes"])
+        thin = json.loads(about.get(b"sparse", "[]"))
         matrices: dict[str, Any] = {
             name: [] if name in thin else np.empty(shape, np.float32)
             for name, shape in shapes.items()
         }
         for group in range(file.num_row_groups):
             table = file.read_row_group(group)
-            name, lists = table["name"][0].as_py(), table["values"].combine_chunks()
+            name = table["name"][0].as_py()
+            lists = table["values"].combine_chunks()
             values = lists.flatten().to_numpy()
             if name in thin:
                 columns = table["columns"].combine_chunks().flatten().to_numpy()

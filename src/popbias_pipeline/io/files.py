@@ -59,7 +59,8 @@ def blamed_on(source: Path | pd.DataFrame) -> Iterator[None]:
 def read_grids(path: Path, settings: FileSettings) -> Iterator[tuple[Grid, dict[str, Any]]]:
     """Each part's cells, with rows numbered from 1, and the values in its folders' names."""
     check_size(path, settings)
-    parts, rows = _data_parts(path), 0
+    parts = _data_parts(path)
+    rows = 0
     with _faults(settings):
         stated = [pq.read_metadata(part).num_rows for part in parts if _is_parquet(part)]
         settings.check("max_rows", sum(stated))
@@ -84,6 +85,7 @@ def digest(*paths: Path) -> str:
 
 
 def check_size(path: Path, settings: FileSettings) -> None:
+    """Refuse a file or folder that is past the limit on megabytes."""
     settings.check("max_megabytes", sum(part.stat().st_size for part in _parts(path)) / 1e6)
 
 

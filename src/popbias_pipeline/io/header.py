@@ -18,9 +18,12 @@ NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 def read_frame(path: Path, layout: Layout, settings: FileSettings) -> pd.DataFrame:
     """A file's rows under its header, or else under column numbers. `attrs` say where from."""
-    parts, skipped, form = [], 0, "empty folder"
+    parts = []
+    skipped = 0
+    form = "empty folder"
     for grid, partition in read_grids(path, settings):
-        cells, form = grid.cells, grid.form
+        cells = grid.cells
+        form = grid.form
         if not grid.named:
             cells, titles = _body(cells, layout, settings)
             skipped += titles
@@ -33,7 +36,7 @@ def read_frame(path: Path, layout: Layout, settings: FileSettings) -> pd.DataFra
     cells = parts[0] if len(parts) == 1 else _joined(parts, form)
     cells.attrs = {
         "source": str(path),
-        "form": form + " in parts" * path.is_dir(),
+        "form": f"{form} in parts" if path.is_dir() else form,
         "titles": skipped,
     }
     return cells

@@ -41,7 +41,8 @@ def read_lists(
                 refuse_first(users, table.rows["time"].isna(), "has no time. Mend that row")
                 times = as_seconds(table.rows["time"], settings.time_format)
                 table.rows["user"] = users + " at " + times.astype("str")
-            rows, reading = _one_list_each(table, settings), table.reading
+            rows = _one_list_each(table, settings)
+            reading = table.reading
         except UserError as error:
             raise UserError(re.sub(r"\bdata\.(?=\w)", "lists.", error.message)) from None
         if (empty := rows["user"].isna()).any():
@@ -135,12 +136,15 @@ def _with_higher_better(
     rows: pd.DataFrame, settings: ListSettings, reading: Reading
 ) -> pd.DataFrame:
     """Turn distances round, and take places for the ranks that they are."""
-    name, best, ranked = reading.columns["score"], settings.best, "rank" in rows
+    name = reading.columns["score"]
+    best = settings.best
+    ranked = "rank" in rows
     real = rows[rows["score"].abs() < -MASK]
     in_order = real.sort_values("rank", kind="stable") if ranked else real
     steps = in_order["score"].groupby(in_order["user"]).diff().dropna()
     steps = steps[steps != 0]
-    rising, falling = (len(steps) and side.mean() >= AGREEMENT for side in (steps > 0, steps < 0))
+    rising = (steps > 0).mean() >= AGREEMENT
+    falling = (steps < 0).mean() >= AGREEMENT
     told = "Set lists.best to highest or lowest to say so yourself."
     if best is None and re.fullmatch(DISTANCE, squeezed(name)):
         best = "lowest"
@@ -159,11 +163,10 @@ def _with_higher_better(
             "better. If lower is, set lists.best=lowest."
         )
     if best == "lowest":
-        reading.columns["score"], reading.lowest_is_best = f"{name} (lowest first)", True
-        rows, falling = (
-            rows.assign(score=-rows["score"].where(rows["score"] > MASK, np.inf)),
-            rising,
-        )
+        reading.columns["score"] = f"{name} (lowest first)"
+        reading.lowest_is_best = True
+        rows = rows.assign(score=-rows["score"].where(rows["score"] > MASK, np.inf))
+        falling = rising
     if ranked and len(steps) and not falling:
         if reading.columns["rank"] == PLACE or settings.best:
             del reading.columns["rank"]
@@ -176,10 +179,11 @@ def _with_higher_better(
 
 
 def _ranks(rows: pd.DataFrame, reading: Reading) -> pd.Series:
-    ranks, users = rows["rank"], rows["user"]
+    ranks = rows["rank"]
+    users = rows["user"]
     if (empty := ranks.isna()).any():
         raise UserError(f"row {empty.idxmax()} has no rank. Mend that row.")
-    from_one = ranks + (ranks.min() == 0)
+    from_one = ranks + 1 if ranks.min() == 0 else ranks
     if (twice := rows.duplicated(["user", "rank"])).any():
         by_user = from_one.groupby(users)
         as_sql = any(from_one.equals(by_user.rank(method=way)) for way in ("min", "max", "average"))
@@ -203,7 +207,8 @@ def _ranks(rows: pd.DataFrame, reading: Reading) -> pd.Series:
 def require_match(what: str, ids: pd.Series, known: pd.Series | pd.Index, where: str) -> None:
     """Ids that never match would score zero, which looks like a result."""
     if not (lookup(ids, known) >= 0).any():
-        theirs, ours = (list(pd.Series(side).drop_duplicates().head(3)) for side in (ids, known))
+        theirs = list(ids.unique()[:3])
+        ours = list(known.unique()[:3])
         raise UserError(
             f"No {what} is in {where}: {theirs} against {ours}. "
             "Use the same ids in every file, and not a model's own indices."

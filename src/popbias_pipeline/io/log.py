@@ -13,14 +13,18 @@ from popbias_pipeline.io import movielens
 from popbias_pipeline.io.files import blamed_on, check_size, digest
 from popbias_pipeline.io.header import read_frame
 from popbias_pipeline.io.reading import Reading
+from popbias_pipeline.io.repeats import expanded
 from popbias_pipeline.io.roles import LOG
 from popbias_pipeline.io.settings import DataSettings
-from popbias_pipeline.io.tables import Source, read_table
+from popbias_pipeline.io.tables import Source, read_table, stored_attributes
 from popbias_pipeline.io.times import as_seconds
 from popbias_pipeline.io.values import as_ids, as_numbers, parse_numbers
 
 SAMPLE = Path(__file__).parent / "sample" / "ratings.parquet"
 REPEATS = "repeats of a user and item"
+TRAIN, VALIDATION, TEST = range(3)  # of two rows of one pair, the earlier part's is kept
+# In the `attrs` of a split's training table, which Parquet keeps: its rows are clean already.
+IS_CLEAN = "popbias_train"
 
 
 class Log(NamedTuple):
@@ -33,6 +37,7 @@ class Log(NamedTuple):
 
     @property
     def dropped(self) -> Counter[str]:
+        """The rows of all files that were not used, by cause."""
         return sum((reading.unused for reading in self.readings), Counter())
 
 
@@ -55,6 +60,7 @@ def data_digest(settings: DataSettings, *paths: Path | None) -> str:
 
 
 def read_raw(settings: DataSettings) -> pd.DataFrame:
+    """The log's cells under its own columns, before any role is found."""
     path = located(settings).path
     assert path is not None
     with blamed_on(path):
@@ -62,7 +68,26 @@ def read_raw(settings: DataSettings) -> pd.DataFrame:
 
 
 def ingest(settings: DataSettings, dislikes: bool = False) -> Log:
+    """Read the log, and any test and validation files, that the settings name."""
     return read_log(read_raw(settings), settings.test, settings, dislikes=dislikes)
+
+
+def read_training(source: Source, settings: DataSettings, dislikes: bool) -> Log:
+    """Read rows that are all for training: a log, or the `train` that a split made of one.
+
+    The latter is not filtered again, and has our own columns whatever the settings say.
+    """
+    if not stored_attributes(source).get(IS_CLEAN):
+        return read_log(source, None, settings, dislikes=dislikes)
+    limits = settings.model_dump(include={"max_megabytes", "max_rows"})
+    log = read_log(source, None, DataSettings(repeats=settings.repeats, time_format="s", **limits))
+    if settings.validation is None:
+        return log
+    rows, reading = _read(settings.validation, settings, True, True, False, dislikes)
+    reading.announce()
+    if settings.repeats == "drop":
+        rows = rows.merge(log.rows[["user_id", "item_id"]], how="left_anti")
+    return log._replace(given_validation=rows)
 
 
 def read_log(
@@ -79,50 +104,61 @@ def read_log(
     With `dislikes`, rows under `min_rating` stay, and a column `liked` tells them apart.
     """
     validation = settings.validation if validation is None else validation
-    sources = {
-        name: file for name, file in enumerate((source, validation, test)) if file is not None
-    }
-    parts: list[pd.DataFrame] = []
-    readings = {}
-    for part, file in sources.items():
-        rows, readings[part] = _read(file, settings, timed, part > 0, test is not None, dislikes)
-        if part and "time" not in readings[part].columns and len(parts[0]):
-            rows["timestamp"] += parts[0]["timestamp"].max()
-        parts.append(rows.assign(part=part))
-    rows = pd.concat(parts)
+    given = {TRAIN: source, VALIDATION: validation, TEST: test}
+    tables: dict[int, pd.DataFrame] = {}
+    readings: dict[int, Reading] = {}
+    for part, file in given.items():
+        if file is None:
+            continue
+        is_held_out = part != TRAIN
+        rows, reading = _read(file, settings, timed, is_held_out, test is not None, dislikes)
+        if is_held_out and "time" not in reading.columns and len(tables[TRAIN]):
+            rows["timestamp"] += tables[TRAIN]["timestamp"].max()
+        tables[part] = rows
+        readings[part] = reading
+
+    kept = _filtered_together(tables, readings, settings)
+    log = Log(kept[TRAIN], kept.get(TEST), list(readings.values()), kept.get(VALIDATION))
+    for reading in log.readings:
+        reading.announce()
+    for part, left in kept.items():
+        if left.empty:
+            reasons = "; ".join(f"{count:,} {reason}" for reason, count in log.dropped.items())
+            which = {TRAIN: "", VALIDATION: "validation ", TEST: "test "}[part]
+            raise UserError(f"No {which}rows are left. Dropped: {reasons}.")
+    return log
+
+
+def _filtered_together(
+    tables: dict[int, pd.DataFrame], readings: dict[int, Reading], settings: DataSettings
+) -> dict[int, pd.DataFrame]:
+    """Apply the filters that look across files: repeats, and the k-core."""
+    rows = pd.concat([own.assign(part=part) for part, own in tables.items()], ignore_index=True)
 
     def keep(rows: pd.DataFrame, wanted: np.ndarray, reason: str) -> pd.DataFrame:
         for part, reading in readings.items():
             reading.unused[reason] += int((~wanted & (rows["part"] == part)).sum())
         return rows if wanted.all() else rows[wanted]
 
-    rows = rows.reset_index(drop=True)
     if settings.repeats == "drop":
         rows = keep(rows, _is_earliest(rows), REPEATS)
     if (k := settings.k_core) > 1:
         rows = keep(rows, _in_core(rows, k), f"outside the {k}-core (data.k_core)")
-    of_part = rows.pop("part")
-    kept = {part: rows[of_part == part].reset_index(drop=True) for part in sources}
-    log = Log(kept[0], kept.get(2), list(readings.values()), kept.get(1))
-    for reading in log.readings:
-        reading.announce()
-    for part, left in kept.items():
-        if left.empty:
-            reasons = "; ".join(f"{count:,} {reason}" for reason, count in log.dropped.items())
-            which = ("", "validation ", "test ")[part]
-            raise UserError(f"No {which}rows are left. Dropped: {reasons}.")
-    return log
+    return {
+        part: rows.loc[rows["part"] == part, list(own)].reset_index(drop=True)
+        for part, own in tables.items()
+    }
 
 
 def _read(
     source: Source, settings: DataSettings, timed: bool, held_out: bool, fixed: bool, dislikes: bool
 ) -> tuple[pd.DataFrame, Reading]:
+    """One file's rows. It is `held_out`, or else training data, whose split may be `fixed`."""
     with blamed_on(source):
         by_time = timed and settings.order == "time"
         layout = LOG if dislikes else LOG.without("liked")
-        rows, _, _, reading = read_table(
-            source, layout if by_time else layout.without("time"), settings
-        )
+        layout = layout if by_time else layout.without("time")
+        rows, others, _, reading = read_table(source, layout, settings)
         if by_time and "time" not in rows and not (held_out or fixed):
             raise UserError(
                 "it has no time column. Set data.columns.time, or split without times: "
@@ -133,6 +169,7 @@ def _read(
                 rows = reading.keep(rows, rows[role].notna(), f"with no {role}")
         # A file that `popbias split` wrote has been filtered already, and lacks those columns.
         rows = _that_count(rows, settings, reading, must_filter=timed and not held_out)
+
         pairs = pd.DataFrame({"user_id": rows["user"], "item_id": rows["item"]})
         if "time" in rows and len(rows):
             pairs["timestamp"] = as_seconds(rows["time"], settings.time_format)
@@ -140,15 +177,31 @@ def _read(
             pairs["timestamp"] = random_times(pairs)
         else:
             pairs["timestamp"] = rows.index.to_numpy()
+        pairs = pairs.assign(**_amounts(rows, others, reading))
+        if "repeat_times" in others and "time" in rows and settings.repeats == "keep":
+            pairs["repeat_times"] = others["repeat_times"]
+
         liked = pd.Series(True, rows.index)
-        if dislikes and "liked" in rows:
+        if "liked" in rows:
             liked = ~rows["liked"].astype("str").str.lower().isin(["false", "0"])
         if settings.min_rating is not None and "rating" in rows:
             liked = as_numbers(rows["rating"], "rating") >= settings.min_rating
         if dislikes:
-            return pairs.assign(liked=liked), reading
+            return expanded(pairs.assign(liked=liked)), reading
         reason = f"not rated {settings.min_rating or 0:g} or more (data.min_rating)"
-        return reading.keep(pairs, liked, reason), reading
+        return expanded(reading.keep(pairs, liked, reason)), reading
+
+
+def _amounts(rows: pd.DataFrame, others: pd.DataFrame, reading: Reading) -> dict[str, pd.Series]:
+    """Each row's `quantity` and `value`, as far as the file has them."""
+    amounts = {}
+    if "quantity" in rows:
+        amounts["quantity"] = parse_numbers(rows["quantity"])
+    if "price" in rows:
+        amounts["value"] = parse_numbers(rows["price"]) * amounts.get("quantity", 1)
+    elif "value" in others and reading.columns["item"] == "item_id":  # as a split writes it
+        amounts["value"] = parse_numbers(others["value"])[rows.index]
+    return amounts
 
 
 def _that_count(
@@ -160,8 +213,10 @@ def _that_count(
         if asked[role] and role not in rows and must_filter:
             raise UserError(f"data.{key} needs a column of each {role}. Set data.columns.{role}.")
     if "event" in rows:
-        events, name = as_ids(rows["event"], "the event").str.casefold(), reading.columns["event"]
-        found, chosen = events.value_counts().index, [event.casefold() for event in settings.events]
+        events = as_ids(rows["event"], "the event").str.casefold()
+        name = reading.columns["event"]
+        found = events.value_counts().index
+        chosen = [event.casefold() for event in settings.events]
         known = ", ".join(found[:12])
         if (absent := [event for event in chosen if event not in found]) and must_filter:
             raise UserError(f"{name} has no event {absent[0]!r}. data.events may have {known}.")
@@ -189,10 +244,15 @@ def _is_earliest(rows: pd.DataFrame) -> np.ndarray:
 
 
 def _in_core(rows: pd.DataFrame, k: int) -> np.ndarray:
-    users, items = (pd.factorize(rows[column])[0] for column in ("user_id", "item_id"))
-    first, inside, before = ~pair_codes(rows).duplicated().to_numpy(), np.ones(len(rows), bool), -1
-    while inside.sum() != before:
-        before, counted = inside.sum(), inside & first
+    """Drop users and items with fewer than k pairs, again and again, until none is left to drop."""
+    users = pd.factorize(rows["user_id"])[0]
+    items = pd.factorize(rows["item_id"])[0]
+    is_first = ~pair_codes(rows).duplicated().to_numpy()
+    inside = np.ones(len(rows), bool)
+    size = -1
+    while inside.sum() != size:
+        size = inside.sum()
+        counted = inside & is_first
         for ids in (users, items):
             inside &= np.bincount(ids, counted)[ids] >= k
     return inside

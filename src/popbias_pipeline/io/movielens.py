@@ -22,7 +22,8 @@ MEMBERS = {
 def fetch(name: str, base_url: str, cache: Path) -> tuple[Path, Path]:
     """The paths of a set's ratings and items, which appear only when both are whole."""
     ratings, items, encoding = MEMBERS[name]
-    folder, url = cache.expanduser().absolute() / name, f"{base_url}/{name}.zip"
+    folder = cache.expanduser().absolute() / name
+    url = f"{base_url}/{name}.zip"
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:

@@ -16,6 +16,7 @@ LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.MapType
 
 
 def is_nested(column: pd.Series) -> bool:
+    """Whether a column's cells are lists or records, by their type or their spelling."""
     if isinstance(column.dtype, pd.ArrowDtype) and pa.types.is_nested(column.dtype.pyarrow_dtype):
         return True
     sample = column.head(100).dropna().tolist()
@@ -27,6 +28,7 @@ def is_nested(column: pd.Series) -> bool:
 
 
 def as_arrow(column: pd.Series) -> pa.Array:
+    """A nested column as an Arrow array, parsed where it is text."""
     if column.dtype == object and not isinstance(column.dropna().iloc[0], str):
         column = column.map(lambda cell: json.dumps(cell, default=_plain), na_action="ignore")
     array = pa.table({"cell": column})[0].combine_chunks()
@@ -102,7 +104,8 @@ def entries_of(name: str, lists: pa.Array) -> tuple[np.ndarray, list[tuple[str, 
     if pa.types.is_map(lists.type):
         lists = lists.cast(pa.list_(lists.type.field(0).type))
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
-    rows, entries = np.arange(len(lists)).repeat(lengths), pc.list_flatten(lists)
+    rows = np.arange(len(lists)).repeat(lengths)
+    entries = pc.list_flatten(lists)
     if isinstance(entries.type, LISTS):
         if set(pc.unique(pc.list_value_length(entries)).to_pylist()) != {2}:
             raise UserError(

@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Reading:
+    """A file's format and shape, the column of each role, and its unused rows by cause."""
+
     source: str
     form: str = "DataFrame"
     shape: str = "one row each"
@@ -25,9 +27,11 @@ class Reading:
 
     @property
     def name(self) -> str:
+        """The file's name, without its folder."""
         return PurePath(self.source).name
 
     def keep(self, rows: pd.DataFrame, wanted: pd.Series | np.ndarray, reason: str) -> pd.DataFrame:
+        """The wanted rows. The others are counted under `reason`."""
         if wanted.all():
             return rows
         self.unused[reason] += int((~wanted).sum())
@@ -38,6 +42,7 @@ class Reading:
         return f"{self.form}, {self.shape}; {roles}"
 
     def announce(self) -> None:
+        """Log the account."""
         log.info("%s: read as %s", self.name, self)
         for reason, count in (+self.unused).items():
             log.info("%s: %d of %d rows not used: %s", self.name, count, self.rows, reason)
@@ -59,6 +64,7 @@ def as_tables(readings: list[Reading]) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def unused_table(counts: Iterable[tuple[str, Counter[str]]]) -> pd.DataFrame:
+    """`reason`, `rows` and `file`, from each file's counts."""
     rows = [(reason, n, file) for file, unused in counts for reason, n in (+unused).items()]
     kinds = {"reason": "str", "rows": int, "file": "str"}
     return pd.DataFrame(rows, columns=list(kinds)).astype(kinds)

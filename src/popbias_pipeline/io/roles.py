@@ -36,6 +36,7 @@ USUAL_NAMES = {
     "rating": ("ratings?", "overall|stars|learnerrating", "score"),
     "event": ("event(type|name)?|(action|behaviou?r|interaction|activity)(type|name)?",),
     "quantity": ("quantity|qty|units",),
+    "price": ("unitprice", "(item|product|sales?)?price"),
     "rank": ("ranks?|ranking", "position|pos"),
     "score": (
         r"pred(icted)?(rating|score|value|relevance)s?",
@@ -54,7 +55,7 @@ LIST_NAMES = (
     "|recommendations?|recommended|recs?|reco|predictions?|candidates|top(k|n|\\d*)|ids|list"
 )
 # A role that several columns could have is left unfilled, or goes to the first.
-SPARE = ("rating", "event", "quantity")
+SPARE = ("rating", "event", "quantity", "price")
 
 
 class Layout(NamedTuple):
@@ -66,19 +67,22 @@ class Layout(NamedTuple):
 
     @property
     def roles(self) -> tuple[str, ...]:
+        """The required roles, and then the optional ones."""
         return self.required + self.optional
 
     def without(self, role: str) -> "Layout":
+        """This layout, less one optional role."""
         return self._replace(optional=tuple(other for other in self.optional if other != role))
 
 
-LOG = Layout(("user", "item"), ("time", "rating", "event", "quantity", "liked"))
+LOG = Layout(("user", "item"), ("time", "rating", "event", "quantity", "price", "liked"))
 LISTS = Layout(("user", "item"), ("rank", "score"), "lists")
 DATED_LISTS = LISTS._replace(required=("user", "item", "time"))
 ITEMS = Layout(("item", "title"), ())
 
 
 def squeezed(name: str) -> str:
+    """A column's name in lower-case letters and digits, without RecBole's type."""
     return re.sub(r"[\W_]", "", re.sub(r":(token|float)(_seq)?$", "", name.casefold()))
 
 
@@ -103,7 +107,8 @@ def positions(
     cells: pd.DataFrame, layout: Layout, settings: FileSettings, fixed: dict[str, str]
 ) -> dict[str, int]:
     """Each role's column. `fixed` names those that the file's shape has settled."""
-    names, width = names_of(cells), cells.shape[1]
+    names = names_of(cells)
+    width = cells.shape[1]
     found = {role: names.index(name) for role, name in fixed.items() if role in layout.roles}
     roles = [role for role in layout.roles if role not in found]
     given = {
@@ -163,11 +168,9 @@ def _refuse_true_ratings(cells: pd.DataFrame, found: dict[str, int]) -> None:
 
 def _usual_order(cells: pd.DataFrame, layout: Layout, settings: FileSettings) -> tuple[str, ...]:
     """With no header, the roles in order, as far as the values bear them out."""
-    width, given, column = (
-        cells.shape[1],
-        settings.columns,
-        dict(enumerate(cells[n] for n in cells)),
-    )
+    width = cells.shape[1]
+    given = settings.columns
+    column = dict(enumerate(cells[n] for n in cells))
     if "user" not in layout.required:
         return ITEMS.required
     if layout.prefix == "lists":

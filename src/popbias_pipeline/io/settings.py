@@ -20,23 +20,31 @@ Text = Annotated[str, BeforeValidator(str)]  # YAML may have made it a number, a
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
 
-class Columns(Spec):
+class ListColumns(Spec):
     """A name, or a position from 0. A column that is left out is found by its usual names."""
 
     user: Column = None
     item: Column = None
     time: Column = None
+    rank: Column = None
+    score: Column = None
+
+
+class Columns(ListColumns):
+    """The same, with the columns that only a log or a file of items has."""
+
     rating: Column = None
     event: Column = None
     quantity: Column = None
-    rank: Column = None
-    score: Column = None
+    price: Column = None  # of one unit
     title: Column = None
     group: Column = None  # never guessed
 
 
 class FileSettings(Spec):
-    columns: Columns = Columns()
+    """How any file is read. What is left out is found from the file."""
+
+    columns: ListColumns = ListColumns()
     header: bool | None = None
     separator: str | None = Field(None, min_length=1, max_length=4)
     quote: Literal["double", "backslash", "none"] | None = None
@@ -48,6 +56,7 @@ class FileSettings(Spec):
     max_rows: int = Field(50_000_000, ge=1)
 
     def check(self, limit: str, size: float) -> None:
+        """Refuse a size that is past the setting named `limit`."""
         if size > (most := getattr(self, limit)):
             raise UserError(
                 f"it is past the limit of {most:,} {limit.removeprefix('max_')}. "
@@ -69,11 +78,16 @@ class FileSettings(Spec):
 
 
 class ListSettings(FileSettings):
+    """How another system's lists are read."""
+
     best: Literal["highest", "lowest"] | None = None  # of the scores
     where: dict[str, Text] = {}  # noqa: RUF012
 
 
 class DataSettings(FileSettings):
+    """Where the log and its companion files are, how they are read, and which rows count."""
+
+    columns: Columns = Columns()
     path: AbsolutePath | None = None
     name: Literal["ml-1m", "ml-100k", "ml-latest-small"] | None = None
     test: AbsolutePath | None = None

@@ -30,6 +30,7 @@ class Shaped(NamedTuple):
 
 
 def reshape(cells: pd.DataFrame, layout: Layout, settings: FileSettings) -> Shaped:
+    """The cells with one row a user and item, whatever shape they came in."""
     if settings.shape == "rows" or "user" not in layout.required:
         return Shaped(cells)
     if not names_of(cells):
@@ -59,7 +60,9 @@ def _claimed(cells: pd.DataFrame, role: str, settings: FileSettings) -> list[int
 
 def _are_lines(cells: pd.DataFrame, layout: Layout) -> bool:
     """With no header: does each line have a user and then their items?"""
-    width, users, last = cells.shape[1], cells.iloc[:, 0], cells.iloc[:, -1]
+    width = cells.shape[1]
+    users = cells.iloc[:, 0]
+    last = cells.iloc[:, -1]
     if width < 2 or len(cells) < 3 or users.nunique() < 0.9 * len(cells):
         return False
     if width == 2:
@@ -98,7 +101,7 @@ def _joined(
     items = cells.iloc[:, columns[0]]
     ids = rf"[\w-]*\d[\w-]*({BETWEEN_ITEMS}[\w-]*\d[\w-]*)+"
     several = items.head(1000).astype("str").str.fullmatch(ids).mean() > 0.5
-    keys = user + _claimed(cells, "time", settings) * (layout == DATED_LISTS)
+    keys = user + _claimed(cells, "time", settings) if layout == DATED_LISTS else user
     in_rows = _claimed(cells, "rank" if layout.prefix == "lists" else "time", settings)
     if (settings.shape or several) and not in_rows and not cells.iloc[:, keys].duplicated().any():
         return _split(cells.drop(columns=items.name), str(items.name), items)
@@ -113,7 +116,8 @@ def _split(cells: pd.DataFrame, name: str, items: pd.Series) -> Shaped:
 
 def _opened(cells: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, pa.Array]]:
     """Records give way to their fields, and lists are set apart."""
-    plain, lists = [], {}
+    plain = []
+    lists = {}
     for name, column in cells.items():
         if not nested.is_nested(column):
             plain.append(column)
@@ -164,13 +168,15 @@ def _wide(cells: pd.DataFrame, settings: FileSettings) -> Shaped | None:
         items = [name for name in items if matches([name], "item", settings)]
     if len(items) != 1:
         return None
-    places, fields = sorted(families[items[0]]), []
+    places = sorted(families[items[0]])
+    fields = []
     for family in items + [name for name in scores if sorted(families[name]) == places][:1]:
         block = cells.iloc[:, [families[family][place] for place in places]]
         values = pd.concat([column.reset_index(drop=True) for _, column in block.items()])
         name = f"{block.columns[0]} to {block.columns[-1]}" if family in items else family
         fields.append((name, values.sort_index(kind="stable")))
-    rows, filled = fields[0][1].index.to_numpy(), fields[0][1].notna().to_numpy()
+    rows = fields[0][1].index.to_numpy()
+    filled = fields[0][1].notna().to_numpy()
     rest = cells.drop(
         columns=cells.columns[[at for own in families.values() for at in own.values()]]
     )

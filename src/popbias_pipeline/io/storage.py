@@ -3,11 +3,13 @@
 import errno
 import os
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+import pyarrow.parquet as pq
 
 from popbias_pipeline.errors import UserError
 
@@ -19,7 +21,7 @@ def whole_file(path: Path, beside: Path | None = None) -> Iterator[Path]:
     """A scratch path that becomes `path` if the block ends well. It lies next to `beside`."""
     beside = beside or path
     scratch = beside.with_name(f".{beside.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
-    try:
+    with writing(path):
         scratch.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch
@@ -27,47 +29,54 @@ def whole_file(path: Path, beside: Path | None = None) -> Iterator[Path]:
             os.replace(scratch, path)
         finally:
             scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a fault of the disk into a message that names `path`."""
+    try:
+        yield
     except OSError as error:
-        full = " Free some space, for instance with `popbias prune`." * (
-            error.errno == errno.ENOSPC
-        )
-        raise UserError(f"Cannot write {path}: {error.strerror or error}.{full}") from None
+        is_full = error.errno == errno.ENOSPC
+        mend = " Free some space, for instance with `popbias prune`." if is_full else ""
+        raise UserError(f"Cannot write {path}: {error.strerror or error}.{mend}") from None
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text, whole or not at all."""
     with whole_file(path) as scratch:
         scratch.write_text(text, "utf-8", newline="")
 
 
 def refuse_to_overwrite(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
+    """Refuse if any output is one of the inputs."""
     given = {path.resolve() for path in inputs if path}
     for path in outputs:
         if path.resolve() in given:
             raise UserError(f"That would overwrite the input {path}. Use another --out.")
 
 
-def publish(
-    folder: Path, kind: str, files: Mapping[str, pd.DataFrame | str], spare: Iterable[Path] = ()
-) -> None:
-    """Write these files, and remove those of the same `kind` that an earlier call left there."""
-    ledger, spared = folder / f".{kind}.txt", {path.resolve() for path in spare}
-    refuse_to_overwrite((folder / name for name in files), spared)
-    before = ledger.read_text("utf-8").splitlines() if ledger.is_file() else []
-    write_text(ledger, "\n".join({*before, *files}))  # first, in case this is cut short
-    for name, content in files.items():
-        (write_text if isinstance(content, str) else write_table)(folder / name, content)
-    for path in {(folder / name).resolve() for name in before if name not in files} - spared:
-        if path.is_relative_to(folder.resolve()) and path.is_file():
-            path.unlink()
-            if not any(path.parent.iterdir()):
-                path.parent.rmdir()
-    write_text(ledger, "\n".join(files))
-
-
 def write_table(path: Path, table: pd.DataFrame) -> None:
     """Parquet, or CSV where the name asks for it. Ids are written as they are, for programs."""
     with whole_file(path) as scratch:
-        if path.suffix == ".csv":
-            table.to_csv(scratch, index=False)
-        else:
-            table.to_parquet(scratch, index=False)
+        save_table(scratch, table, as_csv=path.suffix == ".csv")
+
+
+def save_table(path: Path, table: pd.DataFrame, as_csv: bool = False) -> None:
+    """Write a table straight to `path`, for a caller who makes the file appear whole."""
+    if as_csv:
+        table.to_csv(path, index=False)
+    else:
+        table.to_parquet(path, index=False)
+
+
+def load_table(path: Path) -> pd.DataFrame:
+    """Read a table that this package wrote. It raises OSError or ValueError if that is damaged."""
+    return pd.read_parquet(path)
+
+
+def first_rows(path: Path, count: int) -> tuple[list[str], list[dict[str, Any]]]:
+    """The names of a stored table's columns, and its first rows, without reading the rest."""
+    with pq.ParquetFile(path) as file:
+        batch = next(file.iter_batches(count), file.schema_arrow.empty_table())
+    return batch.schema.names, batch.to_pylist()

@@ -1,10 +1,13 @@
 """From a file or a DataFrame to columns by role, with the account of how."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.header import read_frame
@@ -27,6 +30,7 @@ class Table(NamedTuple):
 
 
 def read_table(source: Source, layout: Layout, settings: FileSettings) -> Table:
+    """Find the columns of the layout's roles. Ids become text; the rest stay as they are."""
     cells = read_frame(source, layout, settings) if isinstance(source, Path) else source
     about = cells.attrs
     reading = Reading(about.get("source", "the DataFrame"), about.get("form", "DataFrame"))
@@ -41,7 +45,8 @@ def read_table(source: Source, layout: Layout, settings: FileSettings) -> Table:
         raise UserError("it has no rows of data. Export it again, with its rows.")
     settings.check("max_rows", len(cells))
 
-    found, names = positions(cells, layout, settings, fixed), names_of(cells)
+    found = positions(cells, layout, settings, fixed)
+    names = names_of(cells)
     if PLACE in names and "rank" in layout.roles:
         found.setdefault("rank", names.index(PLACE))
     reading.columns = {role: names[at] if names else f"column {at}" for role, at in found.items()}
@@ -57,8 +62,29 @@ def read_table(source: Source, layout: Layout, settings: FileSettings) -> Table:
     return Table(rows, others, lines, reading)
 
 
+def source_of(table: pd.DataFrame | Path | str, name: str) -> Source:
+    """A path, or a DataFrame that goes by `name` in messages."""
+    if not isinstance(table, pd.DataFrame):
+        return Path(table).expanduser()
+    named = pd.DataFrame(table)
+    named.attrs = table.attrs | {"source": name}
+    named.attrs.pop("titles", None)  # that count is of a file's rows
+    return named
+
+
+def stored_attributes(source: Source) -> Mapping[Any, Any]:
+    """The `attrs` of a DataFrame, or those that pandas saved with a Parquet file."""
+    if isinstance(source, pd.DataFrame):
+        return source.attrs
+    try:
+        return pq.read_schema(source).empty_table().to_pandas().attrs
+    except (OSError, pa.ArrowException):  # the reader names the cause
+        return {}
+
+
 def _ids(column: pd.Series, role: str, reading: Reading) -> pd.Series:
-    ids, name = as_ids(column, reading.columns[role]), reading.columns[role]
+    ids = as_ids(column, reading.columns[role])
+    name = reading.columns[role]
     lost = column[ids.isna() & column.notna()].astype("str").str.strip()
     if words := [word for word in lost.unique() if word]:
         reading.cautions.append(f"{words[0]} in {name} is read as no {role}.")

@@ -28,7 +28,8 @@ def read_text(path: Path, settings: FileSettings, room: int) -> tuple[pd.DataFra
     """The cells, whether they are named, and the format. It stops early if past `room` rows."""
     encoding = "utf-8-sig" if settings.encoding == "utf-8" else settings.encoding
     with tempfile.TemporaryDirectory() as folder, duckdb.connect() as db:
-        plain, lines = Path(folder, "plain"), 0  # DuckDB reads UTF-8 with one kind of line end
+        plain = Path(folder, "plain")  # DuckDB reads UTF-8 with one kind of line end
+        lines = 0
         with (
             io.TextIOWrapper(pa.input_stream(path), encoding) as source,
             plain.open("w", encoding="utf-8") as copy,
@@ -58,7 +59,11 @@ class _Parser:
         room: int,
         lines: int,
     ) -> None:
-        self.db, self.path, self.settings, self.room, self.lines = db, path, settings, room, lines
+        self.db = db
+        self.path = path
+        self.settings = settings
+        self.room = room
+        self.lines = lines
 
     def query(self, columns: str, source: str, **options: object) -> pa.Table:
         options["path"] = str(self.path)
@@ -85,7 +90,8 @@ class _Parser:
             separator = " "
         if separator == " " and '"' not in head:
             return self.words()
-        quote, causes = self.settings.quote, []
+        quote = self.settings.quote
+        causes = []
         for style in [quote] if quote else ["double", "backslash"]:
             try:
                 cells = self.csv(separator, style)
@@ -124,7 +130,7 @@ def _unless_rows_were_swallowed(cells: pd.DataFrame) -> pd.DataFrame:
         broken = column[column.str.contains("\n", regex=False)]
         breaks = broken.str.count("\n")
         whole = [broken.str.count(mark) >= breaks * (cells.shape[1] - 1) for mark in ",;\t"]
-        swallowed = np.logical_or.reduce(whole) * breaks
+        swallowed = breaks.where(np.logical_or.reduce(whole), 0)
         if swallowed.sum() > breaks.sum() / 2:
             raise UserError(
                 f"a quote mark in row {swallowed.idxmax() + 1} opens a cell that seems to hold "

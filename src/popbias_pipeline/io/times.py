@@ -104,8 +104,11 @@ def _year_first(text: pd.Series) -> pd.Series:
     parts = text.str.extract(NUMERIC_DATE).dropna()
     if parts.empty:
         return text
-    first, second, year = (parts[n].astype(int) for n in range(3))
-    day_first, month_first = first > 12, second > 12
+    first = parts[0].astype(int)
+    second = parts[1].astype(int)
+    year = parts[2].astype(int)
+    day_first = first > 12
+    month_first = second > 12
     if day_first.any() and month_first.any():
         rarer = min(day_first, month_first, key=pd.Series.sum)
         refuse_first(
@@ -122,7 +125,7 @@ def _year_first(text: pd.Series) -> pd.Series:
             f"Set data.time_format, for instance to {_format_like(example)}."
         )
     day, month = (first, second) if day_first.any() else (second, first)
-    year = year + short * np.where(year < 69, 2000, 1900)
+    year = year.mask(short, year + np.where(year < 69, 2000, 1900))
     rest = text[parts.index].str.replace(NUMERIC_DATE + ",?", "", regex=True)
     dates = (
         year.astype("str")

@@ -94,6 +94,7 @@ def parse_numbers(column: pd.Series) -> pd.Series:
 
 
 def as_numbers(column: pd.Series, role: str) -> pd.Series:
+    """A column of numbers. A cell that is neither a number nor empty is refused."""
     numbers = parse_numbers(column)
     if not pd.api.types.is_numeric_dtype(column):
         refuse_first(column, column.notna() & numbers.isna(), f"is not a {role}. Mend that row")
@@ -101,6 +102,7 @@ def as_numbers(column: pd.Series, role: str) -> pd.Series:
 
 
 def are_ratings(column: pd.Series) -> bool:
+    """Whether the values are as few and as small as ratings are."""
     numbers = parse_numbers(column.dropna())
     return bool((numbers.abs() <= 100).all() and numbers.nunique() <= 101)
 
@@ -110,7 +112,8 @@ def are_times(column: pd.Series) -> bool:
     sample = column.dropna().head(1000)
     numbers = parse_numbers(sample)
     dates = sample.astype("str").str.contains(r"\d[-/.:]\w+[-/.:, ]+\d|[A-Za-z]{3},? \d")
-    compact, unix = numbers.between(1.9e7, 2.1e7), numbers >= 3e8
+    compact = numbers.between(1.9e7, 2.1e7)
+    unix = numbers >= 3e8
     return bool((dates | compact | unix).mean() > 0.5)
 
 
@@ -122,6 +125,7 @@ def are_places(column: pd.Series, users: Any) -> bool:
 
 
 def refuse_first(column: pd.Series, bad: pd.Series, complaint: str) -> None:
+    """Raise for the first `bad` cell, if there is one, naming its row and value."""
     if bad.any():
         row = bad.idxmax()
         others = f" ({bad.sum()} rows are like it)" if bad.sum() > 1 else ""

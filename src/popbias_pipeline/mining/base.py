@@ -21,6 +21,8 @@ ROWS_PER_BLOCK = 4096  # keeps a block's arrays in the processor's cache
 
 
 class Miner(Part):
+    """A way to draw `negatives` unobserved items for each observed pair, in each of `rounds`."""
+
     negatives: int = Field(4, ge=1, le=64)
     rounds: int = Field(8, ge=1, le=1000)
     replicates: ClassVar[bool] = False  # whether a point-wise model weights the observed pair t
@@ -34,7 +36,10 @@ class Examples(Sequence[np.ndarray]):
     """Shuffled rounds of int32 rows. Each is mined when asked for, so one is in memory at once."""
 
     def __init__(self, history: Dataset, miner: Miner, recency: Recency | None, seed: int) -> None:
-        self._history, self._miner, self._recency, self._seed = history, miner, recency, seed
+        self._history = history
+        self._miner = miner
+        self._recency = recency
+        self._seed = seed
         has_unobserved = np.diff(history.starts) < history.n_items
         self._rows = np.flatnonzero(has_unobserved[history.users])
         if not len(self._rows):
@@ -57,7 +62,8 @@ class Examples(Sequence[np.ndarray]):
         if self._weights is not None:
             rows = rows.repeat(rng.multinomial(len(rows), self._weights / self._weights.sum()))
         examples = np.empty((len(rows), 2 + self._miner.negatives), np.int32)
-        examples[:, 0], examples[:, 1] = self._history.users[rows], self._history.items[rows]
+        examples[:, 0] = self._history.users[rows]
+        examples[:, 1] = self._history.items[rows]
         with self._miner.blamed():
             for block in blocks(len(rows), ROWS_PER_BLOCK):
                 examples[block, 2:] = self._sample(rows[block], rng)

@@ -19,6 +19,7 @@ class PopularNegatives(Miner):
     ranges: ClassVar = {"alpha": [0.1, 1.0]}
 
     def sampler(self, history: Dataset) -> Sampler:
+        """Each item is as wide on the line as it is likely to be drawn."""
         weights = history.popularity**self.alpha
         # Whole numbers, so that rounding can never land a draw on an observed item.
         places = np.ceil(weights / weights.sum() * 2**34).astype(np.int64)

@@ -26,10 +26,12 @@ class Recency(Spec):
 
     @property
     def given(self) -> dict[str, float]:
+        """The settings that are not `auto`."""
         return {key: value for key, value in self if value != "auto"}
 
     @property
     def is_open(self) -> bool:
+        """Whether a setting is still to be chosen."""
         return len(self.given) < 2
 
     def options(self, ordered: bool) -> list["Recency | None"]:
@@ -37,8 +39,11 @@ class Recency(Spec):
         if not (self.given or ordered):
             return [None]
         filled = [Recency(**(usual | self.given)) for usual in USUAL]
-        return [*dict.fromkeys(filled), *[None] * (not self.given)]
+        distinct = list(dict.fromkeys(filled))
+        return [*distinct] if self.given else [*distinct, None]
 
     def weights(self, history: Dataset) -> np.ndarray:
-        half_life, floor = float(self.half_life), float(self.floor)
+        """The weight of each interaction."""
+        half_life = float(self.half_life)
+        floor = float(self.floor)
         return (0.5 ** (history.age / half_life) + floor).astype(np.float32)

@@ -31,20 +31,25 @@ class Sam(Miner):
         return negatives
 
     def sampler(self, history: Dataset) -> Sampler:
+        """Each pair has two stretches of its user's line to draw from: less and more popular."""
         line = Unobserved(history)
         end = line.length[history.users].astype(np.int32)
-        more_end, less_start = _place_of_ties(history, "left"), _place_of_ties(history, "right")
-        has_more, has_less = more_end > 0, less_start < end
+        more_end = _place_of_ties(history, "left")
+        less_start = _place_of_ties(history, "right")
+        has_more = more_end > 0
+        has_less = less_start < end
         lopsided = np.count_nonzero(~(has_more & has_less) & (end > 0))
         log.info("sam: %d of %d observed pairs have an empty side", lopsided, len(end))
 
-        low = np.stack([less_start * has_less, less_start * (has_less & ~has_more)], axis=1)
+        first_low = np.where(has_less, less_start, 0)
+        low = np.stack([first_low, np.where(has_more, 0, first_low)], axis=1)
         high = np.stack(
             [np.where(has_more & ~has_less, more_end, end), np.where(has_more, more_end, end)], 1
         )
 
         def sample(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-            lows, highs = (edge[rows].repeat(self.negatives // 2, axis=1) for edge in (low, high))
+            lows = low[rows].repeat(self.negatives // 2, axis=1)
+            highs = high[rows].repeat(self.negatives // 2, axis=1)
             return line.draw(history.users[rows, None], lows, highs, rng)
 
         return sample

@@ -13,10 +13,13 @@ class Uniform(Miner):
     kind: str = "uniform"
 
     def sampler(self, history: Dataset) -> Sampler:
+        """Every item is one place wide."""
         return whole_line_sampler(history, Unobserved(history), self.negatives)
 
 
 def whole_line_sampler(history: Dataset, line: Unobserved, negatives: int) -> Sampler:
+    """A sampler that draws from anywhere on each user's line."""
+
     def sample(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         users = history.users[rows, None]
         return line.draw(users, 0, line.length[users].repeat(negatives, axis=1), rng)

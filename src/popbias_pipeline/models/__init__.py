@@ -4,6 +4,7 @@ from popbias_pipeline.models.auto import AutoModel
 from popbias_pipeline.models.base import Fit, Model, Scorer, Shortlister, Task, Weights
 from popbias_pipeline.models.counts import Counts
 from popbias_pipeline.models.ease import Ease
+from popbias_pipeline.models.external import External
 from popbias_pipeline.models.lightgcn import LightGcn
 from popbias_pipeline.models.pairwise import Pairwise
 from popbias_pipeline.models.pointwise import Pointwise
@@ -15,6 +16,7 @@ __all__ = [
     "AutoModel",
     "Counts",
     "Ease",
+    "External",
     "Fit",
     "LightGcn",
     "Model",

@@ -56,20 +56,23 @@ class AutoModel(Model):
     def _in_part(cls, given: Any) -> Any:
         return merged(FALLBACK, given)
 
-    def options(self, n_items: int, ordered: bool, repeatable: bool) -> list[Model]:
-        """The first is the safe choice, for a log too small to validate on."""
+    def options(self, history: Dataset) -> list[Model]:
+        """The models to try. The first is the safe choice, for a log too small to validate on."""
         given = self.model_dump(include={"l2", "max_items"}, exclude_none=True)
         eases = [Ease(**given)] if self.l2 else [ease.model_copy(update=given) for ease in EASE]
-        models: list[Model] = [ease for ease in eases if n_items <= ease.max_items]
+        models: list[Model] = [ease for ease in eases if history.n_items <= ease.max_items]
         if self.fallback and not models:
-            return [self.fallback.for_catalog(n_items)]
-        if not (self.l2 and models):
-            models = [*sparse_models(ordered), *models, Popular()]
-        repeats = REPEATS if repeatable and self.repeat is None else [self.repeat or 0]
-        return [model.model_copy(update={"repeat": r}) for r in repeats for model in models]
+            models = [self.fallback.for_catalog(history.n_items)]
+        elif not (self.l2 and models):
+            models = [*sparse_models(history.ordered), *models, Popular()]
+        repeats = REPEATS if history.repeatable and self.repeat is None else [self.repeat or 0]
+        options = [model.with_repeat(repeat) for repeat in repeats for model in models]
+        return [model for at, model in enumerate(options) if model not in options[:at]]
 
     def fit(self, task: Task) -> Fit:
+        """Only what it chooses can train."""
         raise UserError("An auto model must first be chosen, as `popbias run` does.")
 
     def scorer(self, weights: Weights, history: Dataset, recency: Recency | None) -> Scorer:
+        """Only what it chooses can score."""
         raise UserError("An auto model must first be chosen, as `popbias run` does.")

@@ -37,16 +37,21 @@ class Task(NamedTuple):
 
 
 class Fit(NamedTuple):
+    """What training gives: matrices by name, and the loss terms of each epoch."""
+
     weights: Weights
     losses: pd.DataFrame
 
 
 def loss_table(epochs: Sequence[Sequence[float]]) -> pd.DataFrame:
+    """A row an epoch, from each epoch's terms. A model with no epochs gives none."""
     table = pd.DataFrame(epochs, columns=Terms._fields, dtype=float)
     return table.assign(epoch=np.arange(1, len(table) + 1))[["epoch", *Terms._fields]]
 
 
 class Model(Part):
+    """A source of scores: how it is trained, and how it scores items afterwards."""
+
     # Which of "mining", "objective" and "recency" it uses. A cell that gives another is refused.
     takes: ClassVar[Collection[str] | None] = None
     # Whether its scorer needs only a user's items, and so can serve one whom training never saw.
@@ -56,6 +61,10 @@ class Model(Part):
     def needs_order(self) -> bool:
         """Whether it learns from the order of a history."""
         return False
+
+    def with_repeat(self, repeat: float) -> "Model":
+        """This model, aimed so strongly at re-orders, if it can be and is not already."""
+        return self
 
     def for_catalog(self, n_items: int) -> "Model":
         """The model to use on this many items. It raises where there is none."""

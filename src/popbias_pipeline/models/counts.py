@@ -29,13 +29,16 @@ class Counts(SparseModel):
 
     @property
     def needs_order(self) -> bool:
+        """It does, unless `order` is 0."""
         return self.order > 0
 
     def fit(self, task: Task) -> Fit:
+        """Count the pairs, and scale them."""
         follows = self.order * self.decay ** np.arange(self.lags)
         by_lag = np.array([follows / 2, follows, np.ones(self.lags)])
         shrunk = (task.history.popularity + self.shrink).astype(np.float32)
-        of_target, of_source = shrunk**-self.power, shrunk ** (self.power - 1)
+        of_target = shrunk**-self.power
+        of_source = shrunk ** (self.power - 1)
         matrix = pair_counts(task.history, by_lag, USER_POWER, self.keep, of_target)
         matrix.data *= of_source.repeat(np.diff(matrix.indptr)) * of_target[matrix.indices]
         return Fit(self.weights_of(matrix, task.history), loss_table([]))

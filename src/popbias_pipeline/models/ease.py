@@ -1,11 +1,9 @@
 """EASE (Steck, 2019): a linear item-to-item model with a closed form."""
 
-import ctypes
 from typing import ClassVar
 
 import numpy as np
 from pydantic import Field, SerializeAsAny
-from scipy.linalg import cython_lapack
 
 from popbias_pipeline.core.blocks import blocks
 from popbias_pipeline.data.dataset import Dataset
@@ -13,21 +11,7 @@ from popbias_pipeline.errors import UserError
 from popbias_pipeline.mining import Recency
 from popbias_pipeline.models.base import Fit, Model, Scorer, Task, Weights, loss_table
 from popbias_pipeline.models.item_to_item import ItemToItem
-
-
-def _lapack(routine: str, matrix: np.ndarray) -> int:
-    """In place, on the lower triangle. Unlike SciPy's wrappers, ctypes frees the GIL meanwhile,
-    so a Dask worker's heartbeat goes on."""
-    from numba.extending import get_cython_function_address
-
-    address = get_cython_function_address(cython_lapack.__name__, routine)
-    call, size, status = (
-        ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5)(address),
-        ctypes.c_int(len(matrix)),
-        ctypes.c_int(),
-    )
-    call(b"U", ctypes.byref(size), matrix.ctypes.data, ctypes.byref(size), ctypes.byref(status))
-    return status.value
+from popbias_pipeline.models.lapack import invert_in_place
 
 
 class Ease(ItemToItem):
@@ -44,10 +28,11 @@ class Ease(ItemToItem):
     BLOCK: ClassVar[int] = 512
 
     def for_catalog(self, n_items: int) -> Model:
+        """Itself up to `max_items`, and past that its fallback, which inherits `repeat`."""
         if n_items <= self.max_items:
             return self
         if self.fallback:
-            return self.fallback.for_catalog(n_items)
+            return self.fallback.with_repeat(self.repeat).for_catalog(n_items)
         raise UserError(
             f"EASE takes at most {self.max_items:,} items, and this data has {n_items:,}, which "
             f"would need {4e-9 * n_items**2:.1f} GB. Use ridge, counts or pairwise, "
@@ -55,14 +40,16 @@ class Ease(ItemToItem):
         )
 
     def fit(self, task: Task) -> Fit:
-        rows, n = task.history.seen, task.history.n_items
+        """Invert the Gram matrix."""
+        rows = task.history.seen
+        n = task.history.n_items
         columns = rows.T.tocsr()
         # One items x items array serves as the Gram matrix, its inverse and the weights.
         matrix = np.empty((n, n), np.float32)
         for block in blocks(n, self.BLOCK):
             matrix[block] = (columns[block] @ rows).toarray()
         matrix[np.diag_indices(n)] += self.l2
-        if _lapack("spotrf", matrix) or _lapack("spotri", matrix):
+        if not invert_in_place(matrix):
             raise UserError(f"EASE cannot invert its matrix with l2 {self.l2:g}. Raise l2.")
         for block in blocks(n, self.BLOCK):  # LAPACK fills the lower triangle only
             matrix[: block.start, block] = matrix[block, : block.start].T
@@ -74,5 +61,6 @@ class Ease(ItemToItem):
         return Fit(self.weights_of(matrix, task.history), loss_table([]))
 
     def scorer(self, weights: Weights, history: Dataset, recency: Recency | None) -> Scorer:
+        """The weighted history times B."""
         past = history.matrix(recency.weights(history)) if recency else history.seen
         return lambda users: past[users] @ weights["item_item"]

@@ -21,6 +21,10 @@ class ItemToItem(Model):
     takes: ClassVar[Collection[str]] = ("recency",)
     serves_baskets: ClassVar[bool] = True
 
+    def with_repeat(self, repeat: float) -> Model:
+        """This model with that `repeat`, unless it has one of its own."""
+        return self.model_copy(update={"repeat": self.repeat or repeat})
+
     def weights_of(self, matrix: Any, history: Dataset) -> Weights:
         """From a B with an empty diagonal. A dense one is changed in place."""
         if not self.repeat:

@@ -1,7 +1,8 @@
 """The compiled loops of the sparse models and of ranking.
 
-Each does a block of rows and frees the GIL. A row's result never depends on its block, so any
-number of threads gives the same bits. Sparse matrices arrive as `(indptr, indices, data)`.
+They are compiled since NumPy could do them only through arrays of items times items, or of users
+times items. Each does a block of rows and frees the GIL. A row's result never depends on its block,
+so any number of threads gives the same bits. Sparse matrices arrive as `(indptr, indices, data)`.
 """
 
 import numba
@@ -20,23 +21,29 @@ def offer(keys: np.ndarray, ids: np.ndarray, key: float, new: int) -> None:
     """Keep the best of what is offered, in a heap whose root is the worst. Low ids win ties."""
     if key < keys[0] or (key == keys[0] and new > ids[0]):
         return
-    at, size = 0, len(keys)
+    at = 0
+    size = len(keys)
     while 2 * at + 1 < size:
-        child, other = 2 * at + 1, 2 * at + 2
+        child = 2 * at + 1
+        other = 2 * at + 2
         if other < size and (
             keys[other] < keys[child] or (keys[other] == keys[child] and ids[other] > ids[child])
         ):
             child = other
         if key < keys[child] or (key == keys[child] and new > ids[child]):
             break
-        keys[at], ids[at], at = keys[child], ids[child], child
-    keys[at], ids[at] = key, new
+        keys[at] = keys[child]
+        ids[at] = ids[child]
+        at = child
+    keys[at] = key
+    ids[at] = new
 
 
 @compiled
 def sort_rows(items: np.ndarray, scores: np.ndarray) -> None:
     """Order each row by falling score, and equal scores by item, in place."""
-    keys, bits = np.empty(items.shape[1], np.int64), scores.view(np.int32)
+    keys = np.empty(items.shape[1], np.int64)
+    bits = scores.view(np.int32)
     for row in range(len(items)):
         for at in range(len(keys)):  # one sort of whole numbers, which fall as the scores rise
             scores[row, at] += 0  # -0 is 0
@@ -45,7 +52,8 @@ def sort_rows(items: np.ndarray, scores: np.ndarray) -> None:
         keys.sort()
         for at in range(len(keys)):
             own = ~(keys[at] >> 32)
-            items[row, at], bits[row, at] = keys[at], own ^ 0x7FFFFFFF if own < 0 else own
+            items[row, at] = keys[at]
+            bits[row, at] = own ^ 0x7FFFFFFF if own < 0 else own
 
 
 @compiled
@@ -65,15 +73,20 @@ def count_pairs(
     after; `by_lag[2]` times the user's weight is added to both. An item keeps the `room` counts
     that are highest under `scale` and, if `lower`, only those of more popular items.
     """
-    (item_starts, spots, users), (starts, items, weights) = places, sequence
-    sums, touched = np.zeros(len(scale), np.float32), np.empty(len(scale), np.int32)
+    (item_starts, spots, users) = places
+    (starts, items, weights) = sequence
+    sums = np.zeros(len(scale), np.float32)
+    touched = np.empty(len(scale), np.int32)
     sizes = np.zeros(len(room), np.int64)
-    found, counts = np.empty(room.sum(), np.int32), np.empty(room.sum(), np.float32)
+    found = np.empty(room.sum(), np.int32)
+    counts = np.empty(room.sum(), np.float32)
     end = 0
     for row in range(len(room)):
-        item, n = first + row, 0
+        item = first + row
+        n = 0
         for at in range(item_starts[item], item_starts[item + 1]):
-            spot, user = spots[at], users[at]
+            spot = spots[at]
+            user = users[at]
             for side in range(2):
                 reach = starts[user + 1] - 1 - spot if side else spot - starts[user]
                 for lag in range(min(reach, by_lag.shape[1])):
@@ -85,9 +98,11 @@ def count_pairs(
                             n += 1
                         sums[other] += weight
         size = sizes[row] = min(n, room[row])
-        ids, keys = found[end : end + size], counts[end : end + size]
+        ids = found[end : end + size]
+        keys = counts[end : end + size]
         for at in range(size):
-            ids[at], keys[at] = touched[at], -np.inf
+            ids[at] = touched[at]
+            keys[at] = -np.inf
         if size < n:
             for other in touched[:n]:
                 offer(keys, ids, sums[other] * scale[other], other)
@@ -106,19 +121,29 @@ def solve_ridge(first: int, last: int, targets: Rows, gram: Rows, diagonal: np.n
     `gram` is G's lower triangle. Items go by popularity, so none of those rows is long: a popular
     item has few before it, and a rare one has few pairs. It solves by conjugate gradients.
     """
-    (starts, sources, values), (gram_starts, gram_items, gram_values) = targets, gram
+    (starts, sources, values) = targets
+    (gram_starts, gram_items, gram_values) = gram
     most = 0
     for item in range(first, last):
         most = max(most, starts[item + 1] - starts[item])
     place = np.full(len(diagonal), -1, np.int16)
-    matrix, vectors = np.empty((most, most), np.float32), np.empty((4, most), np.float32)
-    residual, direction, product, damping = vectors[0], vectors[1], vectors[2], vectors[3]
+    matrix = np.empty((most, most), np.float32)
+    vectors = np.empty((4, most), np.float32)
+    residual = vectors[0]
+    direction = vectors[1]
+    product = vectors[2]
+    damping = vectors[3]
     for item in range(first, last):
-        own, b = sources[starts[item] : starts[item + 1]], values[starts[item] : starts[item + 1]]
-        n, size = len(own), np.float32(0)
+        own = sources[starts[item] : starts[item + 1]]
+        b = values[starts[item] : starts[item + 1]]
+        n = len(own)
+        size = np.float32(0)
         for i in range(n):
-            place[own[i]], damping[i] = i, diagonal[own[i]]
-            residual[i], direction[i], b[i] = b[i], b[i] / damping[i], 0
+            place[own[i]] = i
+            damping[i] = diagonal[own[i]]
+            residual[i] = b[i]
+            direction[i] = b[i] / damping[i]
+            b[i] = 0
             size += residual[i] * direction[i]
             for j in range(n):
                 matrix[i, j] = 0
@@ -140,7 +165,9 @@ def solve_ridge(first: int, last: int, targets: Rows, gram: Rows, diagonal: np.n
                 curvature += total * direction[i]
             if size <= enough or curvature <= 0:
                 break
-            step, before, size = size / curvature, size, np.float32(0)
+            step = size / curvature
+            before = size
+            size = np.float32(0)
             for i in range(n):
                 b[i] += step * direction[i]
                 residual[i] -= step * product[i]
@@ -155,7 +182,8 @@ def solve_ridge(first: int, last: int, targets: Rows, gram: Rows, diagonal: np.n
 def strongest(matrix: Rows, keep: int) -> None:
     """Set all but the `keep` largest magnitudes of each row to 0."""
     starts, _, values = matrix
-    keys, ids = np.empty(keep, np.float32), np.empty(keep, np.int32)
+    keys = np.empty(keep, np.float32)
+    ids = np.empty(keep, np.int32)
     for row in range(len(starts) - 1):
         own = values[starts[row] : starts[row + 1]]
         if len(own) > keep:
@@ -192,11 +220,9 @@ def best_of_rows(
             keys.fill(-np.inf)
             ids.fill(0)
             for start in range(edges[band], edges[band + 1], RUN):
-                run, least, better = (
-                    dense[row, start : min(start + RUN, edges[band + 1])],
-                    keys[0],
-                    0,
-                )
+                run = dense[row, start : min(start + RUN, edges[band + 1])]
+                least = keys[0]
+                better = 0
                 for at in range(len(run)):  # the processor does this one many at a time
                     better += run[at] > least
                 for at in range(len(run) if better else 0):
@@ -209,7 +235,7 @@ def best_items(
     users: np.ndarray,
     past: Rows,
     weights: Rows,
-    bars_own: bool,
+    excludes_own: bool,
     prior: float,
     popularity: np.ndarray,
     edges: np.ndarray,
@@ -223,15 +249,18 @@ def best_items(
     `columns` in the result. `popularity` falls with the index, so of the items that a history does
     not reach only the first few of a band can count.
     """
-    (starts, sources, shares), (weight_starts, targets, values) = past, weights
+    (starts, sources, shares) = past
+    (weight_starts, targets, values) = weights
     n_items = len(popularity)
     band_of = np.empty(n_items, np.int8)
     for band in range(len(edges) - 1):
         band_of[edges[band] : edges[band + 1]].fill(band)
-    sums, state = np.zeros(n_items, np.float32), np.zeros(n_items, np.int8)
+    sums = np.zeros(n_items, np.float32)
+    state = np.zeros(n_items, np.int8)
     touched = np.empty(n_items + 1, np.int32)
     for row, user in enumerate(users):
-        own, n = sources[starts[user] : starts[user + bars_own]], 0
+        own = sources[starts[user] : starts[user + 1 if excludes_own else user]]
+        n = 0
         for item in own:
             state[item] = 1
         for at in range(starts[user], starts[user + 1]):
@@ -244,21 +273,28 @@ def best_items(
                 touched[n] = item  # kept only if new, with no branch to mispredict
                 n += 1 - state[item]
                 state[item] = 1
-        keys, ids = scores[row], items[row]
+        keys = scores[row]
+        ids = items[row]
         for band in range(len(edges) - 1):
-            column, item = columns[band + 1], edges[band]
+            column = columns[band + 1]
+            item = edges[band]
             for at in range(columns[band], column):
-                keys[at], ids[at] = -np.inf, 0
+                keys[at] = -np.inf
+                ids[at] = 0
             while column > columns[band] and item < edges[band + 1]:
                 if not state[item]:  # falling scores, laid from the back, are a heap
                     column -= 1
-                    keys[column], ids[column] = prior * popularity[item], item
+                    keys[column] = prior * popularity[item]
+                    ids[column] = item
                 item += 1
         for item in touched[:n]:
-            score, low = sums[item] + prior * popularity[item], columns[band_of[item]]
+            score = sums[item] + prior * popularity[item]
+            low = columns[band_of[item]]
             if score >= keys[low]:
                 high = columns[band_of[item] + 1]
                 offer(keys[low:high], ids[low:high], score, item)
-            sums[item], state[item] = 0, 0
+            sums[item] = 0
+            state[item] = 0
         for item in own:
-            sums[item], state[item] = 0, 0
+            sums[item] = 0
+            state[item] = 0

@@ -16,7 +16,8 @@ from popbias_pipeline.models.trainer import Loss, Trainer, gather, ids_of
 
 FEWEST_STEPS = 8  # of an epoch, however small the log
 SIDES = "user", "item"
-FIRST_MOMENT, SECOND_MOMENT = 0.9, 0.999
+FIRST_MOMENT = 0.9
+SECOND_MOMENT = 0.999
 
 
 class LightGcn(Pairwise):
@@ -36,6 +37,7 @@ class LightGcn(Pairwise):
     ranges: ClassVar = {"learning_rate": {"log": [0.005, 0.05]}, "l2": {"log": [1e-5, 3e-3]}}
 
     def trainer(self, task: Task) -> Trainer:
+        """Its batches are as large as the log allows."""
         rows = min(self.batch_size // task.miner.negatives, len(task.history.items) // FEWEST_STEPS)
         return GraphTrainer(
             self, self.starting_weights(task), self.loss(task), task.history, max(rows, 1)
@@ -61,21 +63,19 @@ class GraphTrainer(Trainer):
         super().__init__(
             weights, loss, rows=rows, learning_rate=model.learning_rate, l2=model.l2_of
         )
-        self.moments, self.accumulators = (
-            {name: tf.Variable(np.zeros_like(value)) for name, value in weights.items()}
-            for _ in "12"
-        )
-        graph, self._layers, self._count = adjacency(history), model.layers, tf.Variable(0.0)
+        self.moments = {name: tf.Variable(np.zeros_like(w)) for name, w in weights.items()}
+        self.accumulators = {name: tf.Variable(np.zeros_like(w)) for name, w in weights.items()}
+        graph = adjacency(history)
+        self._layers = model.layers
+        self._count = tf.Variable(0.0)
         self._graph = tf.raw_ops.SparseTensorToCSRSparseMatrix(
             indices=np.column_stack(graph.coords).astype(np.int64),
             values=graph.data,
             dense_shape=graph.shape,
         )
         # XLA has no sparse product, so the parts on either side of it are compiled apart.
-        self._backward, self._adam = (
-            tf.function(part, jit_compile=True, autograph=False)
-            for part in (self._gradients, self._apply)
-        )
+        self._backward = tf.function(self._gradients, jit_compile=True, autograph=False)
+        self._adam = tf.function(self._apply, jit_compile=True, autograph=False)
 
     def _propagated(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         total = layer = tf.concat([weights[side] for side in SIDES], 0)
@@ -86,9 +86,11 @@ class GraphTrainer(Trainer):
         return weights | dict(zip(SIDES, parts, strict=True))
 
     def weights(self) -> Weights:
+        """The embeddings after propagation."""
         return {name: value.numpy() for name, value in self._propagated(self.variables).items()}
 
     def epoch(self, examples: np.ndarray) -> list[float]:
+        """One pass, in order. Returns the mean loss terms."""
         terms = []
         for block in blocks(len(examples), self._rows):
             batch = examples.take(np.arange(self._rows) + block.start, axis=0, mode="wrap")
@@ -110,7 +112,9 @@ class GraphTrainer(Trainer):
         count = self._count.assign_add(1)
         rate = self._rate * tf.sqrt(1 - SECOND_MOMENT**count) / (1 - FIRST_MOMENT**count)
         for name, variable in self.variables.items():
-            uses, moment, square = 1.0, self.moments[name], self.accumulators[name]
+            uses = 1.0
+            moment = self.moments[name]
+            square = self.accumulators[name]
             if (ids := ids_of(name, batch)) is not None:  # t negatives count as one
                 shares = tf.ones(ids.shape) * (
                     [1.0] + [1 / max(ids.shape[1] - 1, 1)] * (ids.shape[1] - 1)

@@ -9,14 +9,16 @@ from popbias_pipeline.models.sparse import SparseScorer, band_columns, kernels, 
 
 SPARE_VECTORS = 16
 ITERATIONS = 6
-SOURCE_POWER, TARGET_POWER = -0.3, 0.5
+SOURCE_POWER = -0.3
+TARGET_POWER = 0.5
 CANDIDATES = 100  # of each band
 
 
 def singular_vectors(history: Dataset, rank: int, seed: int) -> np.ndarray:
     """The top right ones of the interactions, scaled by both degrees ** -0.5."""
     scale = user_weights(history, 0.5)[history.users] * history.popularity[history.items] ** -0.5
-    matrix, rng = history.matrix(scale.astype(np.float32)), np.random.default_rng(seed)
+    matrix = history.matrix(scale.astype(np.float32))
+    rng = np.random.default_rng(seed)
     basis = rng.standard_normal((history.n_items, rank + SPARE_VECTORS), np.float32)
     for _ in range(ITERATIONS):
         basis = matrix.T @ (matrix @ basis)
@@ -38,13 +40,17 @@ class SmoothedScorer:
         totals = np.bincount(history.users, plain.shares)[history.users]
         of_source = weight * history.popularity[history.items] ** SOURCE_POWER
         self.past = history.matrix((plain.shares / totals * of_source).astype(np.float32))
-        self.plain, self.vectors, self.popularity = plain, vectors, history.popularity
+        self.plain = plain
+        self.vectors = vectors
+        self.popularity = history.popularity
 
     def __call__(self, users: np.ndarray) -> np.ndarray:
+        """These users' scores of every item."""
         products = self.past[users] @ self.vectors @ self.vectors.T
         return self.plain(users) + products * self.popularity.astype(np.float32) ** TARGET_POWER
 
     def best(self, users: np.ndarray, edges: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """The best k of each band, among the sparse model's best of it."""
         depth = max(k, CANDIDATES)
         items, scores = self.plain.best(users, edges, depth)
         products = kernels.row_products(self.past[users] @ self.vectors, self.vectors, items)

@@ -34,6 +34,7 @@ class Pointwise(SampledModel):
     ranges: ClassVar = SampledModel.ranges | {"hidden_l2": {"log": [0.05, 2]}}
 
     def refusal(self, miner: Miner, objective: Objective) -> str | None:
+        """It cannot fit scores that are all positive, and has no dot product."""
         if isinstance(objective, Deconfounding):
             return "pd makes every score positive, which cross-entropy cannot fit; use pairwise"
         if objective.needs_dot_product:
@@ -41,6 +42,7 @@ class Pointwise(SampledModel):
         return None
 
     def initial_weights(self, n_users: int, n_items: int, rng: np.random.Generator) -> Weights:
+        """The embeddings, a small random hidden layer, and biases of 0."""
         weights = super().initial_weights(n_users, n_items, rng) | {
             "hidden": rng.normal(0, 0.1 * self.factors**-0.5, (self.factors, self.hidden)),
             "hidden_bias": np.zeros((1, self.hidden)),
@@ -52,9 +54,11 @@ class Pointwise(SampledModel):
         return {name: value.astype(np.float32) for name, value in weights.items()}
 
     def l2_of(self, weight: str) -> float:
+        """`l2` for a user's or an item's weights, and `hidden_l2` for the shared ones."""
         return self.l2 if weight.startswith(("user", "item")) else self.hidden_l2
 
     def forward(self, weights: dict[str, Tensor]) -> Tensor:
+        """The network's output for each pair."""
         product = tf.reshape(weights["user"] * weights["item"], [-1, self.factors])
         # The direct path rides along as one more column, so a single product serves both.
         direct = tf.fill([self.factors, 1], float(self.direct))
@@ -69,13 +73,17 @@ class Pointwise(SampledModel):
         return scores
 
     def pair_loss(self, observed: Tensor, unobserved: Tensor, replicated: bool) -> Tensor:
+        """Cross-entropy, with the observed pair's weight spread over its t pairs."""
         t = unobserved.shape[1]
         weight = self.observed_weight or (t if replicated else 1)
         return weight / t * tf.nn.softplus(-observed) + tf.nn.softplus(unobserved)
 
     def scorer(self, weights: Weights, history: Dataset, recency: Recency | None) -> Scorer:
+        """The same network in NumPy, over all items."""
         items = weights["item"].T
-        hidden, (biases,), (output,) = (weights[n] for n in ("hidden", "hidden_bias", "output"))
+        hidden = weights["hidden"]
+        biases = weights["hidden_bias"][0]
+        output = weights["output"][0]
         # L2 leaves unused units near 0: too small to move a score, and slow to multiply.
         largest = np.abs(weights["user"]).max(axis=0) * np.abs(items).max(axis=1)
         live = largest @ np.abs(hidden) * np.abs(output) > NEGLIGIBLE

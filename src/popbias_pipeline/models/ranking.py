@@ -24,7 +24,7 @@ def _block_size(history: Dataset) -> int:
 def scored_blocks(
     scorer: Scorer, history: Dataset, users: np.ndarray, block_size: int | None = None
 ) -> Iterator[tuple[slice, np.ndarray]]:
-    """Each block of `users` with its scores, in which barred items are minus infinity."""
+    """Each block of `users` with its scores, in which excluded items are minus infinity."""
     for block in progress(blocks(len(users), block_size or _block_size(history)), "block of users"):
         # BLAS rounds a product of one row otherwise than one of many.
         alone = block.stop - block.start == 1
@@ -51,13 +51,14 @@ def rank(
     Bands give a re-ranker tail items to choose from, which a biased model's top k would not.
     """
     users = np.arange(history.n_users) if users is None else users
-    edges = history.bands if banded else np.array([0, history.n_items])
+    edges = history.catalog.bands if banded else np.array([0, history.n_items])
     columns = band_columns(edges, k)
     shape = len(users), columns[-1]
     lists = Lists(users, np.empty(shape, np.int32), np.empty(shape, np.float32))
 
     def store(block: slice, items: np.ndarray, scores: np.ndarray) -> None:
-        lists.items[block], lists.scores[block] = items, scores
+        lists.items[block] = items
+        lists.scores[block] = scores
         kernels.sort_rows(lists.items[block], lists.scores[block])
 
     if history.pool is None and hasattr(scorer, "best"):
@@ -76,7 +77,7 @@ def rank(
 
 def narrowed(candidates: Lists, history: Dataset, k: int) -> Lists:
     """From banded candidates, those that `rank` would have given for a smaller k."""
-    edges = history.bands
+    edges = history.catalog.bands
     width = band_columns(edges, k)[-1]
     if candidates.items.shape[1] <= width:
         return candidates

@@ -49,12 +49,14 @@ class Ridge(SparseModel):
 
     @property
     def needs_order(self) -> bool:
+        """It does, unless `reach` is `any`."""
         return self.reach != "any"
 
     def system(self, history: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """G and C as weights by lag, and d."""
         lag = np.arange(1, self.lags + 1)
-        fading, none = self.decay ** (lag - 1.0), 0 * lag
+        fading = self.decay ** (lag - 1.0)
+        none = 0 * lag
         if self.reach == "any":
             alike = np.array([none, none, none + 1])
             own = history.seen.T @ user_weights(history, UNORDERED_USER_POWER)
@@ -64,6 +66,7 @@ class Ridge(SparseModel):
         return gram, np.array([*targets, none]), history.popularity + self.l2
 
     def fit(self, task: Task) -> Fit:
+        """Solve each item's system, and keep each source's strongest weights."""
         history = task.history
         gram, targets, diagonal = self.system(history)
         matrix = pair_counts(history, targets, UNORDERED_USER_POWER, self.sources, diagonal**-0.5)
@@ -88,5 +91,6 @@ class Ridge(SparseModel):
         return Fit(weights, loss_table([]))
 
     def scorer(self, weights: Weights, history: Dataset, recency: Recency | None) -> Scorer:
+        """The sparse scorer, with the low-rank term if it has one."""
         plain = self.sparse_scorer(weights, history, recency)
         return SmoothedScorer(plain, weights["item"], self.low_rank) if self.low_rank else plain

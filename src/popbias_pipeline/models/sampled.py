@@ -39,11 +39,13 @@ class SampledModel(Model):
     }
 
     def initial_weights(self, n_users: int, n_items: int, rng: np.random.Generator) -> Weights:
+        """Random embeddings, as `start` says."""
         draw, scale = (rng.random, 1.0) if self.start == "uniform" else (rng.standard_normal, 0.1)
         sizes = {"user": n_users, "item": n_items}
         return {side: scale * draw((n, self.factors), np.float32) for side, n in sizes.items()}
 
     def l2_of(self, weight: str) -> float:
+        """The penalty on the weight with this name."""
         return self.l2
 
     @abstractmethod
@@ -71,24 +73,28 @@ class SampledModel(Model):
         return weights
 
     def loss(self, task: Task) -> Loss:
-        history, objective = task.history, task.objective
+        """The function from a batch of examples to the objective's terms."""
+        history = task.history
+        objective = task.objective
         replicated = task.miner.replicates or objective.replicates
         with objective.blamed():
-            values = (
-                objective.user_values(np.diff(history.starts)),
-                objective.item_values(history.popularity),
-            )
-            by_user, by_item = (
-                tf.Variable(np.asarray(value, np.float32).reshape(size))
-                for value, size in zip(values, history.seen.shape, strict=True)
-            )
+            user_values = np.asarray(objective.user_values(np.diff(history.starts)), np.float32)
+            item_values = np.asarray(objective.item_values(history.popularity), np.float32)
+            by_user = tf.Variable(user_values.reshape(history.n_users))
+            by_item = tf.Variable(item_values.reshape(history.n_items))
 
         def terms(rows: Tensor, weights: dict[str, Tensor]) -> Terms:
-            users, items, sizes = rows[:, :1], rows[:, 1:], [1, rows.shape[1] - 2]
-            scores, values = self.forward(weights), tf.gather(by_item, items)
+            users = rows[:, :1]
+            items = rows[:, 1:]
+            sizes = [1, rows.shape[1] - 2]
+            scores = self.forward(weights)
+            values = tf.gather(by_item, items)
             batch = Batch(*tf.split(scores, sizes, 1), *tf.split(values, sizes, 1))
-            batch.users, batch.items, batch.user_value = users, items, tf.gather(by_user, users)
-            batch.user_embeddings, batch.item_embeddings = weights.get("user"), weights.get("item")
+            batch.users = users
+            batch.items = items
+            batch.user_value = tf.gather(by_user, users)
+            batch.user_embeddings = weights.get("user")
+            batch.item_embeddings = weights.get("item")
             batch.parameters = weights
             with objective.blamed():
                 found = objective.terms(batch, lambda i, j: self.pair_loss(i, j, replicated))
@@ -101,6 +107,7 @@ class SampledModel(Model):
         return terms
 
     def trainer(self, task: Task) -> Trainer:
+        """The optimiser, at the starting weights."""
         return Trainer(
             self.starting_weights(task),
             self.loss(task),
@@ -111,7 +118,8 @@ class SampledModel(Model):
 
     def training(self, task: Task) -> Iterator[Callable[[], Fit]]:
         """After each epoch, a function that gives the fit so far."""
-        trainer, losses = self.trainer(task), []
+        trainer = self.trainer(task)
+        losses = []
         for epoch in progress(range(self.epochs), "epoch"):
             losses.append(trainer.epoch(task.examples[epoch % len(task.examples)]))
             if not (np.isfinite(losses[-1]).all() and trainer.is_finite()):
@@ -122,5 +130,6 @@ class SampledModel(Model):
             yield lambda: Fit(trainer.weights(), loss_table(losses))
 
     def fit(self, task: Task) -> Fit:
+        """Train for all epochs."""
         *_, last = self.training(task)
         return last()

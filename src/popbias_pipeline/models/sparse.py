@@ -51,7 +51,8 @@ def pair_counts(
     times the user's weight under `power`.
     Its width bounds the pairs that one row of a long history makes.
     """
-    n, spots = history.n_items, history.starts[1:][history.users] - 1 - history.age
+    n = history.n_items
+    spots = history.starts[1:][history.users] - 1 - history.age
     ordered = np.empty_like(history.items)
     ordered[spots] = history.items
     by_item = history.matrix(spots).tocsc()
@@ -77,20 +78,32 @@ class SparseScorer:
     def __init__(
         self, history: Dataset, shares: np.ndarray, weights: sparse.csr_array, prior: float
     ) -> None:
-        self.history, self.shares, self.weights = history, shares, weights
+        self.history = history
+        self.shares = shares
+        self.weights = weights
         self.prior = np.float32(prior)
 
     def __call__(self, users: np.ndarray) -> np.ndarray:
+        """These users' scores of every item."""
         sums = (self.history.matrix(self.shares)[users] @ self.weights).toarray()
-        return sums + self.prior * self.history.relative_popularity
+        return sums + self.prior * self.history.catalog.relative_popularity
 
     def best(self, users: np.ndarray, edges: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        history, weights = self.history, self.weights
+        """The best k of each band, from the items that a history reaches."""
+        history = self.history
+        weights = self.weights
         columns = band_columns(edges, k)
-        items, scores = (np.empty((len(users), columns[-1]), kind) for kind in ("i4", "f4"))
+        items = np.empty((len(users), columns[-1]), np.int32)
+        scores = np.empty(items.shape, np.float32)
         past = history.starts, history.items, self.shares
         rows = weights.indptr, weights.indices, weights.data
-        options = not history.repeatable, self.prior, history.relative_popularity, edges, columns
+        options = (
+            not history.repeatable,
+            self.prior,
+            history.catalog.relative_popularity,
+            edges,
+            columns,
+        )
         kernels.best_items(users.astype(np.int64), past, rows, *options, items, scores)
         return items, scores
 
@@ -101,11 +114,13 @@ class SparseModel(ItemToItem):
     prior: ClassVar[float] = PRIOR
 
     def scorer(self, weights: Weights, history: Dataset, recency: Recency | None) -> Scorer:
+        """The weighted history times B."""
         return self.sparse_scorer(weights, history, recency)
 
     def sparse_scorer(
         self, weights: Weights, history: Dataset, recency: Recency | None
     ) -> SparseScorer:
+        """The same, with its own type. It skips what recency has all but forgotten."""
         shares = recency.weights(history) if recency else np.ones(len(history.items), np.float32)
         shares[shares <= FORGOTTEN] = 0
         return SparseScorer(history, shares, weights["item_item"], self.prior)

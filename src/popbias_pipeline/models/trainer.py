@@ -23,6 +23,7 @@ def ids_of(weight: str, batch: Tensor) -> Tensor | None:
 
 
 def gather(weights: dict[str, Tensor], batch: Tensor) -> dict[str, Tensor]:
+    """The rows of each weight that a batch touches, and the shared weights whole."""
     return {
         name: tf.identity(value) if (ids := ids_of(name, batch)) is None else tf.gather(value, ids)
         for name, value in weights.items()
@@ -46,7 +47,10 @@ class Trainer:
         learning_rate: float,
         l2: Callable[[str], float],
     ) -> None:
-        self._loss, self._rows, self._rate, self._l2 = loss, rows, learning_rate, l2
+        self._loss = loss
+        self._rows = rows
+        self._rate = learning_rate
+        self._l2 = l2
         self.variables = {name: tf.Variable(value) for name, value in weights.items()}
         self.accumulators = {
             name: tf.Variable(tf.fill([len(value)], INITIAL_ACCUMULATOR))
@@ -55,9 +59,11 @@ class Trainer:
         self._compiled = tf.function(self._steps, jit_compile=True, autograph=False)
 
     def weights(self) -> Weights:
+        """The weights so far, as arrays."""
         return {name: variable.numpy() for name, variable in self.variables.items()}
 
     def is_finite(self) -> bool:
+        """Whether no gradient has overflowed."""
         return all(np.isfinite(variable.numpy()).all() for variable in self.accumulators.values())
 
     def epoch(self, examples: np.ndarray) -> list[float]:
@@ -91,7 +97,8 @@ class Trainer:
         return tf.stack(terms)
 
     def _update(self, name: str, ids: Tensor | None, gradient: Tensor) -> None:
-        variable, accumulator = self.variables[name], self.accumulators[name]
+        variable = self.variables[name]
+        accumulator = self.accumulators[name]
         width = variable.shape[1]
         gradient = tf.reshape(gradient, [-1, width])
         # XLA runs a product with a vector faster than the same reduction.

@@ -45,6 +45,8 @@ class Terms(NamedTuple):
 
 
 class Objective(Part):
+    """What a sampled model minimises, given its own loss of a pair."""
+
     replicates: ClassVar[bool] = False  # whether a point-wise model weights the observed pair t
     needs_dot_product: ClassVar[bool] = False  # whether it takes a score to be that
 
@@ -72,6 +74,7 @@ class Objective(Part):
 
 
 def mix(accuracy: Tensor, bias: Tensor, weight: float) -> Terms:
+    """The terms of `(1 - weight) * accuracy + weight * bias`."""
     return Terms((1 - weight) * accuracy + weight * bias, accuracy, bias)
 
 
@@ -81,5 +84,6 @@ class Plain(Objective):
     kind: str = "plain"
 
     def terms(self, batch: Batch, pair_loss: PairLoss) -> Terms:
+        """It has no term for bias."""
         accuracy = tf.reduce_mean(pair_loss(batch.observed, batch.unobserved))
         return Terms(accuracy, accuracy)

@@ -30,24 +30,26 @@ class BiasContrastive(Objective):
     ranges: ClassVar = {"temperature": {"log": [0.1, 1]}}
 
     def item_values(self, popularity: np.ndarray) -> np.ndarray:
+        """The level of popularity: three to a doubling."""
         return np.minimum(np.floor(3 * np.log2(np.maximum(popularity, 1))), LEVELS - 1)
 
     def user_values(self, activity: np.ndarray) -> np.ndarray:
+        """The level of activity, on the same scale."""
         return self.item_values(activity)
 
     def initial_parameters(
         self, n_users: int, n_items: int, factors: int, rng: np.random.Generator
     ) -> dict[str, np.ndarray]:
+        """An embedding of each level, for users and for items."""
         return {
             f"bc_{side}": rng.normal(0, 0.3, (LEVELS, BIAS_FACTORS)) for side in ("user", "item")
         }
 
     def terms(self, batch: Batch, pair_loss: PairLoss) -> Terms:
-        levels = batch.user_value, tf.concat([batch.observed_value, batch.unobserved_value], 1)
-        user, item = (
-            tf.one_hot(tf.cast(level, tf.int32), LEVELS) @ batch.parameters[name]
-            for name, level in zip(("bc_user", "bc_item"), levels, strict=True)
-        )
+        """The softmax with the margin, and the one of popularity alone."""
+        item_levels = tf.concat([batch.observed_value, batch.unobserved_value], 1)
+        user = _embedded(batch.user_value, batch.parameters["bc_user"])
+        item = _embedded(item_levels, batch.parameters["bc_item"])
         margin = tf.stop_gradient(1 - tf.sigmoid(tf.reduce_sum(user * item[:, :1], 2)))
         cosines = _cosines(batch.user_embeddings, batch.item_embeddings)
         angles = tf.acos(tf.clip_by_value(cosines[:, :1], -EDGE, EDGE))
@@ -58,7 +60,9 @@ class BiasContrastive(Objective):
         )
 
     def scorer(self, scorer: Scorer, weights: dict[str, np.ndarray]) -> Scorer:
-        user, item = (np.linalg.norm(weights[side], axis=1) + 1e-12 for side in ("user", "item"))
+        """Dot products, divided by the embeddings' lengths."""
+        user = np.linalg.norm(weights["user"], axis=1) + 1e-12
+        item = np.linalg.norm(weights["item"], axis=1) + 1e-12
         return lambda users: scorer(users) / item / user[users, None]
 
 
@@ -68,3 +72,7 @@ def _cosines(users: Tensor, items: Tensor) -> Tensor:
 
 def _softmax_loss(logits: Tensor) -> Tensor:
     return tf.reduce_mean(tf.reduce_logsumexp(logits, 1) - logits[:, 0])
+
+
+def _embedded(levels: Tensor, embeddings: Tensor) -> Tensor:
+    return tf.one_hot(tf.cast(levels, tf.int32), LEVELS) @ embeddings

@@ -17,9 +17,11 @@ class Deconfounding(Objective):
     ranges: ClassVar = {"gamma": [0.02, 0.3]}
 
     def item_values(self, popularity: np.ndarray) -> np.ndarray:
+        """The factor that popularity gives a score in training."""
         return (popularity / popularity.max()) ** self.gamma
 
     def terms(self, batch: Batch, pair_loss: PairLoss) -> Terms:
+        """The model's own loss, of the scores times that factor."""
         observed = (tf.nn.elu(batch.observed) + 1) * batch.observed_value
         unobserved = (tf.nn.elu(batch.unobserved) + 1) * batch.unobserved_value
         accuracy = tf.reduce_mean(pair_loss(observed, unobserved))

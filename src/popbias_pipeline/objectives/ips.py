@@ -21,10 +21,12 @@ class Ips(Objective):
     ranges: ClassVar = {"eta": [0.1, 1.0]}
 
     def item_values(self, popularity: np.ndarray) -> np.ndarray:
+        """Each item's weight."""
         weights = np.minimum((popularity.max() / popularity) ** self.eta, self.cap)
         return weights / np.average(weights, weights=popularity)
 
     def terms(self, batch: Batch, pair_loss: PairLoss) -> Terms:
+        """The weighted mean of the model's own loss."""
         accuracy = tf.reduce_mean(
             batch.observed_value * pair_loss(batch.observed, batch.unobserved)
         )

@@ -26,11 +26,13 @@ class Macr(Objective):
     def initial_parameters(
         self, n_users: int, n_items: int, factors: int, rng: np.random.Generator
     ) -> dict[str, np.ndarray]:
+        """The vectors that give u and i from the embeddings."""
         return {
             f"macr_{side}": rng.normal(0, factors**-0.5, (1, factors)) for side in ("user", "item")
         }
 
     def terms(self, batch: Batch, pair_loss: PairLoss) -> Terms:
+        """The loss of the gated score, and those of the two gates alone."""
         user = tf.reduce_sum(batch.user_embeddings * batch.parameters["macr_user"], 2)
         item = tf.reduce_sum(batch.item_embeddings * batch.parameters["macr_item"], 2)
         fused = (
@@ -43,7 +45,9 @@ class Macr(Objective):
         return Terms(accuracy + branches, accuracy, branches)
 
     def scorer(self, scorer: Scorer, weights: dict[str, np.ndarray]) -> Scorer:
-        user, item = (expit(weights[side] @ weights[f"macr_{side}"].T) for side in ("user", "item"))
+        """The gated score, less what the gates alone would give."""
+        user = expit(weights["user"] @ weights["macr_user"].T)
+        item = expit(weights["item"] @ weights["macr_item"].T)
         return lambda users: (scorer(users) - self.c) * item.T * user[users]
 
 

@@ -27,6 +27,7 @@ class Reg(Objective):
     replicates: ClassVar[bool] = True
 
     def terms(self, batch: Batch, pair_loss: PairLoss) -> Terms:
+        """The model's own loss, mixed with the penalty on this batch's correlation."""
         losses = pair_loss(batch.observed, batch.unobserved)
         margins = batch.observed - batch.unobserved
         x = {"score": batch.observed, "margin": margins, "loss": losses}[self.reading]
@@ -38,11 +39,16 @@ class Reg(Objective):
 
 def pearson(x: Tensor, y: Tensor) -> Tensor:
     """Correlation over all entries, `y` broadcast to `x`. It is 0 where either is constant."""
-    # Less one of its entries, a constant input is exactly 0, however its mean would round.
-    x, y = (v - tf.stop_gradient(v[0, 0]) for v in (x, y))
-    x, y = (v - tf.reduce_mean(v) for v in (x, y))
+    x = _centred(x)
+    y = _centred(y)
     variances = tf.reduce_mean(x * x) * tf.reduce_mean(y * y)
     varies = variances > 1e-20
     return tf.where(
         varies, tf.reduce_mean(x * y) * tf.math.rsqrt(tf.where(varies, variances, 1.0)), 0.0
     )
+
+
+def _centred(values: Tensor) -> Tensor:
+    # Less one of its entries, a constant input is exactly 0, however its mean would round.
+    shifted = values - tf.stop_gradient(values[0, 0])
+    return shifted - tf.reduce_mean(shifted)

@@ -17,6 +17,7 @@ class ZeroSum(Objective):
     ranges: ClassVar = {"weight": {"log": [0.02, 0.6]}}
 
     def terms(self, batch: Batch, pair_loss: PairLoss) -> Terms:
+        """The model's own loss, mixed with the mean imbalance of the pairs."""
         accuracy = tf.reduce_mean(pair_loss(batch.observed, batch.unobserved))
         imbalance = tf.nn.softplus(2 * tf.abs(batch.observed + batch.unobserved)) - math.log(2)
         return mix(accuracy, tf.reduce_mean(imbalance), self.weight)

@@ -31,10 +31,12 @@ def own_pipelines() -> dict[str, Pipeline]:
 
 
 def own_nodes(pipeline: Pipeline) -> Pipeline:
+    """The nodes of a pipeline that are the user's."""
     return Pipeline([node for node in pipeline.nodes if TAG not in node.tags])
 
 
 def build_pipeline(cells: Mapping[str, Cell], seeds: Sequence[int], scored: bool) -> Pipeline:
+    """The DAG of these cells and seeds. Unless it is `scored`, it ends at the lists."""
     jobs = plan(cells, seeds)
     # Table 2 sets a model against an untreated one; a re-ranker changes no model.
     pairs = [

@@ -7,15 +7,15 @@ from pathlib import Path
 import pandas as pd
 
 from popbias_pipeline.data.split import Split
+from popbias_pipeline.io.folders import Files, publish
 from popbias_pipeline.io.reading import Reading, as_tables, unused_table
-from popbias_pipeline.io.storage import publish
 from popbias_pipeline.report.console import console
 from popbias_pipeline.report.export import exports
 from popbias_pipeline.report.findings import gather
 from popbias_pipeline.report.glossary import BY_CHANCE
 from popbias_pipeline.report.inputs import Inputs
 from popbias_pipeline.report.page import page
-from popbias_pipeline.report.sentences import Sentence
+from popbias_pipeline.report.sentences import Sentence, over_budget
 from popbias_pipeline.report.tables import all_tables
 from popbias_pipeline.workflows.audit import Audited, worded
 
@@ -36,27 +36,37 @@ class Audit:
     def __str__(self) -> str:
         return self._words
 
+    def files(self) -> Files:
+        """What `save` writes, by name."""
+        tables = {f"{name}.parquet": table for name, table in self._tables.items()}
+        return {**tables, **self._files}
+
     def save(self, folder: Path | str, spare: Iterable[Path] = ()) -> None:
         """Whatever an earlier audit wrote there is replaced or removed, but for `spare`."""
-        tables = {f"{name}.parquet": table for name, table in self._tables.items()}
-        publish(Path(folder), "audit", tables | self._files, spare)
+        publish(Path(folder), {"audit": self.files()}, spare)
 
 
 def report_audit(
     audited: Audited,
     parts: Split,
     readings: list[Reading],
+    *,
     titles: pd.DataFrame,
     k: int,
     settings: str,
+    budget: float | None,
 ) -> Audit:
     """Every system after the first is compared with the first."""
-    (systems, counts, references, shared), train, test = audited, parts.train, parts.test
+    systems, counts, references, shared = audited
+    train = parts.train
+    test = parts.test
     reading, dropped = as_tables(readings)
     inputs = Inputs(reading, pd.concat([dropped, unused_table([("the split", parts.unused)])]))
     first, *others = systems
     findings = gather(systems, dict.fromkeys(others, (first,)), references, test, k)
     cautions = _gaps(counts, test["user_id"].nunique(), k) + inputs.cautions()
+    for row in findings.differences.query("metric == 'ndcg'").tail(1).itertuples():
+        cautions += over_budget(row.cell, -row.relative, budget, "--max-ndcg-loss")
     report = page(
         findings,
         title=", ".join(systems),
@@ -79,7 +89,8 @@ def report_audit(
             "draws": system.draws[0],
         }
         own |= {"by_group": system.by_group} if len(system.by_group) else {}
-        tables |= {f"{name}/" * bool(others) + kind: table for kind, table in own.items()}
+        folder = f"{name}/" if others else ""
+        tables |= {folder + kind: table for kind, table in own.items()}
     groups = findings.group_results
     words = console(findings.summary, findings.differences, k, cautions, groups, shared)
     metrics = findings.summary.query(f"metric != '{BY_CHANCE}'")[["cell", "metric", "k", "value"]]
@@ -99,10 +110,11 @@ def _gaps(counts: dict[str, dict[str, int]], test_users: int, k: int) -> list[Se
     """Missing and short lists cost accuracy, and may be no fault of the model."""
     sentences = []
     for name, found in counts.items():
-        missing, short = found["test_users_with_no_list"], found["short_lists"]
-        words = [f"no list for {missing:,} of {test_users:,} test users, who score 0"] * bool(
-            missing
-        )
-        words += [f"{short:,} lists shorter than {k}"] * bool(short)
-        sentences += [Sentence(name, f"has {', and '.join(words)}.")] * bool(words)
+        words = []
+        if missing := found["test_users_with_no_list"]:
+            words.append(f"no list for {missing:,} of {test_users:,} test users, who score 0")
+        if short := found["short_lists"]:
+            words.append(f"{short:,} lists shorter than {k}")
+        if words:
+            sentences.append(Sentence(name, f"has {', and '.join(words)}."))
     return sentences

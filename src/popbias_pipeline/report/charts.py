@@ -8,7 +8,6 @@ import io
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from importlib.resources import files
 from typing import Any
 
 import numpy as np
@@ -37,15 +36,19 @@ class Series:
 
     @property
     def colour(self) -> str:
+        """Its colour, as CSS writes it."""
         return COLOURS[self.look % len(COLOURS)]
 
     @property
     def marker(self) -> str:
+        """Its marker, as Plotly names it."""
         return list(MARKERS)[self.look % len(MARKERS)]
 
 
 @dataclass
 class Panel:
+    """One pair of axes, with their titles."""
+
     x: str
     y: str
     series: list[Series] = field(default_factory=list)
@@ -69,16 +72,19 @@ def _range(panel: Panel, chart: Chart, axis: str) -> list[float] | None:
 
 
 def for_plotly(chart: Chart) -> list[dict[str, Any]]:
+    """A figure for each panel, as plain JSON values."""
     figures = []
     for panel in chart:
         traces = []
         for series in panel.series:
-            name, colour = html.escape(series.name or "", quote=False), series.colour
+            name = html.escape(series.name or "", quote=False)
+            colour = series.colour
             shared = {"x": list(series.x), "legendgroup": str(series.look), "showlegend": False}
             for end, fill in zip(series.band or (), ("none", "tonexty"), strict=False):
                 band = {"y": list(end), "mode": "lines", "line": {"width": 0}, "hoverinfo": "skip"}
                 traces.append(shared | band | {"fill": fill, "fillcolor": f"{colour}33"})
-            mode = "+".join(["lines"] * bool(series.line) + ["markers"] * series.markers)
+            modes = {"lines": series.line, "markers": series.markers}
+            mode = "+".join(name for name, is_drawn in modes.items() if is_drawn)
             own = {"y": list(series.y), "name": name, "showlegend": bool(name), "mode": mode}
             own |= {"line": {"color": colour, "dash": series.line, "width": 2 if name else 1}}
             own |= {
@@ -106,28 +112,33 @@ def for_plotly(chart: Chart) -> list[dict[str, Any]]:
 @functools.cache
 def packed_plotly() -> str:
     """plotly.js at a third of its size, which the page unpacks."""
-    script = (files("plotly") / "package_data" / "plotly.min.js").read_bytes()
+    from plotly.offline import get_plotlyjs
+
+    script = get_plotlyjs().encode()
     return base64.b64encode(gzip.compress(script, 6, mtime=0)).decode()
 
 
 def png(chart: Sequence[Panel], title: str = "") -> bytes:
+    """The chart as a picture, with its panels in rows of two."""
     from matplotlib.figure import Figure
 
     columns = min(max(len(chart), 1), 2)
     rows = max(-(-len(chart) // columns), 1)
-    figure, buffer = Figure((9, 3.8 * rows), layout="tight"), io.BytesIO()
+    figure = Figure((9, 3.8 * rows), layout="tight")
+    buffer = io.BytesIO()
     for at, panel in enumerate(chart):
         axes = figure.add_subplot(rows, columns, at + 1, xlabel=panel.x, ylabel=panel.y)
         for series in panel.series:
             style = {"solid": "-", "dot": ":", None: ""}[series.line]
-            marker = MARKERS[series.marker] * series.markers
+            marker = MARKERS[series.marker] if series.markers else ""
             axes.plot(
                 series.x, series.y, style + marker, color=series.colour, label=series.name, ms=4
             )
             if series.band:
                 axes.fill_between(series.x, *series.band, color=series.colour, alpha=0.2, lw=0)
         for axis in "xy":
-            is_log, ends = axis in panel.logs, _range(panel, list(chart), axis)
+            is_log = axis in panel.logs
+            ends = _range(panel, list(chart), axis)
             axes.set(**{f"{axis}scale": "log"} if is_log else {})
             axes.set(**{f"{axis}lim": np.power(10, ends) if is_log else ends} if ends else {})
         axes.spines[["top", "right"]].set_visible(False)

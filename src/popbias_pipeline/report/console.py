@@ -21,6 +21,7 @@ def console(
     group_results: pd.DataFrame,
     on_shared_users: pd.DataFrame | None = None,
 ) -> str:
+    """The table of systems, each one's change against its first comparison, and the cautions."""
     lines = [worded(summary[summary["k"] == k], PRINTED, changes=False).to_string()]
     first = differences.groupby("cell", sort=False)["against"].transform("first")
     for cell, rows in differences[differences["against"] == first].groupby("cell", sort=False):
@@ -28,14 +29,16 @@ def console(
         lines += ["", f"{lead and lead + ', '}{cell} {gain_and_cost(changes)}"]
         lines += [_interval(changes.loc[metric]) for metric in CHANGES if metric in changes.index]
     more = [*(found.sentence for found in groups_of(group_results)), *cautions]
-    lines += [""] * bool(more) + [" ".join(sentence) for sentence in more]
+    if more:
+        lines += ["", *map(" ".join, more)]
     return "\n".join(lines)
 
 
 def _interval(row: pd.Series) -> str:
-    low, high, seed_low, seed_high = (
-        number(row[end], "+") for end in ("low", "high", "seed_low", "seed_high")
-    )
-    seeds = f"; over seeds, {seed_low} to {seed_high}" * bool(pd.notna(row["seed_low"]))
-    change = number(row["change"], "+")
-    return f"  {label(row.name):<9}{change:>8}  (95% interval {low} to {high}{seeds})"
+    def span(low: str, high: str) -> str:
+        return f"{number(row[low], '+')} to {number(row[high], '+')}"
+
+    intervals = span("low", "high")
+    if pd.notna(row["seed_low"]):
+        intervals += f"; over seeds, {span('seed_low', 'seed_high')}"
+    return f"  {label(row.name):<9}{number(row['change'], '+'):>8}  (95% interval {intervals})"

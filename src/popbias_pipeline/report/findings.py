@@ -15,6 +15,8 @@ TASTES = ("niche", "mixed", "mainstream")
 
 
 class Findings(NamedTuple):
+    """The tables that a report is made from, each with all systems' rows."""
+
     summary: pd.DataFrame
     differences: pd.DataFrame
     item_results: pd.DataFrame
@@ -25,10 +27,12 @@ class Findings(NamedTuple):
 
     @property
     def cells(self) -> list[str]:
+        """The systems, in order and without the references."""
         return list(self.item_results["cell"].unique())
 
     @property
     def k(self) -> int:
+        """The cut-off of the report."""
         return int(self.item_results["k"].iloc[0])
 
     @property
@@ -48,9 +52,10 @@ class Findings(NamedTuple):
         heads = dict.fromkeys(untreated.values())
         families = [[head, *(c for c in untreated if untreated[c] == head)] for head in heads]
         alone = [cell for cell in self.cells if cell not in untreated and cell not in heads]
-        return families + [alone] * bool(alone)
+        return [*families, alone] if alone else families
 
     def value(self, cell: str, metric: str) -> float:
+        """One system's metric, as the mean over seeds."""
         return self.summary.set_index(["cell", "metric", "k"])["value"][cell, metric, self.k]
 
 
@@ -61,7 +66,9 @@ def gather(
     test: pd.DataFrame,
     k: int,
 ) -> Findings:
-    metrics, draws = [], {}
+    """Put the systems' results together, and compare each with those that it is `against`."""
+    metrics = []
+    draws = {}
     for name, system in systems.items():
         metrics += [table.assign(cell=name) for table in system.metrics]
         metrics += [

@@ -5,7 +5,7 @@ import pandas as pd
 from popbias_pipeline.evaluation.metrics import objective
 from popbias_pipeline.report.charts import Panel, Series, png
 from popbias_pipeline.report.glossary import label
-from popbias_pipeline.selection.tuning.search import Outcome
+from popbias_pipeline.selection.trials import Trials
 
 
 def frontier_of(table: pd.DataFrame, metric: str) -> pd.DataFrame:
@@ -15,16 +15,20 @@ def frontier_of(table: pd.DataFrame, metric: str) -> pd.DataFrame:
     return table[fairness == fairness.cummax()]
 
 
-def frontier_plot(outcome: Outcome, metric: str, title: str) -> bytes:
-    frontier = frontier_of(outcome.table, metric)
-    rerankers = [cell.reranker.kind if cell.reranker else "no re-ranker" for cell in outcome.cells]
-    table, panel = outcome.table, Panel("NDCG on validation", label(metric))
-    panel.series.append(Series("frontier", frontier["ndcg"], frontier[metric], 0, markers=False))
-    for look, (kind, rows) in enumerate(table.assign(kind=rerankers)[1:].groupby("kind"), 1):
-        panel.series.append(Series(str(kind), rows["ndcg"], rows[metric], look, None))
+def frontier_plot(trials: Trials, chosen: int | None, title: str) -> bytes:
+    """A picture of a search whose first trial is the untreated cell."""
+    table = trials.table(chosen)
+    metric = trials.goal.metric
+    frontier = frontier_of(table, metric)
+    rerankers = [trial.cell.reranker for trial in trials.tried]
+    table["kind"] = [reranker.kind if reranker else "no re-ranker" for reranker in rerankers]
+    series = [Series("frontier", frontier["ndcg"], frontier[metric], 0, markers=False)]
+    for look, (kind, rows) in enumerate(table[1:].groupby("kind"), 1):
+        series.append(Series(str(kind), rows["ndcg"], rows[metric], look, None))
+    least = (1 - trials.goal.max_ndcg_loss) * table["ndcg"][0]
     ends = table[metric].min(), table[metric].max()
-    panel.series.append(Series("budget", [outcome.least_ndcg] * 2, ends, 0, "dot", markers=False))
-    if outcome.best is not None:
-        x, y = (table[name][[0, outcome.best]] for name in ("ndcg", metric))
-        panel.series.append(Series("untreated to chosen", x, y, 9))
-    return png([panel], title)
+    series.append(Series("budget", [least, least], ends, 0, "dot", markers=False))
+    if chosen:
+        pair = table.loc[[0, chosen]]
+        series.append(Series("untreated to chosen", pair["ndcg"], pair[metric], 9))
+    return png([Panel("NDCG on validation", label(metric), series)], title)

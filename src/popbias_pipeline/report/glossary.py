@@ -57,6 +57,7 @@ REFERENCE_WORDS = {
 
 
 def label(metric: str) -> str:
+    """What a table or an axis calls a metric."""
     if metric == BY_CHANCE:
         return "IEO at equal chances"
     return (
@@ -67,13 +68,14 @@ def label(metric: str) -> str:
 
 
 def describe(declared: Cell, chosen: Cell | None, n_items: int) -> str:
+    """A cell in a sentence or two, with what it chose for itself if it did."""
     cell = chosen or declared
     parts = cell.model.for_catalog(n_items), cell.mining, cell.objective, cell.reranker
     kinds = [part.kind for part in parts if part and part.kind not in ("uniform", "plain")]
     model, *treatments = (PART_WORDS.get(kind, kind) for kind in kinds)
     if weight := getattr(parts[0], "observed_weight", None):
         treatments.append(f"a weight of {weight:g} on what users chose")
-    recency = " that favours recent history" * bool(cell.recency)
+    recency = " that favours recent history" if cell.recency else ""
     words = f"The {model}{recency}, with {' and '.join(treatments) or 'no treatment of bias'}."
     if not chosen:
         return f"{words} Its settings: {cell.for_catalog(n_items).label}."

@@ -16,6 +16,8 @@ EXTREMES = 5
 
 
 class Groups(NamedTuple):
+    """One system's exposure by supplier or category, against their demand."""
+
     cell: str
     distance: float
     favoured: pd.DataFrame
@@ -24,6 +26,7 @@ class Groups(NamedTuple):
 
     @property
     def sentence(self) -> Sentence:
+        """The same for the headline."""
         words = (
             f"would have to move {percent(self.distance)} of its recommendations to give each "
             "group its share of demand."

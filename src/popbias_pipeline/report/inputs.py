@@ -25,6 +25,7 @@ class Inputs(NamedTuple):
         return "; ".join(f"{row.rows:,} {row.reason}" for row in rows.itertuples())
 
     def facts(self, train: pd.DataFrame | None, test: pd.DataFrame | None) -> dict[str, str]:
+        """A line for each file, and the sizes of train and test, by their headings."""
         facts = {}
         for file in self.reading.itertuples():
             unused = self._reasons(file.file) or "none"
@@ -33,18 +34,22 @@ class Inputs(NamedTuple):
             facts["The split"] = f"Not used: {unused}."
         for name, rows in (("Trained on", train), ("Scored on", test)):
             if rows is not None:
-                users, items = rows["user_id"].nunique(), rows["item_id"].nunique()
+                users = rows["user_id"].nunique()
+                items = rows["item_id"].nunique()
                 facts[name] = f"{len(rows):,} interactions of {users:,} users with {items:,} items"
         return facts
 
     def cautions(self) -> list[Sentence]:
         """For the headline."""
-        found, unused = [], self.dropped.groupby("file")["rows"].sum()
+        found = []
+        unused = self.dropped.groupby("file")["rows"].sum()
         sizes = dict(self.reading[["file", "rows"]].to_numpy())
         for file, count in unused.items():
             if (share := count / sizes.get(file, self.reading["rows"].iloc[0])) >= LARGE_SHARE:
                 reasons = self._reasons(file)
-                mend = " To count buying again, set data.repeats=keep." * (REPEATS in reasons)
+                mend = (
+                    " To count buying again, set data.repeats=keep." if REPEATS in reasons else ""
+                )
                 found.append(
                     Sentence(
                         f"{file}:", f"{percent(share)} of rows were not used ({reasons}).{mend}"

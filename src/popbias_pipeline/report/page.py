@@ -21,6 +21,7 @@ COMPARED = ("ndcg", "ieo", "opportunity_gap", "coverage", "novelty", "mid/head")
 
 
 def render(template: str, about: Mapping[str, str] | None = None, **values: Any) -> str:
+    """Fill in one of this package's templates. Every value is escaped."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("popbias_pipeline", "report"),
         autoescape=True,
@@ -55,8 +56,10 @@ def page(
     about: Mapping[str, str] | None = None,
     on_shared_users: pd.DataFrame | None = None,
 ) -> str:
+    """The report of a run or an audit."""
     groups = list(groups_of(findings.group_results))
-    differences, items = findings.differences, findings.item_results
+    differences = findings.differences
+    items = findings.item_results
     lists = findings.sample_lists.merge(titles, how="left", on="item_id")
     lists = lists.merge(items[["cell", "item_id", "group"]], how="left")
     exposure = tables.exposure_table(findings, titles)

@@ -12,11 +12,14 @@ MARKS = {"latex": ("$^{*}$", r"$^{\dagger}$", r"$^{\ddagger}$"), "markdown": (r"
 
 
 def markdown_text(text: str) -> str:
+    """Text that Markdown prints as it is."""
     return re.sub(r"([\\`*_\[\]<>|&~$!#])", r"\\\1", " ".join(text.splitlines()))
 
 
 def paper_table(comparison: pd.DataFrame, form: str, alpha: float) -> str:
-    is_latex, several = form == "latex", comparison["source"].nunique() > 1
+    """Systems down and metrics across, with a mark for each difference from a baseline."""
+    is_latex = form == "latex"
+    several = comparison["source"].nunique() > 1
     text = latex_text if is_latex else markdown_text
     keys = ["source", "cell", "metric", "k"]
     comparison = comparison.assign(
@@ -30,7 +33,8 @@ def paper_table(comparison: pd.DataFrame, form: str, alpha: float) -> str:
             entry = rf"\textbf{{{entry}}}" if is_latex else f"**{entry}**"
         if pd.notna(row["sd"]):
             entry += (r" $\pm$ " if is_latex else " ± ") + number(row["sd"])
-        column = text(f"{source}: " * several + f"{label(metric)}@{k}")
+        heading = f"{label(metric)}@{k}"
+        column = text(f"{source}: {heading}" if several else heading)
         entries.setdefault(column, {})[text(cell)] = entry + "".join(
             rows["mark"][rows["p_holm"] < alpha]
         )

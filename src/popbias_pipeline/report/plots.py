@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.data.popularity import GROUPS
+from popbias_pipeline.evaluation.estimate import Estimate
 from popbias_pipeline.evaluation.references import REFERENCES
 from popbias_pipeline.report.charts import Chart, Panel, Series
 from popbias_pipeline.report.findings import Findings
@@ -40,9 +41,11 @@ def _by_popularity(findings: Findings, column: str, y: str, logs: str = "x") -> 
 
 
 def long_tail(findings: Findings) -> Chart:
+    """Items by falling popularity, in their three groups."""
     items = findings.item_results
     items = items[(items["cell"] == findings.cells[0]) & (items["popularity"] > 0)]
-    items, panel = items.reset_index(drop=True), Panel("items, the most popular first", POPULARITY)
+    items = items.reset_index(drop=True)
+    panel = Panel("items, the most popular first", POPULARITY)
     for look, group in enumerate(GROUPS, 1):
         if len(counts := items["popularity"][items["group"] == group]):
             share = counts.sum() / items["popularity"].sum()
@@ -57,10 +60,12 @@ def long_tail(findings: Findings) -> Chart:
 
 
 def trade_off(findings: Findings) -> Chart:
+    """Each system's accuracy against its fairness."""
     panel = Panel("NDCG (more accurate →)", "IEO (fairer →)")
     for look, cell in enumerate([*findings.cells, *REFERENCES]):
         ends = [cell, findings.untreated.get(cell, cell)]
-        x, y = ([findings.value(end, metric) for end in ends] for metric in ("ndcg", "ieo"))
+        x = [findings.value(end, "ndcg") for end in ends]
+        y = [findings.value(end, "ieo") for end in ends]
         panel.series += [
             Series(None, x, y, look, markers=False),
             Series(cell, x[:1], y[:1], look, None),
@@ -69,32 +74,41 @@ def trade_off(findings: Findings) -> Chart:
 
 
 def exposure(findings: Findings) -> Chart:
+    """The lists that an item is in, against its popularity."""
     return _by_popularity(findings, "exposure", "lists that an item is in", "xy")
 
 
 def true_positive_rate(findings: Findings) -> Chart:
+    """The share of an item's test users who were shown it, against its popularity."""
     return _by_popularity(findings, "true_positive_rate", "share of interested users reached")
 
 
 def scores(findings: Findings) -> Chart:
+    """The model's mean score of an item, against its popularity."""
     return _by_popularity(findings, "mean_score", "mean standardised score")
 
 
 def losses(findings: Findings) -> Chart:
+    """The loss terms by epoch."""
+
     def draw(cell: str, look: int) -> list[Series]:
         curve = findings.loss_curves[findings.loss_curves["cell"] == cell]
         accuracy = Series(cell, curve["epoch"], curve["accuracy"], look, markers=len(curve) < 9)
         bias = Series(None, curve["epoch"], curve["bias"], look, "dot", markers=False)
-        return [accuracy] * bool(len(curve)) + [bias] * bool(curve["bias"].any())
+        if curve.empty:
+            return []
+        return [accuracy, bias] if curve["bias"].any() else [accuracy]
 
     return _panels(findings, draw, "epoch", "loss")
 
 
 def who_pays(findings: Findings) -> Chart:
+    """Accuracy by users' taste."""
+
     def draw(cell: str, look: int) -> list[Series]:
         rows = findings.taste_results[findings.taste_results["cell"] == cell]
-        ndcg, margin = rows["ndcg"], 1.96 * rows["error"].fillna(0)
-        return [Series(cell, rows["taste"], ndcg, look, band=(ndcg - margin, ndcg + margin))]
+        ndcg = Estimate(rows["ndcg"], rows["error"].fillna(0))
+        return [Series(cell, rows["taste"], ndcg.value, look, band=(ndcg.low, ndcg.high))]
 
     return _panels(findings, draw, "taste", "NDCG")
 
@@ -106,6 +120,7 @@ PLOTS = {
 
 
 def all_charts(findings: Findings) -> dict[str, Chart]:
+    """By name, every chart that these findings allow."""
     names = PLOTS if findings.is_scored else ("long_tail", "exposure")
     return {name: PLOTS[name](findings) for name in names}
 

@@ -10,9 +10,12 @@ from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.tables import doubt, number, percent
 from popbias_pipeline.rerankers import AutoReranker
+from popbias_pipeline.selection.goal import ROUNDING
 
 
 class Sentence(NamedTuple):
+    """A sentence whose subject a page sets in bold."""
+
     subject: str
     rest: str
 
@@ -38,17 +41,28 @@ def overspent(differences: pd.DataFrame, cells: Mapping[str, Cell]) -> list[Sent
     """The cells whose treatment cost more here than the budget that it was chosen for."""
     found = []
     for row in differences[differences["metric"] == "ndcg"].itertuples():
-        cell, other = cells[row.cell], cells[row.against]
-        is_own_cost = other.reranker is None and other.trained == cell.trained
-        goal = cell.reranker
-        if is_own_cost and isinstance(goal, AutoReranker) and -row.relative > goal.max_ndcg_loss:
-            words = (
-                f"it cost {-row.relative:.1%} of NDCG on these rows, which is over its budget of "
-                f"{100 * goal.max_ndcg_loss:g}%. To spend less, lower "
-                f"cells.{row.cell}.reranker.max_ndcg_loss."
-            )
-            found.append(Sentence(f"{row.cell}:", words))
+        cell = cells[row.cell]
+        other = cells[row.against]
+        if isinstance(cell.reranker, AutoReranker):
+            is_own_cost = other.reranker is None and other.trained == cell.trained
+            setting = f"cells.{row.cell}.reranker.max_ndcg_loss"
+        else:
+            is_own_cost = cell.against[:1] == (row.against,)
+            setting = "--max-ndcg-loss"
+        if is_own_cost:
+            found += over_budget(row.cell, -row.relative, cell.budget, setting)
     return found
+
+
+def over_budget(name: str, loss: float, budget: float | None, setting: str) -> list[Sentence]:
+    """One sentence if this loss of NDCG is over the budget that `setting` gave, and else none."""
+    if budget is None or not loss > budget + ROUNDING:
+        return []
+    words = (
+        f"it cost {loss:.1%} of NDCG on these rows, which is over its budget of "
+        f"{100 * budget:g}%. To spend less, lower {setting}."
+    )
+    return [Sentence(f"{name}:", words)]
 
 
 def comparison_of(
@@ -64,10 +78,13 @@ def comparison_of(
 def gain_and_cost(changes: pd.DataFrame) -> str:
     """From one comparison's rows, by metric."""
     if "ndcg" not in changes.index:
-        tail, coverage = changes.loc["aplt"], changes.loc["coverage"]
+        tail = changes.loc["aplt"]
+        coverage = changes.loc["coverage"]
         words = _fairness(tail, "the long tail's share"), _fairness(coverage, "coverage")
         return f"{' and '.join(words)}, against {tail.against}."
-    ieo, gap, ndcg = (changes.loc[name] for name in ("ieo", "opportunity_gap", "ndcg"))
+    ieo = changes.loc["ieo"]
+    gap = changes.loc["opportunity_gap"]
+    ndcg = changes.loc["ndcg"]
     fairness = f"{_fairness(ieo, 'IEO')}, {_fairness(gap, 'the opportunity gap')},"
     if np.isnan(ieo.change):
         fairness = "has no IEO or opportunity gap to compare, for lack of hits,"
@@ -75,9 +92,11 @@ def gain_and_cost(changes: pd.DataFrame) -> str:
 
 
 def _on_its_own(findings: Findings, cell: str) -> str:
-    aplt, coverage = (findings.value(cell, metric) for metric in ("aplt", "coverage"))
+    aplt = findings.value(cell, "aplt")
+    coverage = findings.value(cell, "coverage")
     items = findings.item_results[findings.item_results["cell"] == cell]
-    head, when = items["group"] == "head", "later" if findings.is_scored else "past"
+    head = items["group"] == "head"
+    when = "later" if findings.is_scored else "past"
     choices = items["test_users" if findings.is_scored else "popularity"]
     demand = choices[head].sum() / choices.sum()
     words = (
@@ -87,7 +106,9 @@ def _on_its_own(findings: Findings, cell: str) -> str:
     )
     if not findings.is_scored:
         return words
-    ndcg, ieo, gap = (number(findings.value(cell, m)) for m in ("ndcg", "ieo", "opportunity_gap"))
+    ndcg = number(findings.value(cell, "ndcg"))
+    ieo = number(findings.value(cell, "ieo"))
+    gap = number(findings.value(cell, "opportunity_gap"))
     return f"{words} Its NDCG is {ndcg}, its IEO {ieo} and its opportunity gap {gap}."
 
 

@@ -29,6 +29,7 @@ def opening(rounds: pd.DataFrame) -> list[Sentence]:
 def simulation_page(
     rounds: pd.DataFrame, by_seed: pd.DataFrame, how: Simulation, inputs: Inputs
 ) -> str:
+    """The report, from the means over seeds and from each seed's rounds."""
     values = by_seed.melt(["cell", "round"], MEASURES, "metric").groupby(
         ["cell", "round", "metric"], sort=False
     )

@@ -21,7 +21,8 @@ ENOUGH_SEEDS = 5
 
 def metric_table(findings: Findings, metrics: Sequence[str]) -> pd.DataFrame:
     """One row a cell and metric, with its change against the untreated cell."""
-    summary, changes = findings.summary, findings.differences
+    summary = findings.summary
+    changes = findings.differences
     rows = summary[(summary["k"] == findings.k) & summary["metric"].isin(metrics)]
     changes = changes[changes["against"] == changes["cell"].map(findings.untreated).astype("str")]
     return rows.merge(changes.drop(columns=["after", "seeds"]), how="left", on=["cell", "metric"])
@@ -43,11 +44,13 @@ def exposure_table(findings: Findings, titles: pd.DataFrame) -> pd.DataFrame:
 
 
 def all_tables(findings: Findings, titles: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The paper's three tables and the table of exposure, by name."""
     tables = {name: metric_table(findings, metrics) for name, metrics in TABLES.items()}
     return tables | {"exposure_table": exposure_table(findings, titles)}
 
 
 def number(value: float, sign: str = "") -> str:
+    """A figure with three digits that tell something. `sign` may be "+"."""
     if np.isnan(value):
         return "n/a"
     digits = 0 if abs(value) >= 100 else 1 if abs(value) > 1 else 4 if 0 < abs(value) < 0.01 else 3
@@ -55,6 +58,7 @@ def number(value: float, sign: str = "") -> str:
 
 
 def percent(share: float, sign: str = "") -> str:
+    """A share as a percentage, with a decimal where it is under a tenth."""
     return "n/a" if np.isnan(share) else f"{share:{sign},.{int(abs(share) < 0.1)}%}"
 
 
@@ -71,12 +75,16 @@ def worded(table: pd.DataFrame, metrics: Sequence[str], changes: bool = True) ->
     """
 
     def entry(row: pd.Series) -> str:
-        text = number(row["value"]) + f" ± {number(row['sd'])}" * (not np.isnan(row["sd"]))
+        text = number(row["value"])
+        if not np.isnan(row["sd"]):
+            text += f" ± {number(row['sd'])}"
         if not changes or pd.isna(row["against"]):
             return text
         in_points = row["metric"] in (*PAIRS, "opportunity_gap")
         change = number(row["change"], "+") if in_points else percent(row["relative"], "+")
-        return f"{text} ({change}{f', {doubt(row)}' * (row['verdict'] == 'unclear')})"
+        if row["verdict"] == "unclear":
+            change += f", {doubt(row)}"
+        return f"{text} ({change})"
 
     entries = table.assign(entry=[entry(row) for _, row in table.iterrows()])
     wide = entries.pivot(index="cell", columns="metric", values="entry")

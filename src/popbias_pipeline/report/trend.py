@@ -14,6 +14,7 @@ SIZED = "ieo", "coverage", "gini"  # these move with the number of users in a pe
 
 
 def trend_table(trend: pd.DataFrame) -> pd.DataFrame:
+    """A row for each system and period, with its figures in words."""
     rows = trend.assign(
         period=trend["period"].dt.strftime("%Y-%m-%d")
         + trend["whole"].map({True: "", False: " (in part)"})
@@ -30,8 +31,10 @@ def opening(trend: pd.DataFrame) -> list[Sentence]:
         words = []
         for metric in STEADY:
             if len(own := rows[rows["metric"] == metric]):
-                first, last = own.iloc[0], own.iloc[-1]
-                rose, fell = last["low"] > first["high"], last["high"] < first["low"]
+                first = own.iloc[0]
+                last = own.iloc[-1]
+                rose = last["low"] > first["high"]
+                fell = last["high"] < first["low"]
                 verb = "rose" if rose else "fell" if fell else "did not clearly change"
                 name = {
                     "opportunity_gap": "the opportunity gap",
@@ -44,6 +47,7 @@ def opening(trend: pd.DataFrame) -> list[Sentence]:
 
 
 def trend_page(trend: pd.DataFrame, by: str, inputs: Inputs) -> str:
+    """The report of an audit by day, week or month."""
     named = {"steady": STEADY, "sized": SIZED}
     drawn = {name: plots.over_time(trend, "period", metrics) for name, metrics in named.items()}
     table = trend_table(trend).reset_index("users")

@@ -1,15 +1,15 @@
 """The treatments among which a cell chooses, on validation."""
 
 from itertools import product
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import field_validator, model_validator
 
+from popbias_pipeline.core.spec import Share
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.evaluation.budget import Share
 from popbias_pipeline.evaluation.metrics import bias_metric
 from popbias_pipeline.rerankers.base import Reranker
 from popbias_pipeline.rerankers.calibrated import CalibratedPopularity
@@ -22,13 +22,20 @@ from popbias_pipeline.rerankers.xquad import XQuad
 ALONE = (1, 5), (1.6, 60), (3.2, 200)
 UNDER_PRICES = (0, 5), (0.1, 5), (0.2, 5), (0.3, 60)
 BETAS = 1, 0.8, 0.6
-OTHERS = (
-    (XQuad(weight=1), "weight"),
-    (CalibratedPopularity(weight=1), "weight"),
-    (Compensation(alpha=1.6), "alpha"),
-)
-# A re-ranker at its strongest, and the setting that turns it down to nothing, if it may be turned.
-Dial = tuple[Reranker, str | None]
+
+
+class Sweep(NamedTuple):
+    """A re-ranker at its strongest, and the parameter that weakens it, unless that was given."""
+
+    strongest: Reranker
+    parameter: str | None
+
+    def at(self, share: float) -> Reranker:
+        """The re-ranker at this share of its strength. At 0 that parameter treats nothing."""
+        if self.parameter is None:
+            return self.strongest
+        value = round(share * getattr(self.strongest, self.parameter), 3)
+        return self.strongest.model_copy(update={self.parameter: value})
 
 
 class AutoReranker(Reranker):
@@ -60,20 +67,32 @@ class AutoReranker(Reranker):
 
     @property
     def given(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"kind", "max_ndcg_loss", "metric"}, exclude_none=True)
+        """The settings of a re-ranker that the user has fixed."""
+        return self.model_dump(exclude={"kind", "max_ndcg_loss", "metric"}, exclude_defaults=True)
 
-    def dials(self) -> list[Dial]:
-        given, dials = self.given, list[Dial]()
+    def sweeps(self) -> list[Sweep]:
+        """Each kind of re-ranker that has all of the given settings, in a few shapes."""
+        given = self.given
+
+        def sweep(kind: type[Reranker], parameter: str, **shape: Any) -> Sweep:
+            return Sweep(kind(**shape | given), None if parameter in given else parameter)
+
         if self.by == "group":
-            return [(ExposureCalibration(**given), None if "strength" in given else "strength")]
+            return [sweep(ExposureCalibration, "strength")]
+        found = []
         if given.keys() <= PopularityPower.model_fields.keys():
             for power, shrink in ALONE:
-                alone = PopularityPower(**{"power": power, "shrink": shrink} | given)
-                dials.append((alone, None if "power" in given else "power"))
+                found.append(sweep(PopularityPower, "power", power=power, shrink=shrink))
         for (power, shrink), beta in product(UNDER_PRICES, BETAS):
-            priced = ExposureCalibration(**{"power": power, "shrink": shrink, "beta": beta} | given)
-            dials.append((priced, None if "strength" in given else "strength"))
-        return list(dict.fromkeys(dials))
+            found.append(
+                sweep(ExposureCalibration, "strength", power=power, shrink=shrink, beta=beta)
+            )
+        if given.keys() <= Reranker.model_fields.keys():
+            found.append(sweep(XQuad, "weight", weight=1))
+            found.append(sweep(CalibratedPopularity, "weight", weight=1))
+            found.append(sweep(Compensation, "alpha", alpha=1.6, over="candidates"))
+        return list(dict.fromkeys(found))
 
     def choose(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
+        """Only what it chooses can re-rank."""
         raise UserError("An auto re-ranker must first be chosen, as `popbias run` does.")

@@ -18,9 +18,20 @@ USERS_PER_BLOCK = 1024
 
 
 class Reranker(Part):
+    """A way to make fairer lists from scored candidates."""
+
     candidates: int = Field(30, ge=1, le=10_000)  # from each band of popularity
     uses_history: ClassVar[bool] = True  # whether `choose` looks at the user's own items
-    rescores: ClassVar[bool] = False  # whether, given a model, it needs no candidates
+
+    @property
+    def rescores(self) -> bool:
+        """Whether, given a model, it treats the scores of the whole catalog, not candidates."""
+        return False
+
+    @property
+    def has_prices(self) -> bool:
+        """Whether it learns prices from all users' candidates."""
+        return type(self).prices is not Reranker.prices
 
     def rescorer(self, scorer: Scorer, history: Dataset) -> Scorer:
         """For one that `rescores`: the treated scores of the whole catalog."""
@@ -39,12 +50,13 @@ class Reranker(Part):
         """At most k candidates for each user, who is treated apart from all others."""
 
     def rerank(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
+        """`choose`, over all users, a block of them at a time."""
         k = min(k, candidates.items.shape[1])
+        parts = [candidates]
+        if (users := len(candidates.users)) > USERS_PER_BLOCK:
+            parts = [candidates.block(block) for block in blocks(users, USERS_PER_BLOCK)]
         with self.blamed():
-            chosen = [
-                self.choose(candidates.block(block), history, prices, k)
-                for block in blocks(len(candidates.users), USERS_PER_BLOCK)
-            ]
+            chosen = [self.choose(part, history, prices, k) for part in parts]
             if not isinstance(chosen[0], Lists):
                 raise TypeError("choose must return lists, as best_by does")
         if len(chosen) == 1:
@@ -82,9 +94,15 @@ def greedy(
     relevance = (1 - weight) * unit_scaled(candidates.scores)
     relevance[candidates.scores == -np.inf] = -np.inf
     groups = history.groups[candidates.items]
+    if candidates.items.shape[1] > len(GROUPS) * k:
+        columns = _best_of_each_group(candidates, groups, k)
+        candidates = candidates.pick(columns)
+        relevance = np.take_along_axis(relevance, columns, axis=1)
+        groups = np.take_along_axis(groups, columns, axis=1)
     rows = np.arange(len(groups))
     counts = np.zeros((len(rows), len(GROUPS)))
-    items, scores = np.empty((len(rows), k), np.int32), np.empty((len(rows), k), np.float32)
+    items = np.empty((len(rows), k), np.int32)
+    scores = np.empty((len(rows), k), np.float32)
     for place in range(k):
         best = np.argmax(relevance + weight * np.take_along_axis(bonus(counts), groups, 1), axis=1)
         items[:, place] = candidates.items[rows, best]
@@ -92,3 +110,12 @@ def greedy(
         relevance[rows, best] = -np.inf
         counts[rows, groups[rows, best]] += 1
     return Lists(candidates.users, items, scores)
+
+
+def _best_of_each_group(candidates: Lists, groups: np.ndarray, k: int) -> np.ndarray:
+    """Columns, in order, that hold each group's first k: no other candidate can win a place."""
+    is_among = np.zeros(groups.shape, bool)
+    for group in range(len(GROUPS)):
+        is_member = (groups == group) & (candidates.scores > -np.inf)
+        is_among |= is_member & (is_member.cumsum(axis=1, dtype=np.int32) <= k)
+    return np.argsort(~is_among, axis=1, kind="stable")[:, : len(GROUPS) * k]

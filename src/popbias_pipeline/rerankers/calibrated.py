@@ -16,6 +16,7 @@ class CalibratedPopularity(Reranker):
     weight: float = Field(0.9, ge=0, le=1)
 
     def choose(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
+        """A group's bonus is how near one more of it brings the list to the user."""
         taste = history.group_shares[candidates.users, None]
 
         def bonus(counts: np.ndarray) -> np.ndarray:

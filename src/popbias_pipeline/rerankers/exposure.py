@@ -38,36 +38,46 @@ class ExposureCalibration(PopularityPower):
     decay: float = Field(0.95, gt=0, le=1)
 
     def for_length(self, k: int) -> Self:
+        """With `k` filled in, unless it is set."""
         return self.model_copy(update={"k": self.k or k})
 
     def scores(self, candidates: Lists, history: Dataset) -> np.ndarray:
+        """The scores that prices are taken off: after any power, and standardised."""
         return standardised(super().scores(candidates, history))
 
     def prices(self, candidates: Lists, history: Dataset) -> np.ndarray:
+        """An item that training lacks has no demand to aim at, so it has no price and no target."""
+        is_known = history.popularity > 0
         demand = (history.popularity * (1 - history.popularity / history.n_users)) ** self.beta
+        demand[~is_known] = 0
         members = sparse.eye_array(history.n_items, dtype=np.float32, format="csr")
         if self.by == "group":
-            members = history.membership.shares.astype(np.float32)
+            members = history.catalog.membership.shares.astype(np.float32)
             demand = (history.popularity @ members) ** self.beta
         share = demand / (demand.sum() or 1)
+
         users, width = candidates.items.shape
-        items, k = np.require(candidates.items, np.int32, ["C", "W"]), min(self.k or 10, width)
+        k = min(self.k or 10, width)
+        items = np.require(candidates.items, np.int32, ["C", "W"])
         parts = [candidates.block(block) for block in blocks(users, USERS_PER_BLOCK)]
         scores = np.vstack([self.scores(part, history) for part in parts])
-        own, prices = np.zeros(len(share), np.float32), np.zeros(history.n_items, np.float32)
+        member_prices = np.zeros(len(share), np.float32)
+        prices = np.zeros(history.n_items, np.float32)
 
         def show(block: slice) -> np.ndarray:
             return kernels.shown_items(items[block], scores[block], prices, k)
 
         for done in progress(range(self.rounds), "round"):
             shown = np.concatenate(in_threads(show, users, 4 * USERS_PER_BLOCK, "block of users"))
+            shown = shown[is_known[shown]]
             exposure = np.bincount(shown, minlength=history.n_items) @ members
             step = self.step * self.decay**done
-            own += step * np.log((exposure + 1) / (share * len(shown) + 1))
-            prices[:] = members @ own
+            member_prices += step * np.log((exposure + 1) / (share * len(shown) + 1))
+            prices[is_known] = (members @ member_prices)[is_known]
         return self.strength * prices
 
     def choose(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
+        """The best k by score less price."""
         return best_by(candidates, self.scores(candidates, history) - prices[candidates.items], k)
 
 
@@ -79,4 +89,4 @@ def standardised(scores: np.ndarray) -> np.ndarray:
     centred -= np.add.reduce(centred, 1, keepdims=True) / count
     centred *= real
     deviation = np.sqrt(np.add.reduce(centred * centred, 1, keepdims=True) / count)
-    return np.where(real, centred / (deviation + (deviation == 0)), -np.inf).astype("f4")
+    return np.where(real, centred / np.where(deviation > 0, deviation, 1), -np.inf).astype("f4")

@@ -1,4 +1,4 @@
-"""The compiled loop of exposure calibration."""
+"""The loop of exposure calibration, compiled since each of its rounds ranks every user anew."""
 
 import numpy as np
 
@@ -8,8 +8,10 @@ from popbias_pipeline.models.kernels import compiled, offer
 @compiled
 def shown_items(items: np.ndarray, scores: np.ndarray, prices: np.ndarray, k: int) -> np.ndarray:
     """The items of every row's top k under `scores - prices`, less the filler of short lists."""
-    shown, n = np.empty(len(items) * k, np.int32), 0
-    keys, columns = np.empty(k, np.float32), np.zeros(k, np.int32)
+    shown = np.empty(len(items) * k, np.int32)
+    n = 0
+    keys = np.empty(k, np.float32)
+    columns = np.zeros(k, np.int32)
     for row in range(len(items)):
         keys[:] = -np.inf
         for column in range(items.shape[1]):

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-ROOM_ABOVE, ROOM_BELOW = 30, 5  # in spreads
+ROOM_ABOVE = 30  # in spreads
+ROOM_BELOW = 5
 
 
 def without_outliers(scores: np.ndarray) -> np.ndarray:
@@ -16,7 +17,8 @@ def without_outliers(scores: np.ndarray) -> np.ndarray:
         steps = np.nan_to_num(scores[:, :-1] - scores[:, 1:], posinf=0)
     if not steps.size:
         return scores
-    count, rows = np.count_nonzero(steps, axis=1, keepdims=True), np.arange(len(steps))[:, None]
+    count = np.count_nonzero(steps, axis=1, keepdims=True)
+    rows = np.arange(len(steps))[:, None]
     usual = np.sort(steps, axis=1)[rows, np.minimum(-count + (count - 1) // 2, -1)]
     upper = np.cumsum(steps > 0, axis=1) <= count // 2
     wild = steps > usual * count * np.where(upper, ROOM_ABOVE, ROOM_BELOW)
@@ -32,7 +34,7 @@ def without_outliers(scores: np.ndarray) -> np.ndarray:
 
 
 def may_have_outliers(scores: np.ndarray) -> bool:
-    """A quick look at one user's falling scores. Where it says no, `without_outliers` changes nothing."""
+    """A quick look at one user's falling scores. If false, `without_outliers` changes nothing."""
     steps = scores[:-1] - scores[1:]
     steps = steps[steps > 0]
     steps.sort()

@@ -22,14 +22,17 @@ class PopularityPower(Reranker):
     uses_history: ClassVar[bool] = False
 
     def scores(self, candidates: Lists, history: Dataset) -> np.ndarray:
+        """The candidates' scores under the power."""
         scores = candidates.scores
         if not self.power:
             return scores
         lowest = scores.min(axis=1, where=scores > -np.inf, initial=0, keepdims=True)
-        items, popularity = candidates.items, history.popularity
+        items = candidates.items
+        popularity = history.popularity
         if len(popularity) < items.size:  # powers are slow, so take whichever are fewer
             return (scores - lowest) * ((popularity + self.shrink) ** -self.power)[items]
         return (scores - lowest) * (popularity[items] + self.shrink) ** -self.power
 
     def choose(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
+        """The best k by those scores."""
         return best_by(candidates, self.scores(candidates, history), k)

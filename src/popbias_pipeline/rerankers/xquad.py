@@ -20,6 +20,7 @@ class XQuad(Reranker):
     smooth: bool = True
 
     def choose(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
+        """A group's bonus is the user's taste for it, less what the list already has."""
         taste = history.group_shares[candidates.users]
 
         def bonus(counts: np.ndarray) -> np.ndarray:

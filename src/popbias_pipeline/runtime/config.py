@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.cells.plan import Seeds
+from popbias_pipeline.core.code import CONF
 from popbias_pipeline.core.overrides import merged, nested
 from popbias_pipeline.core.spec import Spec
 from popbias_pipeline.data.membership import NEEDS_GROUPS
@@ -17,9 +18,10 @@ from popbias_pipeline.data.popularity import GroupSettings
 from popbias_pipeline.data.split import SplitSettings
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import EvaluationSettings
-from popbias_pipeline.io.settings import DataSettings, FileSettings, ListSettings
+from popbias_pipeline.io.settings import DataSettings, FileSettings, ListColumns, ListSettings
 from popbias_pipeline.models import Model, SampledModel
 from popbias_pipeline.runtime.tracking import Tracking
+from popbias_pipeline.selection.folds import Protocol
 from popbias_pipeline.selection.tuning.space import Space
 from popbias_pipeline.workflows.simulation import Simulation
 
@@ -33,6 +35,12 @@ class Options(Spec):
     split: SplitSettings = SplitSettings()
     groups: GroupSettings = GroupSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
+
+    @property
+    def protocol(self) -> Protocol:
+        """The part of these that a validation split follows."""
+        shared = {name: getattr(self, name) for name in ("split", "groups", "evaluation")}
+        return Protocol(**shared, repeats=self.data.repeats)
 
     @model_validator(mode="after")
     def _a_date_needs_times(self) -> Self:
@@ -53,9 +61,9 @@ class FileOptions(Options):
         values = nested(settings or {})
         own = values.pop("lists", {})
         shared = {key: value for key, value in values.items() if key != "mlflow"}
-        inherited = Options.parse(shared).data.model_dump(
-            include=set(FileSettings.model_fields) - {"shape"}
-        )
+        data = Options.parse(shared).data
+        inherited = data.model_dump(include=set(FileSettings.model_fields) - {"shape"})
+        inherited["columns"] = data.columns.model_dump(include=set(ListColumns.model_fields))
         return cls.parse(values | {"lists": merged(inherited, own)})
 
 
@@ -68,6 +76,8 @@ def _folder_name(name: str) -> str:
 
 
 class Settings(Options):
+    """Every setting of a run."""
+
     cells: dict[Annotated[str, AfterValidator(_folder_name)], Cell]
     pipelines: dict[str, Annotated[tuple[str, ...], Field(min_length=1)]] = Field(min_length=1)
     seeds: Seeds = (0,)
@@ -80,10 +90,9 @@ class Settings(Options):
 
     @model_validator(mode="after")
     def _groups_exist(self) -> Self:
-        by_group = any(
-            getattr(cell.reranker, "by", None) == "group" for cell in self.cells.values()
-        )
-        if by_group and self.data.columns.group is None:
+        treated_by = [getattr(cell.reranker, "by", None) for cell in self.cells.values()]
+        treated_by += [ranges.get("by") for ranges in self.tune.rerankers]
+        if "group" in treated_by and self.data.columns.group is None:
             raise ValueError(NEEDS_GROUPS)
         return self
 
@@ -99,6 +108,7 @@ class Settings(Options):
         return self
 
     def cells_of(self, pipelines: Iterable[str]) -> dict[str, Cell]:
+        """The cells of these pipelines, each once."""
         lists = [self.pipelines[name] for name in pipelines]
         lists.sort(key=len, reverse=True)  # the longest sets the order of the report
         return {name: self.cells[name] for names in lists for name in names}
@@ -112,7 +122,8 @@ def resolve(configured: Mapping[str, Any], overrides: Mapping[str, Any]) -> Sett
 
     `search` goes last, to every cell that does not choose its model already.
     """
-    values, overrides = dict(configured), dict(overrides)
+    values = dict(configured)
+    overrides = dict(overrides)
     if cells_file := overrides.pop("cells_file", values.pop("cells_file", None)):
         values |= _read_cells(Path(str(cells_file)))
     shared = merged(values.pop("every_model", {}), overrides.pop("every_model", {}))
@@ -165,5 +176,31 @@ def load_settings(overrides: Mapping[str, Any]) -> Settings:
     return resolve(ours(package_loader().parameters_but(KEYS)), overrides)
 
 
+def settings_of_cell(
+    cell: str | Mapping[str, Any], settings: Mapping[str, Any], has_items: bool
+) -> tuple[Settings, Cell]:
+    """The settings of `conf/base` under dotted overrides, read without Kedro, and one cell of them.
+
+    Keys under `reranker` are that cell's. With `has_items`, an item table stands for `data.items`.
+    """
+    configured: dict[str, Any] = {}
+    for file in sorted([*CONF.glob("base/parameters*.yml"), *CONF.glob("base/cells*.yml")]):
+        configured |= ours(yaml.safe_load(file.read_bytes()) or {})
+    overrides = nested(settings)
+    name = cell if isinstance(cell, str) else "fitted"
+    if not isinstance(cell, str):
+        configured["cells"][name] = dict(cell)
+    if has_items:
+        overrides = merged(overrides, {"data": {"items": "the items"}})
+    treatment = overrides.pop("reranker", None)
+    found = resolve(configured, overrides)
+    if name not in found.cells:
+        raise UserError(f"No cell {name!r}; there are {', '.join(found.cells)}.")
+    if treatment is not None:
+        found = resolve(configured, merged(overrides, {"cells": {name: {"reranker": treatment}}}))
+    return found, found.cells[name]
+
+
 def ours(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a project's parameters that are our settings."""
     return {key: value for key, value in values.items() if key in KEYS}

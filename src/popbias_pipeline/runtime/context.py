@@ -19,14 +19,18 @@ from popbias_pipeline.runtime.manifest import Manifest
 
 
 class Context(KedroContext):
+    """The context that Kedro makes for a session of this project."""
+
     config_loader: ConfigLoader
 
     @cached_property
     def configured(self) -> dict[str, Any]:
+        """The parameters of `conf`, with only the user's own run-time values in them."""
         return self.config_loader.parameters_but(KEYS)
 
     @property
     def overrides(self) -> dict[str, Any]:
+        """The run-time values of our settings."""
         return ours(self.config_loader.runtime_params)
 
     @cached_property
@@ -40,9 +44,11 @@ class Context(KedroContext):
 
     @property
     def params(self) -> dict[str, Any]:
+        """What nodes can read: the user's parameters, our settings, and the cells' plan."""
         seeds = {str(seed): seed for seed in self.settings.seeds}
         trained = {name: cell.trained for name, cell in self.settings.cells.items()}
-        plan = {"cell_plan": {"seed": seeds, "training": trained, "run": {}}}
+        plan: dict[str, Any] = {"cell_plan": {"seed": seeds, "training": trained, "run": {}}}
+        plan["cell_plan"]["protocol"] = self.settings.protocol
         return self.own_parameters() | dict(self.settings) | plan
 
     def own_parameters(self) -> dict[str, Any]:

@@ -19,6 +19,7 @@ def our_names(names: Iterable[str], settings: Settings) -> list[str]:
 
 
 def dag_of(cells: Iterable[str], settings: Settings) -> Pipeline:
+    """The DAG of the cells with these names."""
     chosen = {name: settings.cells[name] for name in cells}
     return build_pipeline(chosen, settings.seeds, settings.split.score_on != "nothing")
 

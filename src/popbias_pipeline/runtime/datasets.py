@@ -11,11 +11,9 @@ from typing import Any, NewType, TypeGuard
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
 from kedro.io import AbstractDataset, AbstractVersionedDataset, DatasetError, MemoryDataset, Version
 from kedro.io.core import get_protocol_and_path
 from PIL import Image, ImageDraw, ImageOps
-from pyarrow import ArrowInvalid
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.lists import Lists
@@ -23,7 +21,7 @@ from popbias_pipeline.errors import UserError
 from popbias_pipeline.io import arrays
 from popbias_pipeline.io.log import read_raw
 from popbias_pipeline.io.settings import DataSettings
-from popbias_pipeline.io.storage import whole_file
+from popbias_pipeline.io.storage import first_rows, load_table, save_table, whole_file
 from popbias_pipeline.models import Weights
 
 # kedro-viz picks a preview's look by the name of its type.
@@ -36,12 +34,15 @@ class LogDataset(AbstractDataset[None, pd.DataFrame]):
     """The log that the `data` settings name, with its own columns. A hook gives it the settings."""
 
     def __init__(self, metadata: Metadata = None) -> None:
-        self.settings, self.metadata = DataSettings(), metadata
+        self.settings = DataSettings()
+        self.metadata = metadata
 
     def load(self) -> pd.DataFrame:
+        """The log's cells."""
         return read_raw(self.settings)
 
     def save(self, data: None) -> None:
+        """A log is never written."""
         raise DatasetError("The raw log is only ever read.")
 
     def _describe(self) -> dict[str, Any]:
@@ -62,30 +63,37 @@ class ArtifactDataset(AbstractVersionedDataset[Any, Any]):
                 "such as pandas.ParquetDataset."
             )
         super().__init__(PurePosixPath(path), version)
-        self.filepath, self.metadata = Path(path), metadata
+        self.filepath = Path(path)
+        self.metadata = metadata
         self.pinned: str | None = None
 
     @abstractmethod
-    def read(self, path: Path) -> Any: ...
+    def read(self, path: Path) -> Any:
+        """The data in one file."""
 
     @abstractmethod
-    def write(self, path: Path, data: Any) -> None: ...
+    def write(self, path: Path, data: Any) -> None:
+        """Write the data to a scratch file, which `save` then puts in place."""
 
     @property
     def is_versioned(self) -> bool:
+        """Whether the catalog entry has `versioned: true`."""
         return self.resolve_save_version() is not None
 
     def path(self, version: str | None) -> Path:
+        """Where a version's file lies."""
         return self.filepath / version / self.filepath.name if version else self.filepath
 
     def resolve_load_version(self) -> str | None:
+        """The pinned version, or else the one that Kedro would read."""
         return self.pinned or super().resolve_load_version()
 
     def load(self) -> Any:
+        """Read that version, and name the file if it is damaged."""
         path = self.path(self.resolve_load_version())
         try:
             return self.read(path)
-        except (OSError, ArrowInvalid):
+        except (OSError, ValueError):
             raise UserError(f"{path} is damaged or missing. --resume makes it again.") from None
 
     def save(self, data: Any) -> None:
@@ -115,51 +123,66 @@ def stock_class(dataset: ArtifactDataset) -> type:
 
 
 class TableDataset(ArtifactDataset):
+    """A DataFrame."""
+
     def read(self, path: Path) -> Any:
-        return pd.read_parquet(path)
+        """Read the whole table."""
+        return load_table(path)
 
     def write(self, path: Path, data: Any) -> None:
-        data.to_parquet(path, index=False)
+        """Write the table without its index."""
+        save_table(path, data)
 
     def preview(self, nrows: int = 10) -> TablePreview:
         """The first rows alone, with long lists cut short."""
-        with pq.ParquetFile(self.path(self.resolve_load_version())) as file:
-            batch = next(file.iter_batches(nrows), file.schema_arrow.empty_table())
         # kedro-viz shows the latest version of a dataset, whichever pipeline is on the screen.
         run = self.resolve_load_version()
-        rows = [[*map(_cell, row.values()), run] for row in batch.to_pylist()]
+        names, records = first_rows(self.path(run), nrows)
+        rows = [[*map(_cell, record.values()), run] for record in records]
         return TablePreview(
-            {"index": list(range(len(rows))), "columns": [*batch.schema.names, "run"], "data": rows}
+            {"index": list(range(len(rows))), "columns": [*names, "run"], "data": rows}
         )
 
 
 def _cell(value: Any) -> str:
     if isinstance(value, list):
-        return ", ".join(map(_cell, value[:4])) + ", ..." * (len(value) > 4)
+        return ", ".join(map(_cell, value[:4])) + (", ..." if len(value) > 4 else "")
     return f"{value:.4g}" if isinstance(value, float) and abs(value) < 1e4 else str(value)
 
 
 class ExamplesDataset(TableDataset):
+    """Rounds of training examples."""
+
     def read(self, path: Path) -> Sequence[np.ndarray]:
+        """Open the file. A round is read when it is asked for."""
         return arrays.StoredExamples(path)
 
     def write(self, path: Path, data: Sequence[np.ndarray]) -> None:
+        """Mine and write one round at a time."""
         arrays.write_examples(path, data)
 
 
 class WeightsDataset(TableDataset):
+    """A model's matrices, by name."""
+
     def read(self, path: Path) -> Weights:
+        """Read every matrix."""
         return arrays.read_matrices(path)
 
     def write(self, path: Path, data: Weights) -> None:
+        """Write each matrix, a block of rows at a time."""
         arrays.write_matrices(path, data)
 
 
 class CandidatesDataset(TableDataset):
+    """A re-ranker's candidates, over indices."""
+
     def read(self, path: Path) -> Lists:
+        """Read every user's candidates."""
         return Lists(*arrays.read_ranked(path))
 
     def write(self, path: Path, data: Lists) -> None:
+        """Write a row for each user."""
         arrays.write_ranked(path, *data)
 
 
@@ -167,9 +190,11 @@ class CellDataset(TableDataset):
     """A cell's settings, as JSON in a table of one row."""
 
     def read(self, path: Path) -> Cell:
+        """Parse the settings, which imports any plug-in in them."""
         return Cell.parse(json.loads(super().read(path)["cell"].item()))
 
     def write(self, path: Path, data: Cell) -> None:
+        """Write the settings beside their label."""
         super().write(path, pd.DataFrame({"label": [data.label], "cell": data.model_dump_json()}))
 
 
@@ -177,19 +202,21 @@ class FileDataset(ArtifactDataset):
     """A finished document. It loads as bytes."""
 
     def read(self, path: Path) -> bytes:
+        """The file's bytes."""
         return path.read_bytes()
 
     def write(self, path: Path, data: str | bytes) -> None:
+        """Write bytes, or text as UTF-8."""
         path.write_bytes(data.encode() if isinstance(data, str) else data)
 
 
 class PlotDataset(FileDataset):
+    """A PNG picture."""
+
     def preview(self) -> ImagePreview:
         """Labelled with its run, as tables are."""
-        image, labelled = (
-            ImageOps.expand(Image.open(io.BytesIO(self.load())), 24, "white"),
-            io.BytesIO(),
-        )
+        image = ImageOps.expand(Image.open(io.BytesIO(self.load())), 24, "white")
+        labelled = io.BytesIO()
         ImageDraw.Draw(image).text(
             (24, 2), f"Run {self.resolve_load_version()}", "black", font_size=18
         )
@@ -205,14 +232,17 @@ class Kept(AbstractDataset[Any, Any]):
     """
 
     def __init__(self, dataset: AbstractDataset[Any, Any]) -> None:
-        self.dataset, self.memory = dataset, MemoryDataset()
+        self.dataset = dataset
+        self.memory = MemoryDataset()
 
     def load(self) -> Any:
+        """The copy in memory, which is read from the dataset if there is none yet."""
         if not self.memory.exists():
             self.memory.save(self.dataset.load())
         return self.memory.load()
 
     def save(self, data: Any) -> None:
+        """Write the dataset, and keep a copy."""
         self.dataset.save(data)
         self.memory.save(data)
 

@@ -1,33 +1,37 @@
 """Audits and repairs of outside lists. Each file is read once, and its reading is kept."""
 
 import logging
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
 
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.core.overrides import nested
 from popbias_pipeline.data.dataset import Dataset
-from popbias_pipeline.data.popularity import popularity_stats
 from popbias_pipeline.data.split import Split, SplitSettings, cut
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.references import REFERENCES
-from popbias_pipeline.io.items import read_items
+from popbias_pipeline.evaluation.settings import checked_length
+from popbias_pipeline.io.items import read_items, titles_of
 from popbias_pipeline.io.lists import read_lists
 from popbias_pipeline.io.log import Log, read_log
 from popbias_pipeline.io.reading import Reading, as_tables
-from popbias_pipeline.io.tables import Source
+from popbias_pipeline.io.tables import source_of
+from popbias_pipeline.models import External
+from popbias_pipeline.recommender.fitting import fit_repair
 from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.report.audit import Audit, report_audit
 from popbias_pipeline.report.inputs import Inputs, changed_settings
 from popbias_pipeline.rerankers import AutoReranker, Reranker
 from popbias_pipeline.runtime.config import FileOptions
+from popbias_pipeline.selection.folds import halves
 from popbias_pipeline.workflows.audit import among, audit_lists
-from popbias_pipeline.workflows.repair import fit_repair, halves
 from popbias_pipeline.workflows.trend import trend
 
 log = logging.getLogger(__name__)
@@ -36,16 +40,35 @@ CHOSEN_ON = "test rows that the repair was chosen on"
 Table: TypeAlias = pd.DataFrame | Path | str
 
 
-def source_of(table: Table, name: str) -> Source:
-    """A DataFrame goes by `name` in messages."""
-    if not isinstance(table, pd.DataFrame):
-        return Path(table).expanduser()
-    named = pd.DataFrame(table)
-    named.attrs = {"source": name}
-    return named
+class Treatment(NamedTuple):
+    """A repair's re-ranker and, where that is to be searched for, the one kind that it may be."""
+
+    reranker: Reranker
+    only: str | None
+
+    @classmethod
+    def of(
+        cls,
+        reranker: str | Mapping[str, Any] | None,
+        max_ndcg_loss: float | str | None,
+        settings: Mapping[str, Any] | None,
+    ) -> tuple["Treatment", dict[str, Any]]:
+        """From the arguments and the settings under `reranker`. The others are returned too."""
+        others = nested(settings or {})
+        given: dict[str, Any] = {}
+        for part in (reranker, others.pop("reranker", None)):
+            given |= part if isinstance(part, Mapping) else {"kind": part} if part else {}
+        kind = given.pop("kind", None)
+        if max_ndcg_loss is not None:
+            given["max_ndcg_loss"] = max_ndcg_loss
+        if "max_ndcg_loss" in given:
+            return cls(AutoReranker.parse(given), None if kind == "auto" else kind), others
+        return cls(Reranker.parse({"kind": kind or "exposure"} | given), None), others
 
 
 class ExternalSystem:
+    """Another recommender, known by its files: what it learnt from, what came next, its lists."""
+
     def __init__(
         self,
         train: Table | None,
@@ -53,116 +76,108 @@ class ExternalSystem:
         settings: Mapping[str, Any] | None,
         validation: Table | None = None,
     ) -> None:
-        self._validation = validation
-        self.options, self._train, self._test = FileOptions.of(settings), train, test
+        self.options = FileOptions.of(settings)
         self.readings: list[Reading] = []
         self.trials: pd.DataFrame | None = None
-
-    def _read_log(self, timed: bool, validation: Table | None = None) -> Log:
-        assert self._train is not None
-        train, given = (
-            source_of(self._train, "train"),
-            {"test": self._test, "validation": validation},
-        )
-        test, held = (
-            None if rows is None else source_of(rows, name) for name, rows in given.items()
-        )
-        dislikes = self.options.evaluation.keeps_dislikes and not timed
-        found = read_log(train, test, self.options.data, timed, dislikes, held)
-        self.readings[:0] = found.readings
-        return found
-
-    def _cut(self, held_out: pd.DataFrame | None) -> Split:
-        rows, users = self._log.rows, self.options.evaluation.users
-        return cut(rows, SplitSettings(), rows[:0] if held_out is None else held_out, users)
-
-    @cached_property
-    def _log(self) -> Log:
-        return self._read_log(timed=False, validation=self._validation)
+        self._train = train
+        self._test = test
+        self._validation = validation
+        self._lowest_is_best = False
 
     @cached_property
     def parts(self) -> Split:
+        """Train and test."""
         return self._cut(self._log.given_test).announced()
 
     @cached_property
-    def items(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        return read_items(self.options.data)
+    def dataset(self) -> Dataset:
+        """Train, with the item table."""
+        return self.options.protocol.dataset_of(self.parts.train, read_items(self.options.data))
 
-    @cached_property
-    def history(self) -> Dataset:
-        train, options = self.parts.train, self.options
-        stats = popularity_stats(train, options.groups, options.data.repeats)
-        return Dataset.of(train, stats, self.items[1])
-
-    def lists(self, table: Table, name: str, **how: bool) -> pd.DataFrame:
-        rows, reading = read_lists(source_of(table, name), self.options.lists, **how)
-        self.readings.append(reading)
+    def candidates(self, table: Table) -> pd.DataFrame:
+        """Read the scored candidates of a repair."""
+        rows = self._lists(table, "the candidates", scored=True)
+        self._lowest_is_best = self.readings[-1].lowest_is_best
         return rows
 
-    def systems(self, tables: Mapping[str, Table], **how: bool) -> dict[str, pd.DataFrame]:
+    def systems(self, tables: Mapping[str, Table], dated: bool = False) -> dict[str, pd.DataFrame]:
+        """Read each system's lists."""
         if not tables or any(n in REFERENCES or re.search(r"^\.*$|[/\\:\n]", n) for n in tables):
             raise UserError(
                 f"Give each system a name that could be a folder's, and is not one of {REFERENCES}."
             )
-        return {name: self.lists(table, name, **how) for name, table in tables.items()}
+        return {name: self._lists(table, name, dated=dated) for name, table in tables.items()}
 
-    def audit(self, systems: Mapping[str, pd.DataFrame]) -> Audit:
+    def audit(self, systems: Mapping[str, pd.DataFrame], budget: float | None = None) -> Audit:
+        """Score the systems against the first. The last may have had a `budget` of NDCG."""
         evaluation = self.options.evaluation
         if len(rated := self.parts.rated):
             systems = {name: among(rated, lists) for name, lists in systems.items()}
-        audited = audit_lists(self.history.with_pool(rated), self.parts.test, systems, evaluation)
-        changed = changed_settings(dict(self.options))
+        audited = audit_lists(self.dataset.with_pool(rated), self.parts.test, systems, evaluation)
         return report_audit(
-            audited, self.parts, self.readings, self.items[0], evaluation.k, changed
+            audited,
+            self.parts,
+            self.readings,
+            titles=titles_of(self.dataset.catalog.table),
+            k=evaluation.k,
+            settings=changed_settings(dict(self.options)),
+            budget=budget,
         )
 
     def trend(self, tables: Mapping[str, Table], by: str) -> tuple[pd.DataFrame, Inputs]:
-        data, groups, evaluation = self.options.data, self.options.groups, self.options.evaluation
-        if data.order != "time":
+        """Audit dated lists period by period."""
+        if self.options.data.order != "time":
             raise UserError("--by needs the log's times, so leave data.order at time.")
-        served, found = self.systems(tables, dated=True), self._read_log(timed=True)
+        served = self.systems(tables, dated=True)
+        found = self._read_log(timed=True)
         rows = pd.concat([found.rows, found.given_test])
-        table = trend(rows, served, by, groups=groups, evaluation=evaluation, repeats=data.repeats)
+        table = trend(rows, served, by, self.options.protocol)
         return table, Inputs(*as_tables(self.readings))
 
-    def fit(
-        self,
-        candidates: pd.DataFrame,
-        reranker: str | Mapping[str, Any] | None,
-        k: int,
-        max_ndcg_loss: float | str | None = None,
-    ) -> Repair:
-        """With a budget, the rows that it is chosen on are not scored."""
-        (treatment, only), lowest = (
-            parsed(reranker, max_ndcg_loss),
-            self.readings[-1].lowest_is_best,
-        )
-        rows = self._to_choose_on().test if isinstance(treatment, AutoReranker) else None
-        if self._validation is not None and rows is None:
+    def fit(self, candidates: pd.DataFrame, treatment: Treatment, k: int) -> Repair:
+        """Fit a repair. With a budget, the rows that it is chosen on are not scored later."""
+        k = checked_length(k, math.inf)
+        is_open = isinstance(treatment.reranker, AutoReranker)
+        if self._validation is not None and not is_open:
             raise UserError("Validation rows serve only to meet a budget. Give max_ndcg_loss too.")
-        repair, self.trials = fit_repair(self.history, candidates, treatment, k, rows, only)
-        return replace(repair, lowest_is_best=lowest)
+        rows = self._rows_to_choose_on() if is_open else None
+        model = External(best="lowest" if self._lowest_is_best else "highest")
+        cell = Cell(model=model, reranker=treatment.reranker)
+        repair, self.trials = fit_repair(cell, self.dataset, candidates, k, rows, treatment.only)
+        return repair
 
-    def _to_choose_on(self) -> Split:
+    @cached_property
+    def _log(self) -> Log:
+        return self._read_log(timed=False)
+
+    def _read_log(self, timed: bool) -> Log:
+        assert self._train is not None
+        train = source_of(self._train, "train")
+        test = None if self._test is None else source_of(self._test, "test")
+        validation = None if self._validation is None else source_of(self._validation, "validation")
+        dislikes = self.options.evaluation.keeps_dislikes and not timed
+        found = read_log(train, test, self.options.data, timed, dislikes, validation)
+        self.readings[:0] = found.readings
+        return found
+
+    def _cut(self, held_out: pd.DataFrame | None) -> Split:
+        rows = self._log.rows
+        held_out = rows[:0] if held_out is None else held_out
+        return cut(rows, SplitSettings(), held_out, self.options.evaluation.users)
+
+    def _lists(self, table: Table, name: str, **how: bool) -> pd.DataFrame:
+        rows, reading = read_lists(source_of(table, name), self.options.lists, **how)
+        self.readings.append(reading)
+        return rows
+
+    def _rows_to_choose_on(self) -> pd.DataFrame:
         if self._log.given_validation is not None:
-            return self._cut(self._log.given_validation)
-        if not len((parts := self.parts).test):
+            return self._cut(self._log.given_validation).test
+        parts = self.parts
+        if parts.test.empty:
             raise UserError("A budget needs rows to choose on. Give --validation or --test.")
         first, rest = halves(parts.test)
-        self.parts = parts._replace(
-            test=rest, unused=parts.unused + Counter({CHOSEN_ON: len(first)})
-        )
+        unused = parts.unused + Counter({CHOSEN_ON: len(first)})
+        self.parts = parts._replace(test=rest, unused=unused)
         log.info("Choosing on half of the test's users; the others tell the cost")
-        return parts._replace(test=first)
-
-
-def parsed(
-    reranker: str | Mapping[str, Any] | None, max_ndcg_loss: float | str | None
-) -> tuple[Reranker, str | None]:
-    """The re-ranker and, where it is to be searched for, the one kind that it may be."""
-    given = dict(reranker) if isinstance(reranker, Mapping) else {"kind": reranker}
-    kind = given.pop("kind", None)
-    if max_ndcg_loss is None:
-        return Reranker.parse({"kind": kind or "exposure"} | given), None
-    goal = AutoReranker.parse(given | {"max_ndcg_loss": max_ndcg_loss})
-    return goal, None if kind == "auto" else kind
+        return first

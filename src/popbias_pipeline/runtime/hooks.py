@@ -31,6 +31,8 @@ def _for_validation(catalog: dict[str, Any]) -> dict[str, Any]:
 
 
 class RunHooks:
+    """The hooks that `settings.py` registers."""
+
     def __init__(self) -> None:
         self._run: Run | None = None
         self.session_registers = False
@@ -38,7 +40,9 @@ class RunHooks:
 
     @hook_impl
     def after_context_created(self, context: Context) -> None:
-        self._context, settings = context, context.settings
+        """Fit the catalog and the registry to the run-time settings."""
+        self._context = context
+        settings = context.settings
         if settings.split.score_on == "validation":
             context.config_loader["catalog"] = _for_validation(context.config_loader["catalog"])
         # The registry has not seen the overrides. Our Session registers the one DAG that it runs.
@@ -48,6 +52,7 @@ class RunHooks:
 
     @hook_impl
     def after_catalog_created(self, catalog: Any, parameters: dict[str, Any]) -> None:
+        """Give the reader of the log its settings."""
         if "raw_log" not in catalog:  # a catalog from before it had that entry
             catalog["raw_log"] = LogDataset()
         with plain_errors():
@@ -58,6 +63,7 @@ class RunHooks:
     def before_pipeline_run(
         self, run_params: dict[str, Any], pipeline: Pipeline, catalog: Any
     ) -> None:
+        """Start a `Run`, unless only the user's own nodes are to run."""
         with plain_errors():
             if (
                 len(own_nodes(pipeline).nodes) == len(pipeline.nodes)
@@ -79,31 +85,38 @@ class RunHooks:
 
     @hook_impl
     def before_node_run(self, node: Node) -> None:
+        """Start the node's clock."""
         if self._run:
             self._run.started[node.name] = time.time()
 
     @hook_impl
     def after_dataset_saved(self, dataset_name: str, node: Node) -> None:
+        """Put the artifact on record."""
         if self._run:
             self._run.record(dataset_name, node)
 
     @hook_impl
     def on_node_error(self, node: Node) -> None:
+        """Note which cell the error struck."""
         if self._run:
             self._run.failed_in = node.namespace
 
     @hook_impl
     def on_pipeline_error(self) -> None:
+        """End the run as failed."""
         self._end("failed")
 
     @hook_impl
     def after_pipeline_run(self) -> None:
+        """End the run as finished."""
         self._end("finished")
 
     def interrupt(self) -> None:
+        """End the run as interrupted, if one is still going on."""
         self._end("interrupted")
 
     def _end(self, status: Any) -> None:
-        run, self._run = self._run, None
+        run = self._run
+        self._run = None
         if run:
             run.end(status)

@@ -6,7 +6,7 @@ from typing import Any
 
 from kedro.framework.project import configure_project
 
-from popbias_pipeline.runtime.loader import CONF
+from popbias_pipeline.core.code import CONF
 from popbias_pipeline.runtime.manifest import Manifest
 from popbias_pipeline.runtime.session import Session
 

@@ -9,10 +9,7 @@ from typing import Any
 from kedro.config import OmegaConfigLoader
 from kedro.framework.project import settings as project
 
-from popbias_pipeline.core.code import PACKAGE
-
-# A wheel carries conf inside the package; a checkout has it at the top.
-CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parents[1] / "conf"
+from popbias_pipeline.core.code import CONF
 
 
 class ConfigLoader(OmegaConfigLoader):
@@ -33,4 +30,5 @@ class ConfigLoader(OmegaConfigLoader):
 
 
 def package_loader() -> ConfigLoader:
+    """The loader of the package's own `conf`, for use outside a session."""
     return ConfigLoader(CONF, env=os.getenv("KEDRO_ENV"), **project.CONFIG_LOADER_ARGS)

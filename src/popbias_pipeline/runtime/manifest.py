@@ -14,11 +14,13 @@ from popbias_pipeline.io.storage import write_text
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 RUNS = Path("data", "runs")
 
 
 class Artifact(BaseModel):
+    """One stored output of a run."""
+
     type: str  # its class in runtime/datasets.py
     version: str
     path: str  # from the run's folder
@@ -27,11 +29,15 @@ class Artifact(BaseModel):
 
 
 class Stage(BaseModel):
+    """When a node started, and how long it took."""
+
     start: float
     seconds: float
 
 
 class Manifest(BaseModel):
+    """What a run was asked to do, how it ended, and what it stored."""
+
     format_version: int = FORMAT_VERSION
     run_id: str
     status: Literal["running", "finished", "failed", "interrupted"] = "running"
@@ -54,6 +60,7 @@ class Manifest(BaseModel):
 
     @property
     def has_results(self) -> bool:
+        """Whether it finished, and ran a cell of ours."""
         return self.status == "finished" and bool(self.cells)
 
     @classmethod
@@ -80,6 +87,7 @@ class Manifest(BaseModel):
 
     @classmethod
     def latest_with(cls, folder: Path, names: Set[str]) -> Self | None:
+        """The latest finished run that has all of these artifacts, if any has."""
         runs = (run for run in reversed(cls.all(folder)) if run.status == "finished")
         return next((run for run in runs if names <= run.artifacts.keys()), None)
 
@@ -95,6 +103,7 @@ class Manifest(BaseModel):
             return None
 
     def write(self, folder: Path) -> None:
+        """Store it under the folder of runs."""
         write_text(folder / RUNS / self.run_id / "manifest.json", self.model_dump_json(indent=1))
 
     def lock(self, folder: Path) -> FileLock:
@@ -102,6 +111,7 @@ class Manifest(BaseModel):
         return FileLock(folder / RUNS / self.run_id / "lock", blocking=False)
 
     def is_alive(self, folder: Path) -> bool:
+        """Whether a process is still at work on this run."""
         if self.status != "running":
             return False
         try:

@@ -17,15 +17,17 @@ class Served(mlflow.pyfunc.PythonModel):
     optionally, the user's `history`.
     """
 
-    _skip_type_hint_validation = True
-
     def load_context(self, context: Any) -> None:
-        cell, repair = (context.artifacts.get(name) for name in ("cell", "repair"))
+        """Open the saved cell or repair."""
+        cell = context.artifacts.get("cell")
+        repair = context.artifacts.get("repair")
         self.recommender = cell and Recommender.load(Path(cell))
         self.repair = repair and open_repair(repair)
 
-    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
-        k, requests = (params or {}).get("k", 10), model_input.to_dict("records")
+    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
+        """The lists of all requests."""
+        k = (params or {}).get("k", 10)
+        requests = model_input.to_dict("records")
         if self.repair:
             return pd.DataFrame({"items": [self._repaired(request, k) for request in requests]})
         if "items" in model_input:
@@ -43,7 +45,8 @@ class Served(mlflow.pyfunc.PythonModel):
         return self.repair.apply(items, request["scores"], () if history is None else history, k)
 
     def _list(self, number: int, request: dict[str, Any], k: int) -> pd.DataFrame:
-        user, basket = request.get("user_id"), request["items"]
+        user = request.get("user_id")
+        basket = request["items"]
         if isinstance(user, str) and (basket is None or not len(basket)):
             return self.recommender.recommend([user], k).assign(unknown_items=0)
         found = self.recommender.recommend_for(basket, k)

@@ -41,7 +41,8 @@ class Store:
     """An experiment at MLFLOW_TRACKING_URI, or else in the folder's own `mlflow.db`."""
 
     def __init__(self, folder: Path, experiment: str) -> None:
-        self._file, self._given = folder / "mlflow.db", os.environ.get("MLFLOW_TRACKING_URI")
+        self._file = folder / "mlflow.db"
+        self._given = os.environ.get("MLFLOW_TRACKING_URI")
         self._uri = self._given or _sqlite(self._file)
         self._shown = re.sub(r"//[^/@]*@", "//", self._uri)  # without any password
         served = urlsplit(self._uri).scheme in ("http", "https")
@@ -80,10 +81,8 @@ class Store:
             raise
         except Exception as error:  # each kind of store raises its own
             cause = "no answer" if isinstance(error, requests.RequestException) else str(error)
-            cause, mend = (
-                cause.partition("\n")[0][:200],
-                "Move that file away, and a new one is made.",
-            )
+            cause = cause.partition("\n")[0][:200]
+            mend = "Move that file away, and a new one is made."
             if "out-of-date database schema" in cause:
                 cause = "another version of MLflow wrote it"
                 mend = f"Back it up, then run: mlflow db upgrade {shlex.quote(self._shown)}"
@@ -99,6 +98,7 @@ class Store:
             return {run.info.run_name for run in self._client.search_runs([self._experiment])}
 
     def start(self, name: str, tags: Mapping[str, str], source: Source | None = None) -> str:
+        """Open a run, and return its id."""
         from mlflow.entities import Dataset, DatasetInput
 
         with self._reported():
@@ -116,6 +116,7 @@ class Store:
         metrics: Iterable[Point] = (),
         tags: Mapping[str, str] | None = None,
     ) -> None:
+        """Log parameters, metrics and tags in one call."""
         from mlflow.entities import Metric, Param, RunTag
 
         now = int(time.time() * 1000)
@@ -128,14 +129,17 @@ class Store:
             )
 
     def attach(self, run: str, file: Path | str) -> None:
+        """Copy a file to the run's artifacts."""
         with self._reported():
             self._client.log_artifact(run, str(file))
 
     def end(self, run: str, status: str = "FINISHED") -> None:
+        """Close a run with this status."""
         with self._reported():
             self._client.set_terminated(run, status)
 
     def status(self, run: str) -> str | None:
+        """A run's status, or None if this store does not have it."""
         from mlflow.exceptions import MlflowException
 
         with self._reported(), suppress(MlflowException):  # that run may have used another store
@@ -200,7 +204,8 @@ def _signature(kind: str) -> Any:
     from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec, Schema
     from mlflow.types.schema import Array
 
-    ids, needed = Array(DataType.string), kind == "repair"
+    ids = Array(DataType.string)
+    needed = kind == "repair"
     inputs = [ColSpec(ids, "items", required=needed)]
     if kind == "repair":
         inputs += [

@@ -20,7 +20,9 @@ class Outbox:
     def __init__(
         self, store: Store, folder: Path, run_id: str, recommender: Callable[[str], Recommender]
     ) -> None:
-        self._store, self._folder, self._recommender = store, folder, recommender
+        self._store = store
+        self._folder = folder
+        self._recommender = recommender
         self._file = folder / RUNS / run_id / "unlogged.json"
         self.waiting: list[Any] = json.loads(self._file.read_bytes()) if self._file.exists() else []
 
@@ -33,6 +35,7 @@ class Outbox:
             self._keep()
 
     def flush(self) -> None:
+        """Send what is waiting, in order, and keep whatever the store does not take."""
         try:
             while self.waiting:
                 self._send(*self.waiting[0])

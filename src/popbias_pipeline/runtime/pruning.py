@@ -10,6 +10,8 @@ from popbias_pipeline.runtime.manifest import RUNS, Manifest, folder_lock
 
 
 class Pruned(NamedTuple):
+    """The ids of the runs that go, and the size of their files."""
+
     runs: list[str]
     bytes: int
 

@@ -34,10 +34,14 @@ SHOWN = "summary", "differences", "group_results", "reading", "dropped", "left_o
 
 
 class Run:
+    """One run of the DAG, from its first node to its closing words."""
+
     def __init__(
         self, context: Context, run_params: dict[str, Any], pipeline: Pipeline, catalog: Any
     ) -> None:
-        self.folder, self.settings, self.catalog = context.project_path, context.settings, catalog
+        self.folder = context.project_path
+        self.settings = context.settings
+        self.catalog = catalog
         self.started: dict[str, float] = {}
         self.failed_in: str | None = None
         given = run_params["pipeline_names"] or [DEFAULT]
@@ -96,7 +100,8 @@ class Run:
         versions.pin(selected, self.catalog, self.manifest, source)
 
     def _recommender(self, cell: str) -> Recommender:
-        return recommender_of(next(job for job in self.jobs if job.name == cell), self.catalog)
+        job = next(job for job in self.jobs if job.name == cell)
+        return recommender_of(job, self.catalog, self.settings.evaluation.k)
 
     def _tidy_ended_runs(self) -> None:
         """A run that was killed outright could not mark itself, nor one in an outage log itself."""
@@ -149,6 +154,7 @@ class Run:
         )
 
     def end(self, status: Any) -> None:
+        """Close the manifest and the MLflow runs with this status, and say where results are."""
         self.manifest.status = "failed" if status == "finished" else status
         try:
             if status == "finished":

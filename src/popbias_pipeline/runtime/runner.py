@@ -33,7 +33,8 @@ class ExecutorRunner(SequentialRunner):
 
     def __init__(self, workers: int | None = None, dask: str | None = None) -> None:
         super().__init__()
-        self.workers, self.dask = workers, dask
+        self.workers = workers
+        self.dask = dask
 
     def run(
         self,
@@ -43,6 +44,7 @@ class ExecutorRunner(SequentialRunner):
         run_id: str | None = None,
         only_missing_outputs: bool = False,
     ) -> dict[str, Any]:
+        """Run the nodes, less those that a resumed run has already finished."""
         with plain_errors():
             for name in pipeline.datasets():
                 catalog.get(name, fallback_to_runtime_pattern=True)
@@ -61,7 +63,8 @@ class ExecutorRunner(SequentialRunner):
         room = len(pipeline.nodes) if self.dask else workers  # Dask keeps its own queue
         # Within a stage, point-wise cells sort last and take longest, so they start first.
         waiting = [node for stage in pipeline.grouped_nodes for node in reversed(stage)]
-        needs, hook = pipeline.node_dependencies, hook_manager.hook
+        needs = pipeline.node_dependencies
+        hook = hook_manager.hook
         event = {"catalog": catalog, "inputs": {}, "is_async": False, "run_id": run_id}
         running: dict[Future[None], Node] = {}
         done: set[Node] = set()
@@ -120,6 +123,7 @@ def _portable(node: Node, catalog: Any) -> dict[str, AbstractDataset[Any, Any]]:
 
 
 def run_apart(node: Node, datasets: dict[str, AbstractDataset[Any, Any]]) -> None:
+    """Load a node's inputs, run it and save its outputs, all on a worker."""
     with plain_errors():
         outputs = node.run({name: datasets[name].load() for name in node.inputs})
         for name, value in outputs.items():

@@ -11,13 +11,13 @@ from kedro.runner import AbstractRunner, SequentialRunner
 from kedro.utils import find_kedro_project
 
 from popbias_pipeline.core import logs
+from popbias_pipeline.core.code import CONF
 from popbias_pipeline.core.workers import interruptible
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.pipelines import own_nodes
 from popbias_pipeline.runtime.context import Context
 from popbias_pipeline.runtime.dag import DEFAULT, select, upstream
 from popbias_pipeline.runtime.hooks import RunHooks
-from popbias_pipeline.runtime.loader import CONF
 from popbias_pipeline.runtime.manifest import Manifest
 from popbias_pipeline.runtime.runner import ExecutorRunner
 
@@ -29,6 +29,8 @@ def _our_hooks() -> list[RunHooks]:
 
 
 class Session(KedroSession):
+    """The session of `kedro run` and `popbias run` alike."""
+
     def __init__(self, session_id: str, **options: Any) -> None:
         """ExternalSystem a Kedro project, the package's own `conf` serves."""
         folder = Path(options.get("project_path") or find_kedro_project(Path.cwd()) or Path.cwd())
@@ -42,6 +44,7 @@ class Session(KedroSession):
 
     @cached_property
     def context(self) -> Any:
+        """The context, made once."""
         for hooks in _our_hooks():
             hooks.session_registers = True
         try:
@@ -51,9 +54,11 @@ class Session(KedroSession):
                 hooks.session_registers = False
 
     def load_context(self) -> Context:
+        """That same context, wherever Kedro asks for one."""
         return self.context
 
     def run(self, pipeline_name: str | None = None, **options: Any) -> dict[str, Any]:  # type: ignore[override]
+        """Build the DAG from the run-time settings, and run it on our runner."""
         logs.set_up()  # Kedro has reset the loggers since it read settings.py
         names = sorted(options.get("pipeline_names") or [pipeline_name or DEFAULT])
         options["pipeline_names"] = [self._register(names)]

@@ -1,5 +1,6 @@
 """A run that has ended, opened through its manifest."""
 
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
@@ -9,8 +10,12 @@ from kedro.io import DataCatalog, Version
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.cells.plan import Job, namespace
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.references import REFERENCES
+from popbias_pipeline.evaluation.settings import EvaluationSettings
+from popbias_pipeline.io.folders import opened
+from popbias_pipeline.io.storage import load_table
 from popbias_pipeline.recommender.recommender import Recommender
 from popbias_pipeline.runtime import datasets
 from popbias_pipeline.runtime.config import Settings
@@ -25,10 +30,12 @@ class StoredRun:
     """
 
     def __init__(self, folder: Path, manifest: Manifest) -> None:
-        self._folder, self.manifest = folder, manifest
+        self._folder = folder
+        self.manifest = manifest
 
     @cached_property
     def catalog(self) -> DataCatalog:
+        """Every artifact of the run, by its name in the DAG."""
         return DataCatalog(
             {
                 name: getattr(datasets, artifact.type)(
@@ -41,42 +48,50 @@ class StoredRun:
 
     @cached_property
     def settings(self) -> Settings:
+        """The settings that the run had. They need its plug-ins."""
         return Settings.parse(self.manifest.settings)
 
     @property
     def cells(self) -> dict[str, Cell]:
+        """The run's cells, as they were declared."""
         return {name: self.settings.cells[name] for name in self.manifest.cells}
 
     def recommender(self, cell: str | None = None) -> Recommender:
         """The named cell, or else the run's last, with the run's first seed."""
-        run, names, declared = self.manifest.run_id, self.manifest.cells, self.manifest.settings
+        run = self.manifest.run_id
+        names = self.manifest.cells
         name = cell or "".join(names[-1:])
         if name not in names:
             raise UserError(f"Run {run} has no cell {cell!r}; it has {', '.join(names) or 'none'}.")
-        own = declared["cells"][name]
-        shared = {key: own[key] for key in ("reranker", "against")}
-        owner = next(other for other in names if declared["cells"][other] | shared == own)
-        job = Job(name, Cell.parse(own), declared["seeds"][0], name, owner)
+        # Other cells are compared as they are stored: to parse them would need their plug-ins.
+        declared = self.manifest.settings["cells"]
+        own = declared[name]
+        shared = {key: own[key] for key in ("reranker", "against", "max_ndcg_loss") if key in own}
+        owner = next(other for other in names if declared[other] | shared == own)
+        job = Job(name, Cell.parse(own), self.manifest.settings["seeds"][0], name, owner)
         for needed in filter(None, [*_served_from(job), job.chosen]):
             if not self.catalog.exists(needed):
                 raise UserError(
                     f"Run {run} lacks {needed}. Finish it: popbias run --resume {run}. A stored "
                     "run has no entry that you swapped for a stock dataset."
                 )
-        return recommender_of(job, self.catalog)
+        k = EvaluationSettings.parse(self.manifest.settings["evaluation"]).k
+        return recommender_of(job, self.catalog, k)
 
 
 def _served_from(job: Job) -> list[str]:
-    prices = [f"{job.namespace}.prices"] * bool(job.cell.reranker)
-    return ["train", "popularity", f"{job.owner}.weights", *prices]
+    names = ["train", "popularity", f"{job.owner}.weights"]
+    return [*names, f"{job.namespace}.prices"] if job.cell.reranker else names
 
 
 @datasets.plain_errors()
-def recommender_of(job: Job, catalog: DataCatalog) -> Recommender:
+def recommender_of(job: Job, catalog: DataCatalog, k: int) -> Recommender:
+    """A job's recommender, from the artifacts that its nodes saved."""
     train, popularity, weights, *priced = map(catalog.load, _served_from(job))
     prices = priced[0]["price"].to_numpy() if priced else np.zeros(len(popularity), np.float32)
     cell = catalog.load(job.chosen) if job.chosen else job.cell
-    return Recommender(cell, train, popularity, weights, prices)
+    items = catalog.load("items") if "items" in catalog and catalog.exists("items") else None
+    return Recommender(cell, Dataset.of(train, popularity, items), weights, prices, k)
 
 
 def open_run(folder: Path | str = ".", run_id: str | None = None) -> StoredRun:
@@ -88,31 +103,37 @@ def open_run(folder: Path | str = ".", run_id: str | None = None) -> StoredRun:
 @datasets.plain_errors()
 def results_of(folder: Path, run_id: str | None = None) -> Results:
     """What an audit, or else a run, left in a folder. It needs none of their plug-ins."""
-    if (folder / "summary.parquet").is_file() and not run_id:
-        summary = pd.read_parquet(folder / "summary.parquet")
-        names = [name for name in summary["cell"].unique() if name not in REFERENCES]
-        homes = {name: folder / name if len(names) > 1 else folder for name in names}
-        systems = {
-            name: Stored(
-                *(
-                    list(map(pd.read_parquet, home.glob(f"{kind}.parquet")))
-                    for kind in Stored._fields
-                )
-            )
-            for name, home in homes.items()
-        }
-        return Results(summary, systems, int(pd.read_parquet(folder / "table3.parquet")["k"][0]))
+    with opened(folder):
+        if (folder / "summary.parquet").is_file() and not run_id:
+            return _audit_results(folder)
     run = open_run(folder, run_id)
     if "table3" not in run.manifest.artifacts:
         raise UserError(f"Run {run.manifest.run_id} scored nothing, so it has no table.")
-    load, seeds = run.catalog.load, run.manifest.settings["seeds"]
-    systems = {
-        name: Stored(
-            *(
-                [load(f"{namespace(name, s, seeds)}.{kind}") for s in seeds]
-                for kind in Stored._fields
-            )
-        )
-        for name in run.manifest.cells
-    }
-    return Results(load("summary"), systems, int(load("table3")["k"][0]))
+    load = run.catalog.load
+    seeds = run.manifest.settings["seeds"]
+
+    def tables(cell: str, kind: str) -> list[pd.DataFrame]:
+        return [load(f"{namespace(cell, seed, seeds)}.{kind}") for seed in seeds]
+
+    return _results(load("summary"), load("table3"), run.manifest.cells, tables)
+
+
+def _audit_results(folder: Path) -> Results:
+    summary = load_table(folder / "summary.parquet")
+    cells = [name for name in summary["cell"].unique() if name not in REFERENCES]
+
+    def tables(cell: str, kind: str) -> list[pd.DataFrame]:
+        home = folder / cell if len(cells) > 1 else folder
+        return list(map(load_table, home.glob(f"{kind}.parquet")))
+
+    return _results(summary, load_table(folder / "table3.parquet"), cells, tables)
+
+
+def _results(
+    summary: pd.DataFrame,
+    table3: pd.DataFrame,
+    cells: list[str],
+    tables: Callable[[str, str], list[pd.DataFrame]],
+) -> Results:
+    systems = {cell: Stored(*(tables(cell, kind) for kind in Stored._fields)) for cell in cells}
+    return Results(summary, systems, int(table3["k"][0]))

@@ -28,11 +28,15 @@ UNUSED = "-"
 
 
 class Tracking(Spec):
+    """The MLflow experiment, and the cells to log there as models."""
+
     experiment: str = "popbias"
     log_models: Annotated[tuple[str, ...], WORDS] = ()
 
 
 class Results(NamedTuple):
+    """What is logged of a finished job."""
+
     cell: Cell  # as it was trained, which may not be as it was declared
     losses: pd.DataFrame
     seconds: float
@@ -80,6 +84,8 @@ def track_repair(
 
 
 class Tracker:
+    """The MLflow runs of one run's jobs."""
+
     def __init__(
         self,
         folder: Path,
@@ -87,14 +93,18 @@ class Tracker:
         manifest: Manifest,
         recommender: Callable[[str], Recommender],
     ) -> None:
-        self._folder, self._settings, self._manifest = folder, settings, manifest
+        self._folder = folder
+        self._settings = settings
+        self._manifest = manifest
         self.store = Store(folder, settings.experiment)
         self._outbox = Outbox(self.store, folder, manifest.run_id, recommender)
         self._jobs: list[Job] = []
         self.unfinished: tuple[Job, ...] = ()
 
     def open(self, jobs: list[Job], source: Source) -> None:
-        manifest, settings = self._manifest, self._manifest.settings
+        """Start an MLflow run for each job, with the settings that all of them share."""
+        manifest = self._manifest
+        settings = self._manifest.settings
         shared = _flat({key: settings[key] for key in ("split", "groups")})
         shared |= {"data": source.label, "data.sha256": source.sha256}
         shared |= {
@@ -112,7 +122,8 @@ class Tracker:
 
     def close(self, job: Job, results: Results | None, status: str = "FINISHED") -> None:
         """The cell's settings are logged only now, when it is known which model trained."""
-        run, cell = self._manifest.mlflow_runs[job.namespace], results.cell if results else job.cell
+        run = self._manifest.mlflow_runs[job.namespace]
+        cell = results.cell if results else job.cell
         # Every cell logs every name, so that the comparison's rows line up.
         names = [key for other in self._manifest.settings["cells"].values() for key in _flat(other)]
         names += [f"model.{key}" for kind in Model.members.values() for key in kind.model_fields]
@@ -133,6 +144,7 @@ class Tracker:
         return {f"version.{n.rpartition('.')[2]}": a.version for n, a in found.items() if a}
 
     def finish(self) -> None:
+        """Attach the report, log the models that were asked for, and send what is waiting."""
         report = self._manifest.artifacts.get("report")
         for job in self._jobs:
             run = self._manifest.mlflow_runs[job.namespace]
@@ -167,7 +179,8 @@ def _unused(name: str, taken: set[str]) -> str:
 
 
 def _points(results: Results) -> list[Point]:
-    losses, values = results.losses, [("training_seconds", results.seconds, 0)]
+    losses = results.losses
+    values = [("training_seconds", results.seconds, 0)]
     for term in losses.columns.drop("epoch"):
         # A closed-form model has no loss; NaN keeps its metric names like the others'.
         curve = list(zip(losses[term], losses["epoch"], strict=True)) or [(float("nan"), 0)]

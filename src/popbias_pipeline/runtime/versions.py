@@ -73,7 +73,8 @@ def reusable(
     """The source's artifacts that this run would make the same, for nodes that it finished."""
 
     def is_sound(name: str) -> bool:
-        artifact, dataset = source.artifacts.get(name), catalog.get(name)
+        artifact = source.artifacts.get(name)
+        dataset = catalog.get(name)
         if artifact is None or artifact.fingerprint != wanted[name] or not is_artifact(dataset):
             return False
         path = dataset.path(artifact.version)

@@ -15,12 +15,15 @@ from popbias_pipeline.evaluation.groups import by_group
 from popbias_pipeline.evaluation.metrics import evaluate
 from popbias_pipeline.evaluation.references import reference_metrics
 from popbias_pipeline.evaluation.settings import EvaluationSettings
+from popbias_pipeline.io.items import item_groups_of
 from popbias_pipeline.io.lists import require_match
 
 log = logging.getLogger(__name__)
 
 
 class Audited(NamedTuple):
+    """Each system's results and checks, the references, and comparisons on shared users."""
+
     systems: dict[str, System]
     list_checks: dict[str, dict[str, int]]
     references: pd.DataFrame
@@ -28,26 +31,27 @@ class Audited(NamedTuple):
 
 
 def audit_lists(
-    history: Dataset,
+    dataset: Dataset,
     test: pd.DataFrame,
     lists: Mapping[str, pd.DataFrame],
     settings: EvaluationSettings,
 ) -> Audited:
+    """Check that the files' ids match, and score each system's lists as they are given."""
     against = "test" if len(test) else "training"
     if len(test):
         require_match(
-            "item of the test data", test["item_id"], history.item_ids, "the training data"
+            "item of the test data", test["item_id"], dataset.item_ids, "the training data"
         )
-    groups = history.item_groups
-    assert groups is not None
+    groups = item_groups_of(dataset.catalog.table)
     if len(groups):
         require_match(
-            "item of data.items", groups["item_id"], history.item_ids, "the training data"
+            "item of data.items", groups["item_id"], dataset.item_ids, "the training data"
         )
-    users = test["user_id"] if len(test) else history.user_ids
+    users = test["user_id"] if len(test) else dataset.user_ids
     listed = pd.concat([rows["user_id"] for rows in lists.values()])
-    fold = Fold(history, test, listed)
-    systems, counts = {}, {}
+    fold = Fold(dataset, test, listed)
+    systems = {}
+    counts = {}
     for name, rows in lists.items():
         require_match(f"user of {name}", rows["user_id"], users, f"the {against} data")
         require_match(
@@ -62,13 +66,13 @@ def audit_lists(
         )
 
         log.info("%s is scored", name)
-    shared = list(_on_shared_users(history, test, lists, settings))
+    shared = list(_on_shared_users(dataset, test, lists, settings))
     references = reference_metrics(fold, settings.cutoffs)
     return Audited(systems, counts, references, pd.concat(shared) if shared else None)
 
 
 def _on_shared_users(
-    history: Dataset,
+    dataset: Dataset,
     test: pd.DataFrame,
     lists: Mapping[str, pd.DataFrame],
     settings: EvaluationSettings,
@@ -82,10 +86,9 @@ def _on_shared_users(
     first, *others = lists
     for name in others:
         if (both := full[first] & full[name]) and full[first] != full[name]:
-            before, after, wanted = (
-                t[t["user_id"].isin(both)] for t in (lists[first], lists[name], test)
-            )
-            fold = Fold(history, wanted, after["user_id"])
+            before = lists[first][lists[first]["user_id"].isin(both)]
+            after = lists[name][lists[name]["user_id"].isin(both)]
+            fold = Fold(dataset, test[test["user_id"].isin(both)], after["user_id"])
             draws = (
                 [metric_draws(fold, t, settings.k, settings.resamples)] for t in (after, before)
             )
@@ -101,14 +104,16 @@ def among(rated: pd.DataFrame, lists: pd.DataFrame) -> pd.DataFrame:
 
 
 def list_checks(fold: Fold, lists: pd.DataFrame, k: int) -> dict[str, int]:
-    shown, history = fold.match(lists), fold.dataset
+    """Counts of what is odd about a system's lists."""
+    shown = fold.match(lists)
+    dataset = fold.dataset
     has_list = np.bincount(shown.users, minlength=fold.shape[0]) > 0
     filled = np.bincount(shown.users[shown.ranks <= k], minlength=fold.shape[0])
     found = {
         "repeated_items": shown.repeat,
         "unknown_items": shown.items < 0,
-        "items_already_seen": has(history.excluded.seen, shown.users, shown.items),
-        "users_absent_from_train": has_list[history.n_users :],
+        "items_already_seen": has(dataset.excluded.seen, shown.users, shown.items),
+        "users_absent_from_train": has_list[dataset.n_users :],
         "test_users_with_no_list": ~has_list & (fold.per_user > 0),
         "short_lists": has_list & (filled < k),
     }
@@ -116,5 +121,6 @@ def list_checks(fold: Fold, lists: pd.DataFrame, k: int) -> dict[str, int]:
 
 
 def worded(counts: Mapping[str, int]) -> str:
+    """Those counts in a line."""
     found = [f"{name.replace('_', ' ')}: {count:,}" for name, count in counts.items() if count]
     return "; ".join(found) or "no repeated, unknown or seen item, and none short or missing"

@@ -14,6 +14,8 @@ SIGNS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.g
 
 
 class Condition(NamedTuple):
+    """A limit on a metric's level, or on its change against the first lists."""
+
     text: str
     metric: str
     sign: str
@@ -22,6 +24,7 @@ class Condition(NamedTuple):
 
     @classmethod
     def parse(cls, text: str, systems: int, scored: bool) -> "Condition":
+        """Read a condition, and refuse one that these inputs cannot decide."""
         found = re.fullmatch(r"(\w+)([<>]=?)([-+]?(?:\d+\.?\d*|\.\d+))(%?)", text.replace(" ", ""))
         if not found or (metric := found[1].lower()) not in METRICS:
             raise UserError(
@@ -45,7 +48,8 @@ def verdicts(
     A change is met only if its whole interval is. A metric that cannot be computed never passes.
     """
     levels = values.set_index(["cell", "metric"])["value"]
-    changes, found = differences.set_index(["cell", "metric"]), []
+    changes = differences.set_index(["cell", "metric"])
+    found = []
     for cell in cells[1:] or cells:
         for text, metric, sign, limit, is_change in conditions:
             figures = {"value": levels[cell, metric]}

@@ -11,9 +11,12 @@ from popbias_pipeline.io.settings import DataSettings
 
 
 def inspect(settings: DataSettings, cuts: GroupSettings) -> dict[str, Any]:
+    """The log's sizes, times and concentration after cleaning, and how it was read."""
     log = ingest(settings)
-    rows, stats = log.rows, popularity_stats(log.rows.drop_duplicates(["user_id", "item_id"]), cuts)
-    reading, per_user = log.readings[0], rows["user_id"].value_counts()
+    rows = log.rows
+    stats = popularity_stats(log.rows.drop_duplicates(["user_id", "item_id"]), cuts)
+    reading = log.readings[0]
+    per_user = rows["user_id"].value_counts()
 
     def time(seconds: float) -> str | None:
         if settings.order != "time":

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, stdtr
 
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.evaluation.estimate import Estimate
 from popbias_pipeline.evaluation.metrics import USER_MEANS, objective
 from popbias_pipeline.evaluation.references import REFERENCES
 
@@ -28,40 +28,31 @@ class Results(NamedTuple):
     k: int
 
 
-def _paired_t(changes: np.ndarray) -> float:
-    changes = changes[~np.isnan(changes)]
-    if len(changes) < 2 or not changes.any():
-        return np.nan if len(changes) < 2 else 1.0
-    error = changes.std(ddof=1) / np.sqrt(len(changes))
-    return 2 * stdtr(len(changes) - 1, -abs(changes.mean()) / error) if error else 0.0
-
-
 def p_value(results: Results, cell: str, baseline: str, metric: str, k: int) -> float:
     """Two-sided. With several seeds it is the larger of two: over users, and over seeds."""
-    after, before = results.systems[cell], results.systems[baseline]
-
-    def changes(field: str, column: str, query: str | None) -> np.ndarray:
-        sides = (
-            [t.query(query) if query else t for t in getattr(s, field)] for s in (after, before)
-        )
-        new, old = (np.array([table[column] for table in side], float) for side in sides)
-        return new - old
-
+    after = results.systems[cell]
+    before = results.systems[baseline]
     if metric in USER_MEANS:
-        over_users = _paired_t(changes("per_user", metric, f"k == {k}").mean(axis=0))
+        changes = _values(after.per_user, metric, k) - _values(before.per_user, metric, k)
+        over_users = Estimate.of_sample(changes.mean(axis=0))
     elif k == results.k and after.draws and metric in after.draws[0]:
-        draws = changes("draws", metric, None).mean(axis=0)
-        error = np.nanstd(draws[1:], ddof=1)
-        over_users = 2 * ndtr(-abs(draws[0]) / error) if error else float(draws[0] == 0)
+        changes = _values(after.draws, metric) - _values(before.draws, metric)
+        over_users = Estimate.of_draws(changes.mean(axis=0))
     else:
         return np.nan
-    over_seeds = _paired_t(
-        changes("metrics", "value", f"metric == '{metric}' and k == {k}").ravel()
-    )
-    return float(np.maximum(over_users, np.nan_to_num(over_seeds)))
+    new = [table[table["metric"] == metric] for table in after.metrics]
+    old = [table[table["metric"] == metric] for table in before.metrics]
+    over_seeds = Estimate.of_sample((_values(new, "value", k) - _values(old, "value", k)).ravel())
+    return float(np.maximum(over_users.p_value, np.nan_to_num(over_seeds.p_value)))
+
+
+def _values(tables: list[pd.DataFrame], column: str, k: int | None = None) -> np.ndarray:
+    """A column of each seed's table, in the rows of one cut-off if that is given."""
+    return np.array([t[column] if k is None else t.loc[t["k"] == k, column] for t in tables], float)
 
 
 def holm(p: pd.Series) -> pd.Series:
+    """The p-values corrected for their number, by Holm's step-down method."""
     ordered = p.dropna().sort_values()
     return (ordered * np.arange(len(ordered), 0, -1)).cummax().clip(upper=1).reindex(p.index)
 

@@ -5,17 +5,14 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from popbias_pipeline.core.blocks import progress
-from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
-from popbias_pipeline.data.popularity import GroupSettings, popularity_stats
 from popbias_pipeline.data.split import SplitSettings, cut
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.bootstrap import metric_draws
-from popbias_pipeline.evaluation.comparison import UPPER
-from popbias_pipeline.evaluation.settings import EvaluationSettings
+from popbias_pipeline.evaluation.estimate import Estimate
+from popbias_pipeline.selection.folds import Protocol
 
 log = logging.getLogger(__name__)
 
@@ -27,10 +24,7 @@ def trend(
     rows: pd.DataFrame,
     served: Mapping[str, pd.DataFrame],
     by: str,
-    *,
-    groups: GroupSettings,
-    evaluation: EvaluationSettings,
-    repeats: str,
+    protocol: Protocol,
 ) -> pd.DataFrame:
     """One row a system, period and metric. `whole` is false where the log ends too early.
 
@@ -38,13 +32,16 @@ def trend(
     later. Popularity, and what a user already has, come from before the period.
     """
     tables = []
+    evaluation = protocol.evaluation
     for name, lists in served.items():
         periods = pd.to_datetime(lists["time"], unit="s").dt.to_period(PERIODS[by])
         for period, own in progress(list(lists.groupby(periods)), by):
-            start, end = (edge.start_time.timestamp() for edge in (period, period + 1))
+            start = period.start_time.timestamp()
+            end = (period + 1).start_time.timestamp()
             first = own.groupby("user_id")["time"].min()
             own = own[own["time"] == own["user_id"].map(first)]
-            past, later = rows[rows["timestamp"] < start], rows[rows["timestamp"] >= start]
+            past = rows[rows["timestamp"] < start]
+            later = rows[rows["timestamp"] >= start]
             waited = later["timestamp"] - later["user_id"].map(first)
             later = later[(waited >= 0) & (waited < end - start)]
             if past.empty:
@@ -56,22 +53,20 @@ def trend(
                 )
                 continue
             train, test = cut(past, SplitSettings(), later)[:2]
-            if repeats == "drop":
+            if protocol.repeats == "drop":
                 test = test.merge(train[["user_id", "item_id"]], how="left_anti")
             if evaluation.users == "known":
                 test = test[test["user_id"].isin(train["user_id"])]
-            fold = Fold(
-                Dataset.of(train, popularity_stats(train, groups, repeats)), test, own["user_id"]
-            )
+            fold = Fold(protocol.dataset_of(train), test, own["user_id"])
             draws = metric_draws(fold, own, evaluation.k, evaluation.resamples)
-            value, margin = draws.iloc[0], ndtri(UPPER) * draws.iloc[1:].std()
+            found = Estimate.of_draws(draws.to_numpy())
             watched = np.clip((rows["timestamp"].max() - first) / (end - start), 0, 1).mean()
             table = {"cell": name, "period": period.start_time, "metric": draws.columns}
             table |= {
                 "k": evaluation.k,
-                "value": value,
-                "low": value - margin,
-                "high": value + margin,
+                "value": found.value,
+                "low": found.low,
+                "high": found.high,
             }
             table |= {"users": len(first), "test_rows": len(test), "whole": watched >= NEARLY_WHOLE}
             tables.append(pd.DataFrame(table))

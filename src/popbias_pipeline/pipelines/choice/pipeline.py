@@ -1,25 +1,22 @@
+"""The choice stage of a cell."""
+
 from kedro.pipeline import Node, Pipeline
 
 from popbias_pipeline.pipelines.choice import nodes
+from popbias_pipeline.pipelines.popularity.pipeline import DATASET
 
-VALIDATION = {name: name for name in ("train", "set_aside")} | {"given": "given_validation"}
-VALIDATION |= {name: f"params:{name}" for name in ("split", "groups", "evaluation", "seed")}
-VALIDATION |= {"repeats": "params:data.repeats"}
+FOLD = [*DATASET, "set_aside", "given_validation", "params:cell_plan.protocol", "params:seed"]
 
 
 def of_model() -> Pipeline:
-    inputs, outputs = (
-        VALIDATION | {"cell": "params:open_training"},
-        ["chosen_model", "model_trials"],
-    )
+    """The node that chooses the model, which cells with other re-rankers share."""
+    inputs = [*FOLD, "params:open_training"]
+    outputs = ["chosen_model", "model_trials"]
     return Pipeline([Node(nodes.choose_model, inputs, outputs, name="choose_model")])
 
 
 def of_treatment() -> Pipeline:
-    inputs = VALIDATION | {
-        "cell": "params:open_cell",
-        "trained": "trained",
-        "item_groups": "item_groups",
-    }
+    """The node that chooses the re-ranker."""
+    inputs = [*FOLD, "params:open_cell", "trained"]
     outputs = ["chosen_cell", "treatment_trials"]
     return Pipeline([Node(nodes.choose_treatment, inputs, outputs, name="choose_treatment")])

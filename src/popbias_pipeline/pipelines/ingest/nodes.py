@@ -1,6 +1,8 @@
+"""The node that reads the input."""
+
 import pandas as pd
 
-from popbias_pipeline.io.items import read_items
+from popbias_pipeline.io.items import item_groups_of, read_items, titles_of
 from popbias_pipeline.io.log import located, read_log
 from popbias_pipeline.io.reading import as_tables
 from popbias_pipeline.io.settings import DataSettings
@@ -16,4 +18,5 @@ def read_interactions(
         rows = pd.concat([rows, log.given_test.assign(held_out=True)])
     validation = log.rows[:0] if log.given_validation is None else log.given_validation
     reading, dropped = as_tables(log.readings)
-    return rows, validation, dropped, reading, *read_items(located(settings))
+    items = read_items(located(settings))
+    return rows, validation, dropped, reading, items, titles_of(items), item_groups_of(items)

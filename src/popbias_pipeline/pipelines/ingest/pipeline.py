@@ -1,17 +1,13 @@
+"""The first stage of a run."""
+
 from kedro.pipeline import Node, Pipeline
 
 from popbias_pipeline.pipelines.ingest.nodes import read_interactions
 
 
 def create_pipeline() -> Pipeline:
-    outputs = ["interactions", "given_validation", "dropped", "reading", "titles", "item_groups"]
-    return Pipeline(
-        [
-            Node(
-                read_interactions,
-                ["raw_log", "params:data", "params:evaluation.candidates"],
-                outputs,
-                name="ingest",
-            )
-        ]
-    )
+    """The node that reads the log and the file of items."""
+    inputs = ["raw_log", "params:data", "params:evaluation.candidates"]
+    outputs = ["interactions", "given_validation", "dropped", "reading"]
+    outputs += ["items", "titles", "item_groups"]
+    return Pipeline([Node(read_interactions, inputs, outputs, name="ingest")])

@@ -1,3 +1,5 @@
+"""Nodes that score lists and models on the test split."""
+
 import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
@@ -9,48 +11,55 @@ from popbias_pipeline.evaluation.metrics import evaluate
 from popbias_pipeline.evaluation.pairs import item_scores, pair_accuracy
 from popbias_pipeline.evaluation.references import reference_metrics
 from popbias_pipeline.evaluation.settings import EvaluationSettings
+from popbias_pipeline.io.items import item_groups_of
 from popbias_pipeline.models import Weights
 
 
 def score_lists(
     train: pd.DataFrame,
     popularity: pd.DataFrame,
+    items: pd.DataFrame,
     test: pd.DataFrame,
     evaluation: EvaluationSettings,
     recommendations: pd.DataFrame,
-    item_groups: pd.DataFrame,
 ) -> tuple[pd.DataFrame, ...]:
-    fold = Fold(Dataset.of(train, popularity), test)
+    """The metrics, and the results by user, by item, by resample and by group."""
+    fold = Fold(Dataset.of(train, popularity, items), test)
     draws = metric_draws(fold, recommendations, evaluation.k, evaluation.resamples)
     found = evaluate(fold, recommendations, evaluation.cutoffs)
-    return *found, draws, by_group(found.per_item, item_groups)
+    return *found, draws, by_group(found.per_item, item_groups_of(items))
 
 
 def score_references(
     train: pd.DataFrame,
     popularity: pd.DataFrame,
+    items: pd.DataFrame,
     test: pd.DataFrame,
     evaluation: EvaluationSettings,
     rated: pd.DataFrame,
 ) -> pd.DataFrame:
-    history = Dataset.of(train, popularity).with_pool(rated)
-    return reference_metrics(Fold(history, test), evaluation.cutoffs)
+    """The metrics of most-popular and random."""
+    dataset = Dataset.of(train, popularity, items).with_pool(rated)
+    return reference_metrics(Fold(dataset, test), evaluation.cutoffs)
 
 
 def score_pairs(
     train: pd.DataFrame,
     popularity: pd.DataFrame,
+    items: pd.DataFrame,
     test: pd.DataFrame,
     evaluation: EvaluationSettings,
     weights: Weights,
     cell: Cell,
 ) -> pd.DataFrame:
-    history = Dataset.of(train, popularity)
-    return pair_accuracy(cell.scorer(history, weights), Fold(history, test), evaluation.resamples)
+    """Draws of the pair-wise accuracy, for the paper's Table 2."""
+    dataset = Dataset.of(train, popularity, items)
+    return pair_accuracy(cell.scorer(dataset, weights), Fold(dataset, test), evaluation.resamples)
 
 
 def average_scores(
-    train: pd.DataFrame, popularity: pd.DataFrame, weights: Weights, cell: Cell
+    train: pd.DataFrame, popularity: pd.DataFrame, items: pd.DataFrame, weights: Weights, cell: Cell
 ) -> pd.DataFrame:
-    history = Dataset.of(train, popularity)
-    return item_scores(cell.scorer(history, weights), history)
+    """Each item's mean score, for the plot of scores against popularity."""
+    dataset = Dataset.of(train, popularity, items)
+    return item_scores(cell.scorer(dataset, weights), dataset)

@@ -1,25 +1,27 @@
+"""The metrics stage of a cell, and of the references."""
+
 from kedro.pipeline import Node, Pipeline
 
 from popbias_pipeline.pipelines.metrics import nodes
+from popbias_pipeline.pipelines.popularity.pipeline import DATASET
 
-TRUTH = ["train", "popularity", "test", "params:evaluation"]
+FOLD = [*DATASET, "test", "params:evaluation"]
 MODEL = ["weights", "trained"]
 
 
 def create_pipeline(*, pairs: bool = False, scores: bool = False) -> Pipeline:
     """`pairs` and `scores` look inside the model, at the cost of scoring items again."""
     results = ["metrics", "per_user", "per_item", "draws", "by_group"]
-    of_lists = Node(
-        nodes.score_lists, [*TRUTH, "recommendations", "item_groups"], results, name="score_lists"
-    )
-    of_pairs = Node(nodes.score_pairs, [*TRUTH, *MODEL], "pair_accuracy", name="score_pairs")
-    of_items = Node(
-        nodes.average_scores, [*TRUTH[:2], *MODEL], "item_scores", name="average_scores"
-    )
-    return Pipeline([of_lists] + [of_pairs] * pairs + [of_items] * scores)
+    found = [Node(nodes.score_lists, [*FOLD, "recommendations"], results, name="score_lists")]
+    if pairs:
+        found.append(Node(nodes.score_pairs, [*FOLD, *MODEL], "pair_accuracy", name="score_pairs"))
+    if scores:
+        inputs = [*DATASET, *MODEL]
+        found.append(Node(nodes.average_scores, inputs, "item_scores", name="average_scores"))
+    return Pipeline(found)
 
 
 def references() -> Pipeline:
-    return Pipeline(
-        [Node(nodes.score_references, [*TRUTH, "rated"], "references", name="score_references")]
-    )
+    """The node that scores most-popular and random."""
+    inputs = [*FOLD, "rated"]
+    return Pipeline([Node(nodes.score_references, inputs, "references", name="score_references")])

@@ -1,3 +1,5 @@
+"""The node that mines a cell's examples."""
+
 import logging
 from collections.abc import Sequence
 
@@ -5,15 +7,16 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.core.ids import has_order
 from popbias_pipeline.data.dataset import Dataset
 
 log = logging.getLogger(__name__)
 
 
 def mine_examples(
-    train: pd.DataFrame, popularity: pd.DataFrame, cell: Cell, seed: int
+    train: pd.DataFrame, popularity: pd.DataFrame, items: pd.DataFrame, cell: Cell, seed: int
 ) -> Sequence[np.ndarray]:
-    for caution in cell.cautions(has_order(train)):
+    """The cell's rounds of examples. A model that needs none gets none."""
+    dataset = Dataset.of(train, popularity, items)
+    for caution in cell.cautions(dataset.ordered):
         log.warning("%s", caution)
-    return cell.examples(Dataset.of(train, popularity), seed)
+    return cell.examples(dataset, seed)

@@ -1,3 +1,5 @@
+"""The node that ranks items with a trained model."""
+
 import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
@@ -10,12 +12,13 @@ from popbias_pipeline.models import Weights
 def rank_items(
     train: pd.DataFrame,
     popularity: pd.DataFrame,
+    items: pd.DataFrame,
     rated: pd.DataFrame,
     weights: Weights,
     cell: Cell,
     evaluation: EvaluationSettings,
 ) -> pd.DataFrame | Lists:
     """The final lists or, where the cell has a re-ranker, the candidates for it."""
-    history = Dataset.of(train, popularity).with_pool(rated)
-    lists = cell.rank(history, weights, max(evaluation.cutoffs))
-    return lists if cell.reranker else lists.frame(history.user_ids, history.item_ids)
+    dataset = Dataset.of(train, popularity, items).with_pool(rated)
+    lists = cell.rank(dataset, weights, max(evaluation.cutoffs))
+    return lists if cell.reranker else lists.frame(dataset.user_ids, dataset.item_ids)

@@ -1,3 +1,5 @@
+"""Nodes that gather all cells' results, and show them."""
+
 from collections import defaultdict
 from typing import Any
 
@@ -43,11 +45,13 @@ def compare_cells(
 
 
 def make_tables(titles: pd.DataFrame, **findings: pd.DataFrame) -> dict[str, Any]:
+    """The paper's tables, as data and as CSV and LaTeX."""
     tables = all_tables(Findings(**findings), titles)
     return tables | exports(tables)
 
 
 def draw_plots(**findings: pd.DataFrame) -> dict[str, bytes]:
+    """The report's charts, as pictures."""
     return {name: charts.png(chart) for name, chart in all_charts(Findings(**findings)).items()}
 
 

@@ -1,3 +1,5 @@
+"""The last stage of a run."""
+
 from collections.abc import Collection, Sequence
 
 from kedro.pipeline import Node, Pipeline
@@ -16,7 +18,7 @@ def create_pipeline(jobs: Sequence[Job], made: Collection[str]) -> Pipeline:
     results = {
         f"{job.name}.{job.seed}.{artifact}": dataset
         for job in jobs
-        for artifact in nodes.EVERY_SEED + FIRST_SEED * (job.seed == jobs[0].seed)
+        for artifact in (*nodes.EVERY_SEED, *(FIRST_SEED if job.seed == jobs[0].seed else ()))
         if (dataset := f"{job.owner if artifact == 'losses' else job.namespace}.{artifact}") in made
     }
     findings = _same(*Findings._fields)

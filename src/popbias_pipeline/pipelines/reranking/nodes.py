@@ -1,3 +1,5 @@
+"""The node that fits and applies a cell's re-ranker."""
+
 import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
@@ -9,16 +11,16 @@ from popbias_pipeline.evaluation.settings import EvaluationSettings
 def rerank_items(
     train: pd.DataFrame,
     popularity: pd.DataFrame,
-    item_groups: pd.DataFrame,
+    items: pd.DataFrame,
     candidates: Lists,
     cell: Cell,
     evaluation: EvaluationSettings,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The final lists, and the items' prices, with which one user can be served alone."""
-    history = Dataset.of(train, popularity, item_groups)
-    prices = cell.prices(candidates, history, evaluation.k)
-    lists = cell.rerank(candidates, history, prices, max(evaluation.cutoffs))
+    dataset = Dataset.of(train, popularity, items)
+    prices = cell.prices(candidates, dataset, evaluation.k)
+    lists = cell.rerank(candidates, dataset, prices, max(evaluation.cutoffs))
     return (
-        lists.frame(history.user_ids, history.item_ids),
-        pd.DataFrame({"item_id": history.item_ids, "price": prices}),
+        lists.frame(dataset.user_ids, dataset.item_ids),
+        pd.DataFrame({"item_id": dataset.item_ids, "price": prices}),
     )

@@ -1,10 +1,14 @@
+"""The re-ranking stage of a cell."""
+
 from kedro.pipeline import Node, Pipeline
 
+from popbias_pipeline.pipelines.popularity.pipeline import DATASET
 from popbias_pipeline.pipelines.reranking.nodes import rerank_items
 
 
 def create_pipeline() -> Pipeline:
-    inputs = ["train", "popularity", "item_groups", "candidates", "cell", "params:evaluation"]
+    """From `candidates` to `recommendations` and `prices`."""
+    inputs = [*DATASET, "candidates", "cell", "params:evaluation"]
     return Pipeline(
         [Node(rerank_items, inputs, ["recommendations", "prices"], name="rerank_items")]
     )

@@ -1,3 +1,5 @@
+"""The node that splits the log."""
+
 import pandas as pd
 
 from popbias_pipeline.data.split import SplitSettings, cut
@@ -7,7 +9,10 @@ from popbias_pipeline.io.reading import unused_table
 def temporal_split(
     interactions: pd.DataFrame, validation: pd.DataFrame, settings: SplitSettings, users: str
 ) -> tuple[pd.DataFrame, ...]:
-    rows, held_out = interactions.drop(columns="held_out"), interactions["held_out"]
-    test, given = (part if len(part) else None for part in (rows[held_out], validation))
+    """The tables of a `Split`, and the counts of the rows that it left out."""
+    rows = interactions.drop(columns="held_out")
+    held_out = interactions["held_out"]
+    test = rows[held_out] if held_out.any() else None
+    given = validation if len(validation) else None
     parts = cut(rows[~held_out], settings, test, users, given).announced()
     return *parts[:4], unused_table([("the split", parts.unused)])

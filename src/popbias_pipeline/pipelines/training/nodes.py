@@ -1,3 +1,5 @@
+"""The node that trains a cell's model."""
+
 import time
 from collections.abc import Sequence
 
@@ -12,10 +14,13 @@ from popbias_pipeline.models import Weights
 def train_model(
     train: pd.DataFrame,
     popularity: pd.DataFrame,
+    items: pd.DataFrame,
     examples: Sequence[np.ndarray],
     cell: Cell,
     seed: int,
 ) -> tuple[Weights, pd.DataFrame, pd.DataFrame]:
-    history, start = Dataset.of(train, popularity), time.perf_counter()
-    weights, losses = cell.fit(history, examples, seed)
+    """The weights, the losses by epoch, and the seconds that training took."""
+    dataset = Dataset.of(train, popularity, items)
+    start = time.perf_counter()
+    weights, losses = cell.fit(dataset, examples, seed)
     return weights, losses, pd.DataFrame({"seconds": [time.perf_counter() - start]})

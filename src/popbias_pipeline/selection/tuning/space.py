@@ -1,7 +1,6 @@
 """What `popbias tune` may try."""
 
 import logging
-from contextlib import suppress
 from typing import Any
 
 from pydantic import field_validator
@@ -45,13 +44,9 @@ class Space(Spec):
         return rerankers
 
     def trainable(self, untreated: Cell) -> list[dict[str, Any]]:
-        """No treatment, then each entry that the cell's model can take."""
+        """No treatment, then each entry that the cell's model can take. It warns of the others."""
         entries: list[dict[str, Any]] = [{}]
-        if untreated.model.takes is None:
-            log.warning(
-                "%s does not say what it takes, so it gets no miner or loss. Declare its `takes`.",
-                untreated.model.kind,
-            )
+        refusals: dict[str, str] = {}
         for entry in self.training:
             if "model" in entry:
                 entry = entry | {"model": merged(untreated.model.model_dump(), entry["model"])}
@@ -59,12 +54,17 @@ class Space(Spec):
                 parts = {stage: check_ranges(STAGES[stage], own) for stage, own in entry.items()}
             except ValueError as error:
                 raise UserError(f"Bad settings:\n  tune.training: {error}") from None
-            with suppress(UserError):
-                cell = Cell.parse(dict(untreated) | parts)
-                entries += [entry] * (cell.model.takes is not None or set(entry) == {"model"})
+            if refusal := _refusal(untreated, parts):
+                refusals[" + ".join(part.kind for part in parts.values())] = refusal
+            else:
+                entries.append(entry)
+        if refusals:
+            first = next(iter(refusals.values()))
+            log.warning("These of tune.training are not tried: %s. %s", ", ".join(refusals), first)
         return entries
 
     def suggest(self, trial: Any, untreated: Cell, trainable: list[dict[str, Any]]) -> Cell:
+        """The cell that an Optuna trial picks: one training entry, and one re-ranker or none."""
         at = trial.suggest_categorical("training", range(len(trainable)))
         parts = {
             stage: suggested(trial, f"{at}.{stage}", STAGES[stage], own) if has_ranges(own) else own
@@ -75,3 +75,14 @@ class Space(Spec):
         if choice >= 0:
             parts["reranker"] = suggested(trial, str(choice), Reranker, self.rerankers[choice])
         return Cell.parse(dict(untreated) | parts)
+
+
+def _refusal(untreated: Cell, parts: dict[str, Part]) -> str | None:
+    """Why the cell cannot take these parts, if it cannot."""
+    try:
+        model = Cell.parse(dict(untreated) | parts).model
+    except UserError as error:
+        return error.message.splitlines()[-1].strip()
+    if model.takes is None and set(parts) != {"model"}:
+        return f"{model.kind} does not say what it takes. Declare its `takes`."
+    return None

@@ -1,0 +1,85 @@
+"""The items of a data set, with all that is known of each."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from popbias_pipeline.core.ids import Indexer, extended, lookup
+from popbias_pipeline.data.membership import NEEDS_GROUPS, Membership
+from popbias_pipeline.data.popularity import GROUPS, TAIL
+from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.items import item_groups_of, no_items
+
+BANDS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Catalog:
+    """Items, indexed from the most popular down. Those with no interaction come last."""
+
+    ids: pd.Index
+    popularity: np.ndarray  # the number of training users
+    groups: np.ndarray  # head, mid or tail, as positions in GROUPS
+    table: pd.DataFrame  # the item table, whose items need not be those of `ids`
+
+    @classmethod
+    def of(cls, stats: pd.DataFrame, table: pd.DataFrame | None = None) -> Self:
+        """From the table of `popularity_stats`, and the item table if there is one."""
+        return cls(
+            ids=pd.Index(stats["item_id"]),
+            popularity=stats["popularity"].to_numpy(),
+            groups=lookup(stats["group"], pd.Index(GROUPS)),
+            table=no_items() if table is None else table,
+        )
+
+    @property
+    def stats(self) -> pd.DataFrame:
+        """The columns `item_id`, `popularity` and `group`."""
+        names = np.array(GROUPS)[self.groups]
+        return pd.DataFrame({"item_id": self.ids, "popularity": self.popularity, "group": names})
+
+    def with_new_ids(self, ids: pd.Series) -> Self:
+        """With room for those of `ids` that it lacks. They are tail, and have no popularity."""
+        all_ids = extended(self.ids, ids)
+        added = (0, len(all_ids) - len(self.ids))
+        popularity = np.pad(self.popularity, added)
+        groups = np.pad(self.groups, added, constant_values=TAIL)
+        return replace(self, ids=all_ids, popularity=popularity, groups=groups)
+
+    @cached_property
+    def indexer(self) -> Indexer:
+        """Finds the items of one request."""
+        return Indexer(self.ids)
+
+    @cached_property
+    def id_array(self) -> np.ndarray:
+        """The ids as Python strings, from which a few are quicker to take than from Arrow."""
+        return self.ids.to_numpy(object)
+
+    @cached_property
+    def membership(self) -> Membership:
+        """Each item's suppliers or categories. It raises where no item has one."""
+        groups = item_groups_of(self.table)
+        if not (lookup(groups["item_id"], self.ids) >= 0).any():
+            raise UserError(NEEDS_GROUPS)
+        return Membership.of(groups, self.ids)
+
+    @cached_property
+    def bands(self) -> np.ndarray:
+        """Edges among the items: at each group, and between equal shares of sqrt(popularity)."""
+        mass = np.cumsum(np.sqrt(self.popularity))
+        cuts = np.searchsorted(mass, mass[-1] * np.arange(BANDS) / BANDS)
+        return np.unique([*cuts, *np.flatnonzero(np.diff(self.groups)) + 1, len(self.ids)])
+
+    @cached_property
+    def relative_popularity(self) -> np.ndarray:
+        """Popularity as a share of the highest."""
+        return (self.popularity / self.popularity.max()).astype(np.float32)
+
+    @cached_property
+    def rows_by_group(self) -> np.ndarray:
+        """How many training rows the head, the mid and the tail have."""
+        return np.bincount(self.groups, self.popularity, len(GROUPS))

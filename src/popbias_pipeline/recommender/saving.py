@@ -1,0 +1,99 @@
+"""The one format of a saved recommender, repair or logged model, and the formats before it.
+
+A folder has a JSON file with the cell and the digests of the others: `items.parquet` with each
+item's popularity, group and price, and, where there is a model, `history.parquet` and
+`weights.parquet`.
+"""
+
+import json
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.data.dataset import NO_ROWS, Dataset
+from popbias_pipeline.errors import UserError
+from popbias_pipeline.io import arrays
+from popbias_pipeline.io.files import digest
+from popbias_pipeline.io.folders import Content, opened
+from popbias_pipeline.io.storage import load_table
+from popbias_pipeline.models import External, Weights
+
+FORMAT_VERSION = 3
+# The last is that of a logged model's formats 1 and 2. `popbias rerank` saves into `repair`.
+DESCRIPTIONS = "repair.json", "recommender.json", "cell.json", "repair/repair.json"
+
+
+class Fitted(NamedTuple):
+    """All that a recommender is made of. `k` is the length of list that its prices are for."""
+
+    cell: Cell
+    dataset: Dataset
+    weights: Weights
+    prices: np.ndarray
+    k: int
+
+
+def as_files(fitted: Fitted) -> dict[str, Content]:
+    """The files to publish, by name. The JSON comes last, since it names the others' digests."""
+    cell, dataset, weights, prices, k = fitted
+    files: dict[str, Content] = {"items.parquet": dataset.stats.assign(price=prices)}
+    if len(dataset.train):
+        files["history.parquet"] = dataset.train
+    if weights:
+        files["weights.parquet"] = partial(arrays.write_matrices, matrices=weights)
+    about = {"format_version": FORMAT_VERSION, "k": k} | cell.model_dump(mode="json")
+    if isinstance(cell.model, External):
+        about["best"] = cell.model.best
+
+    def describe(path: Path) -> None:
+        digests = {name: digest(path.with_name(name)) for name in files}
+        path.write_text(json.dumps(about | {"sha256": digests}, indent=1), "utf-8")
+
+    name = "repair.json" if isinstance(cell.model, External) else "recommender.json"
+    return files | {name: describe}
+
+
+def load(folder: Path, wanted: tuple[str, ...] = DESCRIPTIONS) -> Fitted:
+    """Read a folder of any format so far, by the first of the `wanted` JSON files that it has."""
+    with opened(folder):
+        found = [folder / name for name in wanted if (folder / name).is_file()]
+        if not found:
+            raise UserError(
+                f"{folder} has no saved repair or recommender. `popbias rerank` writes the one, "
+                "and `fit(...).save` the other."
+            )
+        try:
+            return _read(found[0])
+        except (OSError, ValueError, KeyError, TypeError):
+            raise UserError(f"{folder} is damaged, or was copied in part. Copy it again.") from None
+
+
+def _read(description: Path) -> Fitted:
+    folder = description.parent
+    about = json.loads(description.read_bytes())
+    if about["format_version"] > FORMAT_VERSION:
+        raise UserError(f"{folder} was written by a newer release. Upgrade popbias-pipeline.")
+    if about["format_version"] < FORMAT_VERSION:
+        about = _migrated(about)
+    names = about["sha256"]
+    for name, sha256 in names.items():
+        if not (folder / name).is_file() or sha256 not in (None, digest(folder / name)):
+            raise ValueError(name)
+
+    cell = Cell.parse({name: about[name] for name in Cell.model_fields if name in about})
+    items = load_table(folder / "items.parquet")
+    train = load_table(folder / "history.parquet") if "history.parquet" in names else NO_ROWS
+    weights = arrays.read_matrices(folder / "weights.parquet") if "weights.parquet" in names else {}
+    return Fitted(cell, Dataset.of(train, items), weights, items["price"].to_numpy(), about["k"])
+
+
+def _migrated(about: dict[str, Any]) -> dict[str, Any]:
+    """The JSON of an earlier logged model or repair, as today's format has it."""
+    if "cell" in about:
+        unchecked = dict.fromkeys(("items.parquet", "history.parquet", "weights.parquet"))
+        return about["cell"] | {"k": 10, "sha256": unchecked}
+    model = {"kind": "external", "best": about["best"]}
+    return about | {"model": model, "sha256": {"items.parquet": about["items_sha256"]}}

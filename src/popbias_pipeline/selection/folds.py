@@ -1,0 +1,71 @@
+"""The one place where a validation fold is cut from training rows."""
+
+import logging
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from popbias_pipeline.core.spec import Spec
+from popbias_pipeline.data.dataset import Dataset
+from popbias_pipeline.data.fold import Fold
+from popbias_pipeline.data.popularity import GroupSettings, popularity_stats
+from popbias_pipeline.data.split import SplitSettings, cut, rejoined
+from popbias_pipeline.errors import UserError
+from popbias_pipeline.evaluation.settings import EvaluationSettings
+
+log = logging.getLogger(__name__)
+
+MAX_ROWS = 1_000_000  # a larger log chooses on a sample of its users
+
+
+class Protocol(Spec):
+    """How a log is cut and its lists are judged. Validation follows it as the test does."""
+
+    split: SplitSettings = SplitSettings()
+    groups: GroupSettings = GroupSettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
+    repeats: Literal["drop", "keep"] = "drop"
+
+    def dataset_of(self, train: pd.DataFrame, item_table: pd.DataFrame | None = None) -> Dataset:
+        """Index a split's training table."""
+        return Dataset.of(train, popularity_stats(train, self.groups, self.repeats), item_table)
+
+
+def validation_fold(
+    dataset: Dataset,
+    protocol: Protocol,
+    set_aside: pd.DataFrame | None = None,
+    given: pd.DataFrame | None = None,
+    sample: bool = True,
+) -> Fold | None:
+    """Cut from the data set's rows and the dislikes in `set_aside`, unless its rows are `given`.
+
+    Where none can be cut, it logs the cause and returns None.
+    """
+    rows = rejoined(dataset.train, set_aside)
+    given = given if given is not None and len(given) else None
+    share = 1.0
+    if sample and len(rows) > MAX_ROWS:
+        users, ids = pd.factorize(rows["user_id"])
+        is_sampled = np.random.default_rng(0).random(len(ids)) < MAX_ROWS / len(rows)
+        log.info("Choosing on a sample of %d users", is_sampled.sum())
+        share = float(is_sampled[users].mean())
+        rows = rows[is_sampled[users]]
+        given = None if given is None else given[given["user_id"].isin(ids[is_sampled])]
+    try:
+        parts = cut(rows, protocol.split.within_train, given, protocol.evaluation.users)
+    except UserError as error:
+        log.warning("No validation split can be cut, so nothing can be chosen. %s", error.message)
+        return None
+    earlier = protocol.dataset_of(parts.train, dataset.catalog.table).with_pool(parts.rated)
+    return Fold(earlier, parts.test, share=share)
+
+
+def halves(test: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows of half of the users, to choose on, and those of the others."""
+    users, ids = pd.factorize(test["user_id"], sort=True)
+    is_first = (np.random.default_rng(0).permutation(len(ids)) % 2 == 0)[users]
+    if is_first.all():
+        raise UserError("The test has one user, and cannot be halved. Give --validation.")
+    return test[is_first], test[~is_first]

@@ -1,0 +1,159 @@
+"""The record of a search: every cell that was tried, its figures, and which of them is best."""
+
+import logging
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.data.fold import Fold, Shown
+from popbias_pipeline.data.lists import Lists
+from popbias_pipeline.errors import UserError
+from popbias_pipeline.evaluation.bootstrap import shown_draws
+from popbias_pipeline.evaluation.estimate import Estimate
+from popbias_pipeline.evaluation.groups import distance
+from popbias_pipeline.evaluation.metrics import METRICS, metric_values, objective, user_ndcg
+from popbias_pipeline.selection.goal import GROUP_DISTANCE, ROUNDING, Goal, assured_ndcg
+
+log = logging.getLogger(__name__)
+
+RESAMPLES = 60
+
+
+class Choice(NamedTuple):
+    """The chosen cell, and a table with the settings and validation figures of each trial."""
+
+    cell: Cell
+    trials: pd.DataFrame
+
+    @classmethod
+    def untried(cls, cell: Cell) -> "Choice":
+        """The choice of a cell that had no rival, or no fold to be scored on."""
+        row = {"trial": cell.label, "chosen": True, "ndcg": np.nan, "cell": cell.model_dump_json()}
+        return cls(cell, pd.DataFrame([row]))
+
+
+class Trial(NamedTuple):
+    """A cell's figures on a fold, with each judged user's NDCG and the rows that were hits."""
+
+    cell: Cell
+    figures: dict[str, Any]
+    user_ndcg: np.ndarray
+    hits: Shown
+
+
+class Trials:
+    """Cells scored on one fold toward one goal. Every strategy of search fills one of these.
+
+    Losses are counted against `reference`, or else against the most accurate trial.
+    """
+
+    def __init__(self, goal: Goal, fold: Fold, k: int) -> None:
+        self.goal = goal
+        self.fold = fold
+        self.k = k
+        self.tried: list[Trial] = []
+        self.reference: Trial | None = None
+
+    def scored(self, cell: Cell, lists: Lists) -> Trial:
+        """Score a cell's lists on the users of theirs who have a test row, without recording it."""
+        fold = self.fold
+        lists = lists.first(self.k)
+        judged = lists.block(fold.per_user[lists.users] > 0)
+        top = fold.match_indices(judged)
+        figures = metric_values(fold, top, self.k)
+        if self.goal.metric == GROUP_DISTANCE:
+            members = fold.dataset.catalog.membership.shares
+            exposure = np.bincount(lists.shown, minlength=fold.dataset.n_items) @ members
+            figures[GROUP_DISTANCE] = distance(fold.dataset.popularity @ members, exposure)
+        return Trial(cell, figures, user_ndcg(fold, top, self.k)[judged.users], top.where(top.hit))
+
+    def add(self, cell: Cell, lists: Lists | None, **notes: Any) -> Trial:
+        """Record a cell. One whose training diverged has no lists, and can never be chosen."""
+        if lists is None or not np.isfinite(lists.scores).any():
+            log.warning("%s diverged, and is left out. Lower its learning_rate.", cell.label)
+            figures = dict.fromkeys(METRICS, np.nan) | {"diverged": True}
+            trial = Trial(cell, figures, np.zeros(0), Shown(*np.zeros((5, 0), int)))
+        else:
+            trial = self.scored(cell, lists)
+            trial.figures["diverged"] = False
+        trial.figures.update(notes)
+        self.tried.append(trial)
+        return trial
+
+    def costs(self, trial: Trial) -> dict[str, float]:
+        """A trial's loss of NDCG: as measured, and with the allowance that the budget counts."""
+        before = self._reference.user_ndcg
+        if not (len(trial.user_ndcg) and before.any()):
+            return dict.fromkeys(("ndcg_loss", "ndcg_loss_at_most", "ndcg_assured"), np.nan)
+        kept = assured_ndcg(trial.user_ndcg, before) / before.mean()
+        return {
+            "ndcg_loss": 1 - trial.user_ndcg.mean() / before.mean(),
+            "ndcg_loss_at_most": 1 - kept,
+            "ndcg_assured": kept * self._reference.figures["ndcg"],
+        }
+
+    def is_affordable(self, trial: Trial) -> bool:
+        """Whether a trial keeps the budget."""
+        return self.goal.affords(self.costs(trial)["ndcg_loss_at_most"])
+
+    def best(self) -> int | None:
+        """The number of the trial that meets the goal best. None if no trial keeps the budget."""
+        table = self._figures()
+        metric = self.goal.metric
+        if metric == "ndcg":
+            return int(table["ndcg"].idxmax()) if table["ndcg"].notna().any() else None
+        is_eligible = self.goal.affords(table["ndcg_loss_at_most"]) & table[metric].notna()
+        if metric != GROUP_DISTANCE:  # whatever else it gains, a treatment may not widen the gap
+            widest = abs(self._reference.figures["opportunity_gap"]) + ROUNDING
+            is_eligible &= table["opportunity_gap"].abs() <= widest
+        if not is_eligible.any():
+            return None
+        eligible = table[is_eligible]
+        best = objective(metric, eligible[metric]).idxmax()
+        return self._lowest_gap_among_equals(best, eligible) if metric == "ieo" else best
+
+    def table(self, chosen: int | None) -> pd.DataFrame:
+        """A row for each trial: its label, whether it was chosen, its figures and its settings."""
+        table = self._figures()
+        table.insert(0, "trial", [trial.cell.label for trial in self.tried])
+        table.insert(1, "chosen", table.index == chosen)
+        return table.assign(cell=[trial.cell.model_dump_json() for trial in self.tried])
+
+    def choice(self) -> Choice:
+        """The best trial or, where none keeps the budget, the most accurate."""
+        chosen = self.best()
+        if chosen is None:
+            accuracy = self._figures()["ndcg"]
+            if accuracy.isna().all():
+                raise UserError("The loss turned NaN in every trial. Search lower learning rates.")
+            log.warning("No treatment is known to keep the budget, so the cheapest is taken")
+            chosen = int(accuracy.idxmax())
+        table = self.table(chosen)
+        row = table.loc[chosen]
+        words = f"validation NDCG {row['ndcg']:.3f}"
+        if (metric := self.goal.metric) != "ndcg":
+            words += f", a loss of {row['ndcg_loss']:.1%}, and {metric} {row[metric]:.3f}"
+        log.info("Chose %s, of %d: %s", row["trial"], len(table), words)
+        return Choice(self.tried[chosen].cell, table)
+
+    @property
+    def _reference(self) -> Trial:
+        return self.reference or max(self.tried, key=lambda trial: trial.user_ndcg.sum())
+
+    def _figures(self) -> pd.DataFrame:
+        return pd.DataFrame([self.costs(trial) | trial.figures for trial in self.tried])
+
+    def _lowest_gap_among_equals(self, best: int, eligible: pd.DataFrame) -> int:
+        """On sparse data IEO hardly moves, and its highest value is luck."""
+
+        def draws(number: int) -> np.ndarray:
+            hits = self.tried[number].hits
+            return shown_draws(self.fold, hits, self.k, RESAMPLES)["ieo"].to_numpy()
+
+        highest = draws(best)
+        # The error of a difference is at most twice that of either side, so the rest need no draws.
+        is_near = eligible["ieo"] >= eligible["ieo"][best] - 4 * np.nanstd(highest, ddof=1)
+        by_gap = eligible["opportunity_gap"][is_near].abs().sort_values(kind="stable").index
+        return next(n for n in by_gap if not Estimate.of_draws(draws(n) - highest).is_clear)
