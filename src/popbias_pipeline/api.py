@@ -40,6 +40,7 @@ def split(
     evaluation = options.evaluation
     source = source_of(interactions, "the log")
     found = read_log(source, None, options.data, dislikes=evaluation.keeps_dislikes)
+    found.cut_at(options.split.at)
     parts = cut(found.rows, options.split, None, evaluation.users, found.given_validation)
     parts.announced()
     return parts.train, parts.rated_test
@@ -72,7 +73,8 @@ def fit(
     found = read_training(source, options.data, options.evaluation.keeps_dislikes)
     parts = cut(found.rows, SplitSettings(seed=options.split.seed, score_on="nothing"))
     protocol = options.protocol
-    dataset = protocol.dataset_of(parts.train, read_items(options.data, item_source))
+    item_table, _ = read_items(options.data, parts.train["item_id"], item_source)
+    dataset = protocol.dataset_of(parts.train, item_table)
     for caution in declared.cautions(dataset.ordered):
         logging.getLogger(__name__).warning("%s", caution)
     cut_fold = partial(validation_fold, dataset, protocol, parts.set_aside, found.given_validation)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from popbias_pipeline import UserError
+from popbias_pipeline import UserError, split
 from popbias_pipeline.io.log import ingest
 from popbias_pipeline.io.settings import DataSettings
 
@@ -45,7 +45,12 @@ ID = uuid.UUID(int=2**127 + 5)
     [
         (table(pa.array(["007", "7"], pa.string_view())), ["007:a", "7:b"]),
         (table(pa.array([ID.bytes] * 2, pa.binary(16))), [f"{ID}:a", f"{ID}:b"]),
+        (table(pa.array([ID.bytes] * 2, pa.uuid())), [f"{ID}:a", f"{ID}:b"]),
         (table(pa.array([b"ann", b"bob"])), ["ann:a", "bob:b"]),
+        (f"user,item,time,label\n1,a,{T},0\n1,b,{T},1\n1,c,{T},-1\n", ["1:b"]),
+        (f"user,item,time,clicked\n1,a,{T},False\n1,b,{T},True\n", ["1:b"]),
+        (f"user,item,time,label\n1,a,{T},EMI\n1,b,{T},Sony\n", ["1:a", "1:b"]),
+        ("1,5,3,120.50\n1,6,4,130.25\n", "data.columns.time"),
         (table(pa.array([1e15, 7.0])), ["1000000000000000:a", "7:b"]),
         (table(pa.array(["x", "y"]).dictionary_encode()), ["x:a", "y:b"]),
         (
@@ -136,3 +141,33 @@ def test_events_and_returns_are_warned_of_until_they_are_chosen(read):
     assert (pairs(log), log.readings[0].cautions) == (["1:b"], [])
     with pytest.raises(UserError, match="no event 'bought'"):
         read(EVENTS, events=["bought"])
+
+
+@pytest.mark.parametrize("price", ["1299", "129.50", "3"])
+def test_a_price_after_a_date_is_not_the_time(read, price):
+    log = read(f"1,a,2024-01-04 20:19:35,{price}\n1,b,2024-01-04 20:19:36,{price}0\n")
+    assert log.rows["timestamp"].tolist() == [1704399575, 1704399576]
+
+
+def test_labels_can_be_ignored_and_a_rating_like_one_is_warned_of(read):
+    assert len(read(f"user,item,time,label\n1,a,{T},0\n1,b,{T},1\n", labels="ignore").rows) == 2
+    (caution,) = read(f"user,item,time,rating\n1,a,{T},0\n1,b,{T},1\n").readings[0].cautions
+    assert "data.min_rating=1" in caution
+
+
+def test_a_named_column_of_several_items_is_parted(read):
+    rows = f"9\tann\tN1 N2\t{T}\n8\tbob\tN3 N1\t{T + 1}\n"
+    log = read(rows, shape="lines", columns={"user": 1, "item": 2, "time": 3})
+    assert pairs(log) == ["ann:N1", "ann:N2", "bob:N3", "bob:N1"]
+    assert log.rows["timestamp"].tolist() == [T, T, T + 1, T + 1]
+
+
+@pytest.mark.parametrize(
+    ("at", "is_said"), [("2024-11-01", True), ("2024-11-01T00:00+09:00", False)]
+)
+def test_a_cut_at_utc_midnight_is_said_where_the_log_has_offsets(at, is_said, said):
+    times = [f"2024-{day}T08:00:00+09:00" for day in ("10-30", "11-01", "11-02")]
+    log = pd.DataFrame({"user": "ann", "item": ["a", "b", "c"], "time": times})
+    _, test = split(log, settings={"split.at": at})
+    assert ("in UTC" in said.text) == is_said
+    assert len(test) == (1 if is_said else 2)

@@ -10,6 +10,24 @@ from popbias_pipeline.commands import main
 from support import FIXTURES
 
 COUNTS = "interactions", "users", "items", "first_time", "last_time"
+# Every case gives its twin's result, but for these, which have lost information or are ambiguous.
+REFUSED = {
+    "counts-as-times": "column 2 looks like ratings or counts",
+    "float-ids-past-precision": "user_id is stored as floating point",
+    "header-with-a-digit": "it has no item column",
+    "line-per-user-log": "data.shape=lines",
+    "long-ids-in-a-workbook": "whose digits were rounded away",
+    "rounded-ids-among-text": "whose digits were rounded away",
+    "row-numbers-as-users": "column 0 looks like row numbers",
+    "several-lists-one-file": "a user has several lists",
+    "stray-quotes": "a quote mark in row 23",
+}
+WARNED = {
+    "leading-zeros-lost": "but for leading zeros",
+    "negative-events": "every one counts as a choice",
+    "several-items-in-a-log-cell": "several items in a cell",
+    "variants-without-a-group": "Items with no group count as one",
+}
 
 
 def outcome(args, out):
@@ -24,12 +42,18 @@ def outcome(args, out):
     return table["value"].fillna(-9).round(6).tolist(), done.stderr
 
 
-@pytest.mark.parametrize("case", sorted(FIXTURES.glob("forms/field/*")), ids=lambda path: path.name)
-def test_it_reads_as_its_twin_or_names_the_cause(case, tmp_path, monkeypatch):
-    monkeypatch.chdir(case)
-    about = json.loads((case / "case.json").read_text())
+@pytest.mark.parametrize(
+    "case", sorted(FIXTURES.glob("forms/*/*/case.json")), ids=lambda path: path.parent.name
+)
+def test_it_has_the_one_outcome_that_is_intended(case, tmp_path, monkeypatch):
+    monkeypatch.chdir(case.parent)
+    about, name = json.loads(case.read_text()), case.parent.name
     clean, _ = outcome(about["clean_args"], tmp_path / "clean")
     found, said = outcome(about["args"], tmp_path / "case")
-    excuses = about.get("or_warns_of", []) + about.get("or_refuses_naming", []) * (found is None)
     assert clean is not None
-    assert found == clean or any(word in said for word in excuses), said
+    if name in REFUSED:
+        assert found is None and REFUSED[name] in said
+    elif name in WARNED:
+        assert found is not None and WARNED[name] in said
+    else:
+        assert found == clean, said

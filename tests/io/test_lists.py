@@ -1,5 +1,6 @@
 """One pair of lists, in the shapes that systems write."""
 
+import io
 import json
 
 import numpy as np
@@ -93,6 +94,12 @@ SHAPES = {
     "TREC": "".join(
         f"{r.user_id} Q0 {r.item_id}  {r.rank - 1} {r.score} run\n" for r in ROWS.itertuples()
     ),
+    "TREC with no ranks": "".join(
+        f"{r.user_id} Q0 {r.item_id} 0 {r.score} run\n" for r in ROWS[::-1].itertuples()
+    ),
+    "Mahout": "".join(
+        f"{u}\t[{','.join(f'{i}:{s}' for i, s in own)}]\n" for u, own in PAIRS.items()
+    ),
     "no header, rank": ROWS.drop(columns="score").to_csv(header=False, index=False),
     "no header, both": ROWS.iloc[::-1, [0, 1, 3, 2]].to_csv(header=False, index=False),
     "RANK()": ROWS.assign(rank=[1, 2, 2, 4, 1, 1, 3, 1, 2]).drop(columns="score"),
@@ -176,3 +183,20 @@ def test_lists_that_were_cut_when_printed_are_refused(read):
 def test_a_column_that_lists_do_not_have_is_refused(read, role):
     with pytest.raises(UserError, match=f"unknown key '{role}'"):
         read(ROWS, columns={role: "score"})
+
+
+def test_a_digit_of_another_script_is_named(read):
+    text = ROWS.to_csv(index=False).replace("031,1,", "031,\N{FULLWIDTH DIGIT ONE},")
+    for content in (text, pd.read_csv(io.StringIO(text), dtype=object)):
+        with pytest.raises(UserError, match="is not a rank"):
+            read(content)
+
+
+@pytest.mark.parametrize("apart", [0.001, 1])
+@pytest.mark.parametrize("order", ["rank", "score"])
+def test_rows_that_were_stamped_one_by_one_are_one_list(apart, order):
+    rows = ROWS.assign(time=1.7e9 + apart * ROWS["rank"])[["user_id", "item_id", "time", order]]
+    lists, _ = read_lists(
+        pd.concat([rows, rows.eval("time = time + 3600")]), ListSettings(), dated=True
+    )
+    assert lists.groupby(["user_id", "time"]).size().tolist() == [4, 4, 3, 3, 2, 2]

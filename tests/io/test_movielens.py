@@ -5,6 +5,7 @@ import threading
 import zipfile
 from contextlib import contextmanager
 
+import pandas as pd
 import pytest
 
 from popbias_pipeline.errors import UserError
@@ -45,7 +46,7 @@ def test_a_set_is_downloaded_once(name, tmp_path):
         settings = DataSettings(name=name, base_url=url, cache=tmp_path / "cache")
         assert ingest(settings).rows.to_numpy().tolist() == [["1", "5", 9000], ["2", "5", 9001]]
 
-    assert read_items(located(settings))["title"].tolist() == ["Été", "B"]
+    assert read_items(located(settings), pd.Series(["5"]))[0]["title"].tolist() == ["Été", "B"]
     with pytest.raises(UserError, match="offline"):
         ingest(settings.model_copy(update={"cache": tmp_path / "empty"}))
     assert not list((tmp_path / "empty").iterdir())

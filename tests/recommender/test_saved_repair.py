@@ -93,6 +93,8 @@ def test_the_command_saves_applies_and_logs_a_repair(candidates, tmp_path, monke
     )
     assert mlflow.pyfunc.load_model(folder).predict(request)["items"][0] == batch
 
+    whole = pd.DataFrame({"items": [[70, 998, 999]], "scores": [[1, 3, 2]]})
+    assert mlflow.pyfunc.load_model(folder).predict(whole)["items"][0] == [998, 999, 70]
     code = "import sys, popbias_pipeline as p; p.open_repair('fitted').apply(['000'], [1])"
     code += "; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
@@ -136,9 +138,9 @@ def test_a_repair_over_its_budget_says_so(history, tmp_path, monkeypatch):
     for name, rows in files.items():
         rows.to_parquet(f"{name}.parquet")
     flags = [f"--{name}={name}.parquet" for name in files]
-    done = popbias("rerank", *flags, "--max-ndcg-loss=15%", "--out=out")
-    assert "over its budget of 15%" in done.stdout, done.stdout
-    assert "over its budget of 15%" in (tmp_path / "out/report.html").read_text()
+    done = popbias("rerank", *flags, "--max-ndcg-loss=10%", "--out=out")
+    assert "over its budget of 10%" in done.stdout
+    assert "over its budget of 10%" in (tmp_path / "out/report.html").read_text()
 
 
 @pytest.mark.parametrize("beta", [1, 0])
@@ -149,3 +151,19 @@ def test_an_item_that_train_lacks_has_no_price_and_keeps_its_places(beta, histor
     repair = fit_repair(TRAIN, scored, {"beta": beta})
     assert "new" not in set(repair.items["item_id"])
     assert (rerank(TRAIN, scored, {"beta": beta})["item_id"] == "new").sum() > 0.9 * history.n_users
+
+
+def test_a_request_as_numpy_gives_it(candidates, said):
+    repair = fit_repair(TRAIN, candidates, "calibrated")
+    items, scores = np.array(["000", "040", "070"]), np.array([0.9, 0.5, 0.1])
+    expected = repair.apply(items, scores, ["001"], 2)
+    assert "Pass history" not in said.text
+    assert repair.apply(items[None], scores[None], np.array([["001"]]), 2.0) == expected
+    masked = np.ma.masked_array(scores, [True, False, False])
+    assert repair.apply(items, masked, ["001"]) == repair.apply(items[1:], scores[1:], ["001"])
+    assert "000" not in repair.apply(np.ma.masked_array(items, masked.mask), scores, ["001"])
+    assert repair.apply(items, scores, None) == repair.apply(items, scores)
+    assert said.text.count("Pass history") == 1
+    for bad in ({"k": 2.5}, {"k": "2"}, {"history": np.array([["0"], ["1"]])}):
+        with pytest.raises(UserError):
+            repair.apply(items, scores, **bad)

@@ -11,7 +11,9 @@ import requests
 from mlflow import MlflowClient
 
 from popbias_pipeline import open_run
+from popbias_pipeline.runtime import mlflow_store
 from popbias_pipeline.runtime.mlflow_store import Store
+from popbias_pipeline.runtime.outbox import Outbox
 from support import EASE, cells_file, finish, free_port, mlflow_runs, popbias, start, wait_for
 
 
@@ -48,11 +50,16 @@ def test_a_copied_folder_keeps_to_itself(run, tmp_path, monkeypatch):
     for name in ("uv.lock", "pyproject.toml"):
         (tmp_path / name).write_text("# another project's")
     run(tmp_path / "old")
+    client, (first,) = mlflow_runs(tmp_path / "old")
+    (model,) = client.search_logged_models([first.info.experiment_id])
+    client.create_registered_model("live")
+    client.create_model_version("live", model.artifact_location)
     shutil.copytree(tmp_path / "old", tmp_path / "new")
     before = set((tmp_path / "old").rglob("*"))
     run(tmp_path / "new")
     assert set((tmp_path / "old").rglob("*")) == before
-    _, runs = mlflow_runs(tmp_path / "new")
+    client, runs = mlflow_runs(tmp_path / "new")
+    assert "/new/mlruns/" in client.get_model_version_download_uri("live", "1")
     assert [found.info.run_name for found in runs] == ["cell", "cell (2)"]
     assert all("/new/mlruns/" in found.info.artifact_uri for found in runs)
     assert not list(tmp_path.glob("*/mlruns/**/uv.lock"))
@@ -104,3 +111,22 @@ def test_a_run_logs_to_a_server_from_a_cp1252_console(log_file, tmp_path, empty_
         server.communicate()
     assert logged.info.status == "FINISHED"
     assert "View run" not in said
+
+
+def test_a_deleted_run_does_not_block_the_others(tmp_path):
+    store = Store(tmp_path, "popbias")
+    gone, kept = (store.start(name, {}) for name in "ab")
+    mlflow_runs(tmp_path)[0].delete_run(gone)
+    outbox = Outbox(store, tmp_path, "run", None)
+    outbox.waiting = [["log", gone, {"x": 1}], ["end", gone], ["end", "0" * 32], ["end", kept]]
+    outbox.flush()
+    assert store.status(kept) == "FINISHED"
+    assert outbox.waiting == [["end", "0" * 32]]  # it may be another store's
+
+
+def test_names_are_read_from_every_page(tmp_path, monkeypatch):
+    monkeypatch.setattr(mlflow_store, "RUNS_PER_PAGE", 2)
+    store = Store(tmp_path, "popbias")
+    for name in "abcde":
+        store.start(name, {})
+    assert store.names() == set("abcde")

@@ -6,10 +6,14 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from popbias_pipeline import audit, split
+from popbias_pipeline import UserError, audit, split
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.commands import main
 from popbias_pipeline.evaluation.metrics import METRICS, NEED_TEST
+from popbias_pipeline.report.trend import cautions, opening
+from popbias_pipeline.selection.folds import Protocol
+from popbias_pipeline.workflows.gate import Condition, judged_change
+from popbias_pipeline.workflows.trend import trend
 from support import EASE, popbias, skewed_log, top_lists
 
 WEEK, MONDAY = 7 * 86400, int(pd.Timestamp("2024-01-01").timestamp())
@@ -67,6 +71,94 @@ def test_without_a_test_the_metrics_that_need_none_are_given(files, tmp_path):
     assert "No later choices" in report and "n/a" not in report.partition("<figure")[0]
     assert not (tmp_path / "out/metrics.parquet").exists()
     assert "needs --test" in gate("top", "ndcg<0.1", test=()).stderr
+
+
+@pytest.mark.parametrize(
+    ("condition", "mend"),
+    [
+        ("ieo<-10", "ieo<-10%"),
+        ("ieo<-0.1", "ieo<-10%"),
+        ("gini>90", "gini>0.9"),
+        ("ndcg<-120%", "100%"),
+    ],
+)
+def test_a_condition_that_can_never_be_met_is_refused(condition, mend):
+    with pytest.raises(UserError, match="can never be met") as refusal:
+        Condition.parse(condition)
+    assert mend in refusal.value.message
+
+
+def test_too_few_test_users_do_not_pass(files):
+    few = files["test"][files["test"]["user_id"].isin([f"u{n}" for n in range(10)])]
+    hits = few.merge(files["live"])[["user_id", "item_id"]]
+    few.merge(hits[2:], how="left_anti").to_parquet("test.parquet")
+    files["live"].merge(hits, how="left_anti").to_parquet("none.parquet")
+    done = gate("live none", "ndcg<-10%")
+    assert done.exit_code == 3 and "too few to tell" in done.stderr
+
+
+def test_a_wide_interval_does_not_pass():
+    row = pd.Series({"before": 0.1, "change": -0.03, "low": -0.07, "high": 0.01})
+    assert "from -70% to +10%" in judged_change(Condition.parse("ndcg<-10%"), row, None)["reason"]
+
+
+def test_lists_for_other_users_are_scored_on_their_own_and_never_gated(files):
+    live = files["live"]
+    halves = {"a": live[:1000], "b": live[1000:]}
+    found = audit(files["train"], files["test"], halves)
+    own = files["test"][files["test"]["user_id"].isin(halves["b"]["user_id"])]
+    ndcg = found.differences.set_index("metric").loc["ndcg"]
+    alone = audit(files["train"], own, halves["b"]).metrics.query("metric == 'ndcg' and k == 10")
+    assert ndcg["after"] == pytest.approx(alone["value"].iloc[0]) and ndcg["verdict"] == "unclear"
+    assert "scored on its own users" in str(found) and "who score 0" not in str(found)
+    for name, rows in halves.items():
+        rows.to_parquet(f"{name}.parquet")
+    done = gate("a b", "ndcg<-10%")
+    assert done.exit_code == 1 and "no users in common" in done.stderr
+
+
+def weekly(log, weeks):
+    served = [rows.assign(time=MONDAY + week * WEEK + 6 * 3600) for week, rows in weeks.items()]
+    return trend(log, {"live": pd.concat(served)}, "week", Protocol())
+
+
+def test_a_log_of_dates_keeps_the_day_that_a_list_was_served(files):
+    bought = files["live"].query("rank == 1")[["user_id", "item_id"]]
+    log = pd.concat(
+        [files["train"].assign(timestamp=MONDAY), bought.assign(timestamp=MONDAY + WEEK)]
+    )
+    assert weekly(log, {1: files["live"]}).set_index("metric")["value"]["ndcg"] == 1
+
+
+def test_a_period_has_the_audits_checks_and_a_minimum_of_hits(files):
+    log = skewed_log()
+    log["timestamp"] = MONDAY + np.random.default_rng(0).integers(6 * WEEK, size=len(log))
+    live = files["live"]
+    weeks = {1: live, 2: live.assign(item_id="x" + live["item_id"]), 3: live.query("rank < 4")}
+    table = weekly(log, weeks | {4: live[:30]})
+    said = " ".join(sentence.rest for sentence in cautions(table, "week"))
+    assert "2024-01-15 unknown items in 100%" in said and "200 lists shorter than 10" in said
+    gap = table.query("metric == 'opportunity_gap'").iloc[-1]
+    assert (gap["thin"], gap["low"], gap["high"]) == (True, -1, 1)
+
+
+@pytest.mark.parametrize(
+    ("values", "errors", "words"),
+    [
+        ([0.33, 0.4, 0.6, 0.8], [0.3, 0.02, 0.02, 0.02], "gap rose"),
+        (
+            [0.4, 0.41, 0.39, 0.8, 0.4],
+            [0.02] * 5,
+            "change (0.400 to 0.400), but for a peak of 0.800",
+        ),
+        ([0.4, 0.42, 0.39, 0.41], [0.02] * 4, "gap did not clearly change (0.400 to 0.410);"),
+    ],
+)
+def test_the_verdict_is_a_weighted_slope_and_names_a_peak(values, errors, words):
+    periods = pd.date_range("2024-01-01", periods=len(values), freq="7D")
+    table = pd.DataFrame({"period": periods, "value": values, "error": errors})
+    table = table.assign(cell="x", metric="opportunity_gap", whole=True, known=True, thin=False)
+    assert words in opening(table)[0].rest
 
 
 def test_each_week_is_an_audit_against_what_came_next(files, tmp_path):

@@ -5,7 +5,7 @@ import shlex
 import pandas as pd
 import pytest
 
-from popbias_pipeline import open_run, rerank, split
+from popbias_pipeline import fit, open_run, rerank, split
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.dataset import Dataset
 from support import EASE, RERANKERS, ROOT, lists_of, log_of, popbias, skewed_log, top_lists
@@ -77,3 +77,18 @@ def test_one_wild_score_a_user_hardly_moves_the_others(kind, outlier):
     )
     clean, found = (rerank(train, pd.concat([scored, odd]), kind) for odd in (mild, wild))
     assert len(clean.merge(found, on=["user_id", "item_id"])) > 0.85 * len(clean)
+
+
+def test_a_repair_that_adds_bias_says_so_and_a_search_never_picks_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    train, test = split(skewed_log(1200, 200))
+    fair = {"model": EASE, "reranker": {"kind": "exposure", "beta": 0.6, "candidates": 200}}
+    scored = fit(train, fair).recommend(k=150)
+    for name, rows in {"train": train, "test": test, "candidates": scored}.items():
+        rows.to_parquet(f"{name}.parquet")
+    command = "rerank", *(f"--{name}={name}.parquet" for name in ("train", "test", "candidates"))
+    done = popbias(*command, "--out=default")
+    assert "more biased, not less" in done.stdout and "mean popularity rises" in done.stderr
+    popbias(*command, "--max-ndcg-loss=5%", "--set=reranker.metric=gini", "--out=searched")
+    gaps = pd.read_parquet("searched/trials.parquet").set_index("chosen")["opportunity_gap"].abs()
+    assert gaps[True] <= gaps.iloc[0] < gaps.max()

@@ -34,6 +34,7 @@ def test_what_a_customer_bought_most_scores_as_in_plain_pandas(orders):
         found = audit(*files, lists, settings=SETTINGS)
         ndcg = found.metrics.set_index(["cell", "metric", "k"])["value"]["lists", "ndcg", 10]
         assert ndcg == pytest.approx((gains / ideal).fillna(0).mean())
+    assert "100% of the slots are re-orders" in str(found) and "seen item" not in found.report
     assert "users new to training" in found.report and "item from item_id" in found.report
     assert "data.repeats=keep" in str(audit(train, test, lists))
 

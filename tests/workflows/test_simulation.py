@@ -44,3 +44,14 @@ def test_what_was_passed_over_can_be_left_out(cell):
     ]
     assert found[1]["opportunity_gap"] < found[0]["opportunity_gap"] - 0.1
     assert cell or found[1]["coverage"] == 1
+
+
+def test_rows_labelled_0_are_no_likes(tmp_path):
+    others = skewed_log(300, 200, 30, seed=1).merge(LIKES[["user_id", "item_id"]], how="left_anti")
+    found = []
+    for likes in (LIKES, pd.concat([LIKES.assign(label=1), others.assign(label=0)])):
+        likes.to_csv(tmp_path / "likes.csv", index=False)
+        options = "--rounds=2", "--seeds=0", "--cell=random", "--out", tmp_path
+        popbias("simulate", tmp_path / "likes.csv", *options)
+        found.append(pd.read_parquet(tmp_path / "rounds.parquet"))
+    assert found[0].equals(found[1])

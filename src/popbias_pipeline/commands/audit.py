@@ -7,8 +7,6 @@ import click
 
 from popbias_pipeline.commands import shared
 
-GATE_CLOSED = 3
-
 
 @click.command()
 @click.option(
@@ -55,16 +53,18 @@ def audit(
 ) -> None:
     """Measure the accuracy and bias of any system's lists."""
     from popbias_pipeline.io.folders import publish
-    from popbias_pipeline.report.trend import opening, trend_page, trend_table
+    from popbias_pipeline.report.trend import cautions, opening, trend_page, trend_table
     from popbias_pipeline.runtime.external import ExternalSystem
     from popbias_pipeline.runtime.tracking import track_audit
-    from popbias_pipeline.workflows.gate import Condition, verdicts
+    from popbias_pipeline.workflows.gate import Condition, refuse_if_apart, verdicts
 
     if by and fail_if:
         raise click.UsageError("--fail-if judges one audit, so leave out --by.")
     files = dict(zip(_names(recommendations), recommendations, strict=True))
-    conditions = [Condition.parse(text, len(files), bool(test)) for text in fail_if]
-    system = ExternalSystem(train, test, settings)
+    conditions = [Condition.parse(text) for text in fail_if]
+    for condition in conditions:
+        condition.check_inputs(len(files), bool(test))
+    system = ExternalSystem(train, test, settings, kind="log" if by else "split")
     inputs = [train, *filter(None, [test]), *files.values()]
     k = system.options.evaluation.k
     gate = []
@@ -72,15 +72,17 @@ def audit(
         metrics, read = system.trend(files, by)
         page = trend_page(metrics, by, read)
         publish(out, {"audit": {"trend.parquet": metrics, "report.html": page}}, inputs)
-        sentences = map(" ".join, opening(metrics) + read.cautions())
+        sentences = map(" ".join, opening(metrics) + cautions(metrics, by) + read.cautions())
         tables = {"trend": metrics}
         words = "\n".join([trend_table(metrics).to_string(), "", *sentences])
     else:
         found = system.audit(system.systems(files))
+        if conditions:
+            refuse_if_apart(found.audited)
         found.save(out, inputs)
         metrics = found.metrics
         words = str(found)
-        gate = verdicts(conditions, metrics[metrics["k"] == k], found.differences, list(files))
+        gate = verdicts(conditions, found.audited, found.differences, k)
         tables = {"metrics": metrics, "differences": found.differences, "checks": found.checks}
     report = out / "report.html"
     met = [verdict for verdict in gate if verdict["met"]]
@@ -92,12 +94,7 @@ def audit(
         click.echo(_as_json(whole))
     else:
         click.echo(f"{words}\n\nReport: {report}")
-    for verdict in met:
-        change = "low" in verdict
-        value = f"{verdict['value']:+.1%}" if change else f"{verdict['value']:.4g}"
-        click.echo(f"Failed: {verdict['cell']} has {verdict['condition']} ({value})", err=True)
-    if met:
-        raise SystemExit(GATE_CLOSED)
+    shared.close_gate(met)
 
 
 def _as_json(values: dict[str, Any]) -> str:

@@ -39,20 +39,23 @@ def split(file: Path | None, out: Path, form: str, settings: dict[str, Any]) -> 
     """Write train and test files, for another system to train on."""
     from popbias_pipeline.core.overrides import nested
     from popbias_pipeline.data.split import cut
+    from popbias_pipeline.io.folders import publish
     from popbias_pipeline.io.log import ingest
-    from popbias_pipeline.io.storage import refuse_to_overwrite, write_table
+    from popbias_pipeline.io.storage import refuse_to_overwrite
     from popbias_pipeline.runtime.config import Options
 
     options = Options.parse(nested(settings | shared.given(data__path=file)))
     prefix = "validation_" if options.split.score_on == "validation" else ""
     paths = [out / f"{prefix}{name}.{form}" for name in ("train", "test")]
     refuse_to_overwrite(paths, [options.data.path, options.data.test, options.data.validation])
-    data = ingest(options.data, options.evaluation.keeps_dislikes)
+    data = ingest(options.data, options.evaluation.keeps_dislikes).cut_at(options.split.at)
     parts = cut(
         data.rows, options.split, data.given_test, options.evaluation.users, data.given_validation
     ).announced()
-    for path, rows in zip(paths, (parts.train, parts.rated_test), strict=True):
-        write_table(path, rows)
+    tables = dict(zip(paths, (parts.train, parts.rated_test), strict=True))
+    # The two appear together. A folder may hold a split in each format, and a validation split.
+    publish(out, {f"{prefix}split-{form}": {path.name: rows for path, rows in tables.items()}})
+    for path, rows in tables.items():
         click.echo(f"{path}: {len(rows):,} rows")
 
 

@@ -87,7 +87,7 @@ def rerank(
     lines.append(f"Lists:  {out / name}")
     metrics = None
     if test:
-        found = system.audit({"original": scored, "reranked": lists}, repair.cell.budget)
+        found = system.audit({"original": scored, "reranked": lists}, repair)
         parts["audit"] = found.files()
         metrics = found.metrics[found.metrics["cell"] == "reranked"]
         lines.append(f"{found}\n\nReport: {out / 'report.html'}")

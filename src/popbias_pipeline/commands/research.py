@@ -108,7 +108,7 @@ def simulate(
             f"No cell {unknown[0]!r}; there are {', '.join([*given.cells, *REFERENCES])}."
         )
     refuse_other_results(out, ["simulation"])
-    log = read_log(likes, None, given.data, timed=False)
+    log = read_log(likes, None, given.data, kind="likes")
     jobs = [
         (name, given.cells.get(name), given.simulate, seed)
         for name in names

@@ -7,6 +7,7 @@ import click
 
 PATH = click.Path(path_type=Path)
 FOLDER = click.Path(path_type=Path, file_okay=False)
+GATE_CLOSED = 3  # the exit status
 
 
 def _assignments(context: Any, parameter: Any, pairs: tuple[str, ...]) -> dict[str, Any]:
@@ -65,3 +66,14 @@ def given(**values: Any) -> dict[str, str]:
     return {
         key.replace("__", "."): str(value) for key, value in values.items() if value is not None
     }
+
+
+def close_gate(failed: list[dict[str, Any]]) -> None:
+    """Name the verdicts that did not pass, and exit if there are any."""
+    for verdict in failed:
+        verb = "has" if verdict["reason"][0] in "+-0123456789" else "may have"
+        click.echo(
+            "Failed: {cell} {verb} {condition} ({reason})".format(verb=verb, **verdict), err=True
+        )
+    if failed:
+        raise SystemExit(GATE_CLOSED)

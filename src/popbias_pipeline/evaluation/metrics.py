@@ -31,6 +31,7 @@ METRICS = {
 ACCURACY = ("ndcg", "precision", "recall")
 NEED_TEST = (*ACCURACY, "ieo", "pop_reo", "opportunity_gap")
 USER_MEANS = (*ACCURACY, "upd")
+RANGES = {"arp": (0, np.inf), "opportunity_gap": (-1, 1)}  # every other metric is from 0 to 1
 
 
 def bias_metric(name: str) -> str:

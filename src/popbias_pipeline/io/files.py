@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import re
 import tempfile
 import zipfile
 from collections.abc import Iterator
@@ -47,13 +48,17 @@ class Grid(NamedTuple):
 
 
 @contextmanager
-def blamed_on(source: Path | pd.DataFrame) -> Iterator[None]:
-    """Name the file in any error about its content."""
+def blamed_on(source: Path | pd.DataFrame, own_settings: str | None = None) -> Iterator[None]:
+    """Name the file in any error about its content, and where under `data` its own settings are."""
     try:
         yield
     except UserError as error:
         name = source if isinstance(source, Path) else source.attrs.get("source", "the DataFrame")
-        raise UserError(f"Cannot use {name}: {error.message}") from None
+        message = f"Cannot use {name}: {error.message}"
+        keys = "|".join(FileSettings.model_fields)
+        if own_settings and (found := re.search(rf"\bdata\.((?:{keys})(?:\.\w+)?)", message)):
+            message += f" For this file alone, that is data.{own_settings}.{found[1]}."
+        raise UserError(message) from None
 
 
 def read_grids(path: Path, settings: FileSettings) -> Iterator[tuple[Grid, dict[str, Any]]]:

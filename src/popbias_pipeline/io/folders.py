@@ -22,7 +22,7 @@ from popbias_pipeline.io.storage import refuse_to_overwrite, save_table, writing
 Content: TypeAlias = pd.DataFrame | str | Callable[[Path], None]
 Files: TypeAlias = Mapping[str, Content]
 
-PARTS = "audit", "lists", "repair", "recommender", "simulation", "experiment", "split"
+PARTS = "audit", "lists", "repair", "recommender", "simulation", "experiment"
 # These parts each have a report, and no one of them stands for another.
 REPORTS = {"audit": "an audit", "simulation": "a simulation", "experiment": "an experiment"}
 LOCK = ".popbias.lock"

@@ -5,15 +5,20 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from popbias_pipeline.core.ids import lookup
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io import nested
 from popbias_pipeline.io.files import blamed_on
-from popbias_pipeline.io.roles import ITEMS, Layout
-from popbias_pipeline.io.settings import Columns, DataSettings
-from popbias_pipeline.io.tables import Source, read_table
-from popbias_pipeline.io.values import as_ids
+from popbias_pipeline.io.matching import mismatches, require_match
+from popbias_pipeline.io.reading import Reading
+from popbias_pipeline.io.roles import ITEMS, Layout, squeezed
+from popbias_pipeline.io.settings import DataSettings
+from popbias_pipeline.io.tables import Source, Table, read_table
+from popbias_pipeline.io.values import as_ids, without_nulls
 
 GROUPED = Layout(("item", "group"), ("title",))
+WELL_COVERED = 0.9  # of the log's rows
+OTHER_SEPARATORS = ",", ";", "/", " "
 
 
 def no_items() -> pd.DataFrame:
@@ -22,33 +27,32 @@ def no_items() -> pd.DataFrame:
     return table.assign(groups=pd.Series(dtype=object))
 
 
-def read_items(settings: DataSettings, source: Source | None = None) -> pd.DataFrame:
-    """The item table: one row an item, with `item_id`, `title` and a list of its `groups`."""
+def read_items(
+    settings: DataSettings, chosen: pd.Series, source: Source | None = None
+) -> tuple[pd.DataFrame, list[Reading]]:
+    """The item table, and the account of its file if there is one.
+
+    The table has one row an item, with `item_id`, `title` and a list of its `groups`. `chosen` has
+    the item of each row of the log, to tell how much of the log the file covers.
+    """
     source = settings.items if source is None else source
     if source is None:
-        return no_items()
-    given = settings.columns
-    columns = Columns(title=given.title, group=given.group)
-    own = settings.model_copy(update=dict.fromkeys(("header", "separator", "sheet", "quote")))
-    layout = ITEMS if given.group is None else GROUPED
-    with blamed_on(source):
-        try:
-            found = read_table(source, layout, own.model_copy(update={"columns": columns}))
-        except UserError:
-            if not isinstance(given.item, str):
-                raise
-            # Its items may have the log's unusual name for them.
-            columns = columns.model_copy(update={"item": given.item})
-            found = read_table(source, layout, own.model_copy(update={"columns": columns}))
-        rows = found.reading.keep(found.rows, found.rows["item"].notna(), "with no item")
-        found.reading.announce()
+        return no_items(), []
+    with blamed_on(source, "item_file"):
+        rows, _, _, reading = _columns(source, settings)
+        rows = reading.keep(rows, rows["item"].notna(), "with no item")
         rows = rows.rename(columns={"item": "item_id"})
         titles = rows.reindex(columns=["item_id", "title"]).astype("str")
         table = titles.groupby("item_id", sort=False).first()
         table["groups"] = None
         if "group" in rows:
-            table["groups"] = _one_a_row(rows).groupby("item_id")["group"].agg(list)
-    return table.reset_index()
+            require_match("item of it", rows["item_id"], chosen, "the log")
+            groups = _one_a_row(rows, settings.group_separator, reading)
+            table["groups"] = groups.groupby("item_id")["group"].agg(list)
+    table = table.reset_index()
+    _tell_coverage(table, chosen, reading)
+    reading.announce()
+    return table, [reading]
 
 
 def titles_of(table: pd.DataFrame) -> pd.DataFrame:
@@ -62,13 +66,93 @@ def item_groups_of(table: pd.DataFrame) -> pd.DataFrame:
     return rows.rename(columns={"groups": "group"}).astype("str").reset_index(drop=True)
 
 
-def _one_a_row(rows: pd.DataFrame) -> pd.DataFrame:
-    """Several groups may come as several rows, as a list, or with bars between them."""
-    if nested.is_nested(rows["group"]):
-        lists = nested.as_arrow(rows["group"])
+def _columns(source: Source, settings: DataSettings) -> Table:
+    own = settings.of_file("item_file")
+    layout = GROUPED if settings.has_groups else ITEMS
+    try:
+        return read_table(source, layout, own)
+    except UserError as error:
+        if own.columns.item is not None or not isinstance(settings.columns.item, str):
+            raise
+        # Its items may have the log's unusual name for them.
+        columns = own.columns.model_copy(update={"item": settings.columns.item})
+        try:
+            return read_table(source, layout, own.model_copy(update={"columns": columns}))
+        except UserError:
+            raise error from None
+
+
+def _tell_coverage(table: pd.DataFrame, chosen: pd.Series, reading: Reading) -> None:
+    counts = chosen.value_counts()
+
+    def shares(ids: pd.Series) -> tuple[float, str]:
+        is_covered = lookup(counts.index, ids) >= 0
+        of_rows = counts[is_covered].sum() / counts.sum()
+        return of_rows, f"{is_covered.mean():.1%} of the log's items and {of_rows:.1%} of its rows"
+
+    share, words = shares(table["item_id"])
+    reading.coverage = f"it covers {words}"
+    reading.cautions += mismatches("item", table["item_id"], chosen, "the log")
+    if share < WELL_COVERED:
+        reading.cautions.append(
+            f"it covers only {words}. If its ids are in another column than "
+            f"{reading.columns['item']}, set data.item_file.columns.item."
+        )
+    if "group" in reading.columns:
+        share, words = shares(table["item_id"][table["groups"].notna()])
+        reading.coverage += f", and gives a group to {words}"
+        if share < WELL_COVERED:
+            reading.cautions.append(
+                f"only {words} have a group. Items with no group count as one group, within which "
+                "no bias shows."
+            )
+
+
+def _one_a_row(rows: pd.DataFrame, separator: str | None, reading: Reading) -> pd.DataFrame:
+    """Several groups may come as several rows, as a list, or with a separator between them."""
+    name = reading.columns["group"]
+    column = without_nulls(rows["group"])
+    is_text = not nested.is_nested(column)
+    if is_text:
+        usual = " " if name.endswith(":token_seq") else "|"  # RecBole's type for several values
+        text = pa.table({"groups": as_ids(column, name)})[0]
+        lists = pc.split_pattern(text, separator or usual).combine_chunks()
     else:
-        lists = pc.split_pattern(pa.table({"g": as_ids(rows["group"], "the group")})[0], "|")
-    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
-    groups = as_ids(pc.list_flatten(lists).to_pandas(), "the group")
-    items = rows["item_id"].take(np.arange(len(rows)).repeat(lengths)).reset_index(drop=True)
-    return pd.DataFrame({"item_id": items, "group": groups}).dropna().drop_duplicates()
+        lists = nested.as_arrow(column)
+    at = np.arange(len(lists))
+    fields = nested.fields_of(name, lists)
+    if isinstance(lists.type, nested.LISTS):
+        at, fields = nested.entries_of(name, lists)
+    names = without_nulls(as_ids(_names_in(fields, name).to_pandas(), name))
+    if is_text and separator is None:
+        reading.cautions += _other_separators(pd.Series(names.dropna().unique()), name)
+    items = rows["item_id"].take(at).reset_index(drop=True)
+    return pd.DataFrame({"item_id": items, "group": names}).dropna().drop_duplicates()
+
+
+def _names_in(fields: list[tuple[str, pa.Array]], name: str) -> pa.Array:
+    """Of a record's fields, the one that names the group."""
+    named = [values for field, values in fields if squeezed(field) in ("name", "title", "label")]
+    found = named or [values for _, values in fields]
+    if len(found) != 1 or pa.types.is_nested(found[0].type):
+        raise UserError(
+            f"{name} holds records with no one name. Give a column of plain names as "
+            "data.columns.group."
+        )
+    return found[0]
+
+
+def _other_separators(groups: pd.Series, name: str) -> list[str]:
+    """A caution if many groups are other groups joined together."""
+    for separator in OTHER_SEPARATORS:
+        joined = groups[groups.str.contains(separator, regex=False)]
+        parts = joined.str.split(separator, regex=False).explode().str.strip()
+        is_shared = parts.isin(groups) | parts.duplicated(keep=False)
+        combined = is_shared.groupby(level=0).all()
+        if combined.sum() >= max(len(groups) / 4, 3):
+            return [
+                f"{name} seems to hold several groups in a cell, such as "
+                f"{joined[combined.idxmax()]!r}, and each cell is read as one. To part them, set "
+                f"data.group_separator={separator!r}."
+            ]
+    return []

@@ -5,7 +5,6 @@ import re
 import numpy as np
 import pandas as pd
 
-from popbias_pipeline.core.ids import lookup
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.files import blamed_on
 from popbias_pipeline.io.nested import is_nested
@@ -20,6 +19,7 @@ from popbias_pipeline.io.values import are_places, as_ids, as_numbers, refuse_fi
 MASK = -0.99e9  # an outside score this low is no candidate; float32 rounds -1e9
 LARGEST = 1e30  # higher scores are cut to this, so that their squares stay finite
 AGREEMENT = 0.95  # the share of steps that must go one way for scores to rise or fall
+SECONDS_BETWEEN_ROWS = 30  # of one dated list, at most
 SYSTEMS = (
     r"(algo(rithm)?|model|system|method|recommender|run|variant|arm|strategy)(id|name|version)?"
 )
@@ -40,6 +40,7 @@ def read_lists(
             if dated:  # until the end, each list stands for a user
                 refuse_first(users, table.rows["time"].isna(), "has no time. Mend that row")
                 times = as_seconds(table.rows["time"], settings.time_format)
+                times = _times_of_lists(table.rows, times)
                 table.rows["user"] = users + " at " + times.astype("str")
             rows = _one_list_each(table, settings)
             reading = table.reading
@@ -51,6 +52,11 @@ def read_lists(
         rows = reading.keep(rows, has_items, "of users with no item at all")  # such as totals
         numbers = {role: as_numbers(rows[role], role) for role in ("rank", "score") if role in rows}
         rows = rows.assign(**numbers)
+        is_one_rank = len(numbers) == 2 and rows["rank"].nunique() == 1
+        if is_one_rank and rows["user"].duplicated().any():  # as some tools write TREC runs
+            name = reading.columns.pop("rank")
+            reading.cautions.append(f"{name} is the same in every row, so scores give the order.")
+            rows = rows.drop(columns="rank")
         if not rows["item"].str.match(r"-([2-9]|1\d)").any():
             rows = reading.keep(rows, rows["item"] != "-1", "of padding, with the item -1")
         if "score" in rows:
@@ -78,6 +84,21 @@ def read_lists(
             lists = lists.assign(user_id=users, time=times)
         reading.announce()
         return lists, reading
+
+
+def _times_of_lists(rows: pd.DataFrame, times: pd.Series) -> pd.Series:
+    """The time of each row's list. A server may stamp a list's rows one by one, moments apart."""
+    key = "rank" if "rank" in rows else "item"
+    table = pd.DataFrame({"user": rows["user"], "time": times, "key": rows[key]})
+    table = table.sort_values(["user", "time"])
+    is_near = table.groupby("user")["time"].diff() <= SECONDS_BETWEEN_ROWS
+    table["burst"] = (~is_near).cumsum()
+    # A burst holds several lists where a rank or an item comes again, at another time.
+    table["list"] = table.groupby(["burst", "key"], dropna=False)["time"].rank(method="dense")
+    if key == "item":  # that does not tell which list the other items are of
+        has_several = table.groupby("burst")["list"].transform("max") > 1
+        table["list"] = table["time"].where(has_several, 0)
+    return table.groupby(["burst", "list"])["time"].transform("min")[rows.index]
 
 
 def _one_list_each(table: Table, settings: ListSettings) -> pd.DataFrame:
@@ -202,14 +223,3 @@ def _ranks(rows: pd.DataFrame, reading: Reading) -> pd.Series:
     if ranks.min() == 0:
         reading.columns["rank"] += " (0 is the first place)"
     return from_one.astype(np.int64)
-
-
-def require_match(what: str, ids: pd.Series, known: pd.Series | pd.Index, where: str) -> None:
-    """Ids that never match would score zero, which looks like a result."""
-    if not (lookup(ids, known) >= 0).any():
-        theirs = list(ids.unique()[:3])
-        ours = list(known.unique()[:3])
-        raise UserError(
-            f"No {what} is in {where}: {theirs} against {ours}. "
-            "Use the same ids in every file, and not a model's own indices."
-        )

@@ -1,8 +1,9 @@
 """From the user's files to clean interactions, with a count of every row that is dropped."""
 
 from collections import Counter
+from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,21 +11,27 @@ import pandas as pd
 from popbias_pipeline.core.ids import pair_codes, random_times
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io import movielens
+from popbias_pipeline.io.choices import are_liked, of_chosen_events
 from popbias_pipeline.io.files import blamed_on, check_size, digest
 from popbias_pipeline.io.header import read_frame
+from popbias_pipeline.io.matching import mismatches
 from popbias_pipeline.io.reading import Reading
 from popbias_pipeline.io.repeats import expanded
 from popbias_pipeline.io.roles import LOG
 from popbias_pipeline.io.settings import DataSettings
 from popbias_pipeline.io.tables import Source, read_table, stored_attributes
-from popbias_pipeline.io.times import as_seconds
-from popbias_pipeline.io.values import as_ids, as_numbers, parse_numbers
+from popbias_pipeline.io.times import as_seconds, has_offsets
+from popbias_pipeline.io.values import parse_numbers
 
 SAMPLE = Path(__file__).parent / "sample" / "ratings.parquet"
 REPEATS = "repeats of a user and item"
 TRAIN, VALIDATION, TEST = range(3)  # of two rows of one pair, the earlier part's is kept
 # In the `attrs` of a split's training table, which Parquet keeps: its rows are clean already.
 IS_CLEAN = "popbias_train"
+OWN_SETTINGS = {VALIDATION: "validation_file", TEST: "test_file"}
+# A `log` has times, and the columns that its filters need. `likes` have no times. Another system's
+# `split` may have been filtered already, and its times are read only as a `timed split`.
+Kind = Literal["log", "likes", "split", "timed split"]
 
 
 class Log(NamedTuple):
@@ -39,6 +46,16 @@ class Log(NamedTuple):
     def dropped(self) -> Counter[str]:
         """The rows of all files that were not used, by cause."""
         return sum((reading.unused for reading in self.readings), Counter())
+
+    def cut_at(self, at: datetime | None) -> "Log":
+        """Say where `split.at` cuts, if it names no zone although the log's times do."""
+        if at and at.tzinfo is None and self.readings[0].has_offsets:
+            caution = (
+                f"its times have offsets, but split.at has none, so it cuts at {at} in UTC. "
+                f"For local time give one, as in split.at={at.isoformat()}+01:00."
+            )
+            self.readings[0].warn([caution])
+        return self
 
 
 def located(settings: DataSettings) -> DataSettings:
@@ -83,7 +100,7 @@ def read_training(source: Source, settings: DataSettings, dislikes: bool) -> Log
     log = read_log(source, None, DataSettings(repeats=settings.repeats, time_format="s", **limits))
     if settings.validation is None:
         return log
-    rows, reading = _read(settings.validation, settings, True, True, False, dislikes)
+    rows, reading = _read(settings.validation, settings, VALIDATION, "log", False, dislikes)
     reading.announce()
     if settings.repeats == "drop":
         rows = rows.merge(log.rows[["user_id", "item_id"]], how="left_anti")
@@ -94,11 +111,12 @@ def read_log(
     source: Source,
     test: Source | None,
     settings: DataSettings,
-    timed: bool = True,
+    *,
+    kind: Kind = "log",
     dislikes: bool = False,
     validation: Source | None = None,
 ) -> Log:
-    """Read a log, or train and held-out files. Times are read only if `timed`.
+    """Read a log, or train and held-out files.
 
     Held-out rows may lack times. With a test file so may train, whose order is then random.
     With `dislikes`, rows under `min_rating` stay, and a column `liked` tells them apart.
@@ -110,10 +128,14 @@ def read_log(
     for part, file in given.items():
         if file is None:
             continue
-        is_held_out = part != TRAIN
-        rows, reading = _read(file, settings, timed, is_held_out, test is not None, dislikes)
-        if is_held_out and "time" not in reading.columns and len(tables[TRAIN]):
-            rows["timestamp"] += tables[TRAIN]["timestamp"].max()
+        needs_times = kind == "log" and part == TRAIN and test is None
+        rows, reading = _read(file, settings, part, kind, needs_times, dislikes)
+        if part != TRAIN and len(train := tables[TRAIN]):
+            if "time" not in reading.columns:
+                rows["timestamp"] += train["timestamp"].max()
+            for role in ("user", "item"):
+                ids = f"{role}_id"
+                reading.cautions += mismatches(role, rows[ids], train[ids], "the training data")
         tables[part] = rows
         readings[part] = reading
 
@@ -151,15 +173,16 @@ def _filtered_together(
 
 
 def _read(
-    source: Source, settings: DataSettings, timed: bool, held_out: bool, fixed: bool, dislikes: bool
+    source: Source, settings: DataSettings, part: int, kind: Kind, needs_times: bool, dislikes: bool
 ) -> tuple[pd.DataFrame, Reading]:
-    """One file's rows. It is `held_out`, or else training data, whose split may be `fixed`."""
-    with blamed_on(source):
-        by_time = timed and settings.order == "time"
-        layout = LOG if dislikes else LOG.without("liked")
+    own_settings = OWN_SETTINGS.get(part)
+    settings = settings.of_file(own_settings) if own_settings else settings
+    with blamed_on(source, own_settings):
+        by_time = kind in ("log", "timed split") and settings.order == "time"
+        layout = LOG if settings.labels == "use" else LOG.without("label")
         layout = layout if by_time else layout.without("time")
         rows, others, _, reading = read_table(source, layout, settings)
-        if by_time and "time" not in rows and not (held_out or fixed):
+        if by_time and needs_times and "time" not in rows:
             raise UserError(
                 "it has no time column. Set data.columns.time, or split without times: "
                 "data.order=row takes later rows as later, data.order=random shuffles."
@@ -167,13 +190,14 @@ def _read(
         for role in ("user", "item", "time"):
             if role in rows:
                 rows = reading.keep(rows, rows[role].notna(), f"with no {role}")
-        # A file that `popbias split` wrote has been filtered already, and lacks those columns.
-        rows = _that_count(rows, settings, reading, must_filter=timed and not held_out)
+        must_filter = kind in ("log", "likes") and part == TRAIN
+        rows = of_chosen_events(rows, settings, reading, must_filter)
 
         pairs = pd.DataFrame({"user_id": rows["user"], "item_id": rows["item"]})
         if "time" in rows and len(rows):
             pairs["timestamp"] = as_seconds(rows["time"], settings.time_format)
-        elif settings.order == "random" or (by_time and not held_out):
+            reading.has_offsets = has_offsets(rows["time"])
+        elif settings.order == "random" or (by_time and part == TRAIN):
             pairs["timestamp"] = random_times(pairs)
         else:
             pairs["timestamp"] = rows.index.to_numpy()
@@ -181,15 +205,9 @@ def _read(
         if "repeat_times" in others and "time" in rows and settings.repeats == "keep":
             pairs["repeat_times"] = others["repeat_times"]
 
-        liked = pd.Series(True, rows.index)
-        if "liked" in rows:
-            liked = ~rows["liked"].astype("str").str.lower().isin(["false", "0"])
-        if settings.min_rating is not None and "rating" in rows:
-            liked = as_numbers(rows["rating"], "rating") >= settings.min_rating
-        if dislikes:
-            return expanded(pairs.assign(liked=liked)), reading
-        reason = f"not rated {settings.min_rating or 0:g} or more (data.min_rating)"
-        return expanded(reading.keep(pairs, liked, reason)), reading
+        liked, reason = are_liked(rows, settings, reading)
+        kept = pairs.assign(liked=liked) if dislikes else reading.keep(pairs, liked, reason)
+        return expanded(kept), reading
 
 
 def _amounts(rows: pd.DataFrame, others: pd.DataFrame, reading: Reading) -> dict[str, pd.Series]:
@@ -202,38 +220,6 @@ def _amounts(rows: pd.DataFrame, others: pd.DataFrame, reading: Reading) -> dict
     elif "value" in others and reading.columns["item"] == "item_id":  # as a split writes it
         amounts["value"] = parse_numbers(others["value"])[rows.index]
     return amounts
-
-
-def _that_count(
-    rows: pd.DataFrame, settings: DataSettings, reading: Reading, must_filter: bool
-) -> pd.DataFrame:
-    """The rows of the chosen events, with a caution where some look like no choice."""
-    asked = {"rating": settings.min_rating is not None, "event": bool(settings.events)}
-    for role, key in (("rating", "min_rating"), ("event", "events")):
-        if asked[role] and role not in rows and must_filter:
-            raise UserError(f"data.{key} needs a column of each {role}. Set data.columns.{role}.")
-    if "event" in rows:
-        events = as_ids(rows["event"], "the event").str.casefold()
-        name = reading.columns["event"]
-        found = events.value_counts().index
-        chosen = [event.casefold() for event in settings.events]
-        known = ", ".join(found[:12])
-        if (absent := [event for event in chosen if event not in found]) and must_filter:
-            raise UserError(f"{name} has no event {absent[0]!r}. data.events may have {known}.")
-        if chosen:
-            rows = reading.keep(rows, events.isin(chosen), "of other events (data.events)")
-        elif len(found) > 1:
-            reading.cautions.append(
-                f"{name} has {known}, and every one counts as a choice of the item. "
-                "Set data.events to those that should."
-            )
-    if "quantity" in rows and (returns := (parse_numbers(rows["quantity"]) < 0).sum()):
-        name = reading.columns["quantity"]
-        reading.cautions.append(
-            f"{returns:,} rows with a negative {name} count as purchases. Leave them out with "
-            f"data.events, or with data.columns.rating={name} and data.min_rating=0."
-        )
-    return rows
 
 
 def _is_earliest(rows: pd.DataFrame) -> np.ndarray:

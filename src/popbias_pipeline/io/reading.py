@@ -23,6 +23,8 @@ class Reading:
     rows: int = 0
     unused: Counter[str] = field(default_factory=Counter)
     cautions: list[str] = field(default_factory=list)
+    coverage: str = ""  # of a file of items: how much of the log it describes
+    has_offsets: bool = False  # whether its times are written in a zone other than UTC
     lowest_is_best: bool = False  # of a list's scores
 
     @property
@@ -39,7 +41,13 @@ class Reading:
 
     def __str__(self) -> str:
         roles = ", ".join(f"{role} from {column}" for role, column in self.columns.items())
-        return f"{self.form}, {self.shape}; {roles}"
+        return "; ".join(filter(None, [f"{self.form}, {self.shape}", roles, self.coverage]))
+
+    def warn(self, cautions: Iterable[str]) -> None:
+        """Add and log cautions that come up after the account was announced."""
+        for caution in cautions:
+            self.cautions.append(caution)
+            log.warning("%s: %s", self.name, caution)
 
     def announce(self) -> None:
         """Log the account."""

@@ -45,7 +45,7 @@ USUAL_NAMES = {
         rf"\w+scores?|(cosine)?sim(ilarity)?|proba?|logits?|estimate[d]?\w*|{DISTANCE}",
         "ratings?",
     ),
-    "liked": ("liked",),  # as `popbias split` writes it
+    "label": ("liked", "labels?|relevance|relevant|rel|target", "(is)?(click|clicked|positive)"),
     "group": (),
     "title": ("title", f"({_ITEMS})?(title|name)", "description"),
 }
@@ -55,7 +55,8 @@ LIST_NAMES = (
     "|recommendations?|recommended|recs?|reco|predictions?|candidates|top(k|n|\\d*)|ids|list"
 )
 # A role that several columns could have is left unfilled, or goes to the first.
-SPARE = ("rating", "event", "quantity", "price")
+SPARE = ("rating", "event", "quantity", "price", "label")
+KEYS = "id", "key", "code"  # in a file of items, these can only be the item
 
 
 class Layout(NamedTuple):
@@ -75,7 +76,7 @@ class Layout(NamedTuple):
         return self._replace(optional=tuple(other for other in self.optional if other != role))
 
 
-LOG = Layout(("user", "item"), ("time", "rating", "event", "quantity", "price", "liked"))
+LOG = Layout(("user", "item"), ("time", "rating", "event", "quantity", "price", "label"))
 LISTS = Layout(("user", "item"), ("rank", "score"), "lists")
 DATED_LISTS = LISTS._replace(required=("user", "item", "time"))
 ITEMS = Layout(("item", "title"), ())
@@ -130,6 +131,8 @@ def positions(
                 for n, name in enumerate(names)
             ]
             rivals = matches(free, role, settings)
+            if role == "item" and "user" not in layout.roles and role not in given:
+                rivals = rivals or [n for n, name in enumerate(free) if squeezed(name) in KEYS]
         else:
             rivals = [usual.index(role)] if role in usual else []
         if role not in given:
@@ -140,7 +143,7 @@ def positions(
             )
         if len(rivals) == 1 or (rivals and role != "rating"):
             found[role] = rivals[0]
-        elif role in layout.required or (role in given and role != "event"):
+        elif role in layout.required or (role in given and role not in ("event", "price", "label")):
             raise UserError(f"it has no {role} column{f' {at!r}' if role in given else ''}. {mend}")
     if found.get("user") == found["item"]:
         raise UserError("data.columns.user and data.columns.item name the same column.")
@@ -180,6 +183,10 @@ def _usual_order(cells: pd.DataFrame, layout: Layout, settings: FileSettings) ->
         return ("user", "item", *rest) if len(set(rest)) == len(rest) else ()
     if width not in (2, 3, 4):
         return ()
+    if width == 4 and column[1].astype("str").str.fullmatch("Q?0").all():  # TREC's qrels
+        return "user", "", "item", "label"
+    if width == 4 and are_times(column[2]) and not are_times(column[3]):
+        return "user", "item", "time"
     doubt = None
     if given.user is None and width == 4 and column[0].is_unique and not are_ratings(column[2]):
         doubt = "column 0 looks like row numbers. Set data.columns.user and the others"
@@ -187,7 +194,8 @@ def _usual_order(cells: pd.DataFrame, layout: Layout, settings: FileSettings) ->
         doubt = "column 1 has one value, so it is not the item. Set data.columns.item"
     if "time" in layout.roles and given.time is None and not settings.time_format and width > 2:
         last = column[width - 1]
-        if are_ratings(last) or (width == 3 and not are_times(last)):
+        is_doubtful = width == 3 or (parse_numbers(last) % 1 > 0).any()
+        if are_ratings(last) or (is_doubtful and not are_times(last)):
             doubt = (
                 f"column {width - 1} looks like ratings or counts, not times. Set data.order=row "
                 "or random, or data.columns.time"

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from popbias_pipeline.core.overrides import WORDS
+from popbias_pipeline.core.overrides import WORDS, merged
 from popbias_pipeline.core.spec import Spec
 from popbias_pipeline.errors import UserError
 
@@ -18,6 +18,7 @@ def _position_if_digits(value: Any) -> Any:
 Column = Annotated[Annotated[int, Field(ge=0)] | str | None, BeforeValidator(_position_if_digits)]
 Text = Annotated[str, BeforeValidator(str)]  # YAML may have made it a number, a date or a boolean
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+ITEM_COLUMNS = "title", "group"  # of `data.columns`, those that are of the file of items
 
 
 class ListColumns(Spec):
@@ -36,6 +37,7 @@ class Columns(ListColumns):
     rating: Column = None
     event: Column = None
     quantity: Column = None
+    label: Column = None
     price: Column = None  # of one unit
     title: Column = None
     group: Column = None  # never guessed
@@ -84,15 +86,26 @@ class ListSettings(FileSettings):
     where: dict[str, Text] = {}  # noqa: RUF012
 
 
-class DataSettings(FileSettings):
-    """Where the log and its companion files are, how they are read, and which rows count."""
+class TableSettings(FileSettings):
+    """How a log, a file of held-out rows or a file of items is read."""
 
     columns: Columns = Columns()
+
+
+class DataSettings(TableSettings):
+    """Where the log and its companion files are, how they are read, and which rows count."""
+
     path: AbsolutePath | None = None
     name: Literal["ml-1m", "ml-100k", "ml-latest-small"] | None = None
     test: AbsolutePath | None = None
     validation: AbsolutePath | None = None
     items: AbsolutePath | None = None
+    # How each of those three files is read, where that is not as the log is.
+    test_file: TableSettings = TableSettings()
+    validation_file: TableSettings = TableSettings()
+    item_file: TableSettings = TableSettings()
+    group_separator: str | None = Field(None, min_length=1)  # between an item's groups
+    labels: Literal["use", "ignore"] = "use"  # whether rows labelled 0 are no choices
     order: Literal["time", "row", "random"] = "time"
     min_rating: float | None = None
     events: Annotated[tuple[Text, ...], WORDS] = ()
@@ -108,12 +121,31 @@ class DataSettings(FileSettings):
             return self.name or "the MovieLens sample"
         return self.path.name
 
+    def of_file(self, name: str) -> Self:
+        """These settings, with those under `test_file`, `validation_file` or `item_file` on top.
+
+        A file of items is another kind of table, so it shares only the encoding, the limits and the
+        columns that are its own.
+        """
+        shared = self.model_dump()
+        if name == "item_file":
+            shared |= dict.fromkeys(("header", "separator", "sheet", "quote", "shape"))
+            shared["columns"] = self.columns.model_dump(include=set(ITEM_COLUMNS))
+        return self.model_validate(
+            merged(shared, getattr(self, name).model_dump(exclude_defaults=True))
+        )
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether a column of the file of items is named as its groups."""
+        return self.columns.group is not None or self.item_file.columns.group is not None
+
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if self.path and self.name:
             raise ValueError("give path or name, not both")
         if self.test and not self.path:
             raise ValueError("test needs the training file as path")
-        if self.columns.group is not None and not (self.items or self.name):
+        if self.has_groups and not (self.items or self.name):
             raise ValueError("columns.group names a column of the items file, so give items too")
         return self

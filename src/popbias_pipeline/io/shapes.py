@@ -18,6 +18,7 @@ from popbias_pipeline.io.values import are_ratings, are_times, parse_numbers
 
 PLACE = "its place"
 BETWEEN_ITEMS = r"\s*[\s,;|]\s*"
+SEVERAL_IDS = rf"[\w-]*\d[\w-]*({BETWEEN_ITEMS}[\w-]*\d[\w-]*)+"
 
 
 class Shaped(NamedTuple):
@@ -33,8 +34,10 @@ def reshape(cells: pd.DataFrame, layout: Layout, settings: FileSettings) -> Shap
     """The cells with one row a user and item, whatever shape they came in."""
     if settings.shape == "rows" or "user" not in layout.required:
         return Shaped(cells)
+    if settings.shape == "lines" and settings.columns.item is not None:
+        return _parted(cells, layout, settings)
     if not names_of(cells):
-        if isinstance(settings.columns.item, int) and not settings.shape:
+        if isinstance(settings.columns.item, int):
             return Shaped(cells)
         if cells.shape[1] != 2 or not nested.is_nested(cells.iloc[:, 1]):
             return _lines(cells) if settings.shape or _are_lines(cells, layout) else Shaped(cells)
@@ -91,6 +94,17 @@ def _lines(cells: pd.DataFrame) -> Shaped:
     return found._replace(shape="a user and then their items on each line", roles=roles)
 
 
+def _parted(cells: pd.DataFrame, layout: Layout, settings: FileSettings) -> Shaped:
+    """The column that is named as the item has several in a cell. Others keep their places."""
+    named = cells.set_axis(names_of(cells) or [f"column {at}" for at in cells], axis=1)
+    if not (claimed := _claimed(named, "item", settings)):
+        return Shaped(cells)
+    items = named.iloc[:, claimed[0]]
+    if nested.is_nested(items):
+        return reshape(cells, layout, settings.model_copy(update={"shape": None}))
+    return _split(named, f"the items of {items.name}", items)
+
+
 def _joined(
     cells: pd.DataFrame, columns: list[int], layout: Layout, settings: FileSettings
 ) -> Shaped | None:
@@ -99,8 +113,8 @@ def _joined(
     if len(columns) != 1 or len(user) != 1:
         return None
     items = cells.iloc[:, columns[0]]
-    ids = rf"[\w-]*\d[\w-]*({BETWEEN_ITEMS}[\w-]*\d[\w-]*)+"
-    several = items.head(1000).astype("str").str.fullmatch(ids).mean() > 0.5
+
+    several = items.head(1000).astype("str").str.fullmatch(SEVERAL_IDS).mean() > 0.5
     keys = user + _claimed(cells, "time", settings) if layout == DATED_LISTS else user
     in_rows = _claimed(cells, "rank" if layout.prefix == "lists" else "time", settings)
     if (settings.shape or several) and not in_rows and not cells.iloc[:, keys].duplicated().any():

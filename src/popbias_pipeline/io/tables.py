@@ -14,7 +14,7 @@ from popbias_pipeline.io.header import read_frame
 from popbias_pipeline.io.reading import Reading
 from popbias_pipeline.io.roles import Layout, names_of, positions
 from popbias_pipeline.io.settings import FileSettings
-from popbias_pipeline.io.shapes import PLACE, reshape
+from popbias_pipeline.io.shapes import PLACE, SEVERAL_IDS, reshape
 from popbias_pipeline.io.values import NULL_WORDS, as_ids, without_nulls
 
 Source: TypeAlias = Path | pd.DataFrame
@@ -88,6 +88,11 @@ def _ids(column: pd.Series, role: str, reading: Reading) -> pd.Series:
     lost = column[ids.isna() & column.notna()].astype("str").str.strip()
     if words := [word for word in lost.unique() if word]:
         reading.cautions.append(f"{words[0]} in {name} is read as no {role}.")
+    if role == "item" and ids.head(1000).str.fullmatch(SEVERAL_IDS).mean() > 0.5:
+        reading.cautions.append(
+            f"{name} seems to hold several items in a cell, such as {ids.dropna().iloc[0][:40]!r}, "
+            "and each cell is read as one item. To part them, set data.shape=lines."
+        )
     doubtful = ids[ids.str.fullmatch(NULL_WORDS)]
     if len(doubtful) > 1:
         reading.cautions.append(

@@ -86,6 +86,10 @@ class _Parser:
         separator = self.settings.separator
         if separator is None and len(re.findall(r"(?m)^[^,;\t|\n]+::", head)) > 1:
             separator = "::"
+        # Among tabs, commas within cells would mislead it.
+        tabs = {line.count("\t") for line in head.splitlines()[:SPARE_ROWS] if line.endswith("]")}
+        if separator is None and tabs == {1} and "\t[" in head:
+            separator = "\t"
         if separator is None and not re.search(r"[,;\t|]", head):
             separator = " "
         if separator == " " and '"' not in head:

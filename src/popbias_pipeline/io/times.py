@@ -38,6 +38,14 @@ def as_seconds(column: pd.Series, time_format: str | None) -> pd.Series:
     return seconds.astype("int64") if (seconds % 1 == 0).all() else seconds
 
 
+def has_offsets(column: pd.Series) -> bool:
+    """Whether times are written in a zone other than UTC."""
+    if pd.api.types.is_numeric_dtype(column):
+        return False
+    sample = column.iloc[:: max(len(column) // 1000, 1)].astype("str")
+    return bool(sample.str.contains(r":\d\d.*[+-](?:0[1-9]|1\d|[1-9]\b)").any())
+
+
 def _since_1970(times: pd.Series) -> pd.Series:
     return (times - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds()
 

@@ -19,7 +19,7 @@ def as_ids(column: pd.Series, name: str) -> pd.Series:
     """Ids as text. Among numbers, `17850.0` reads as `17850`, and `NULL` is no id."""
     codes, values = pd.factorize(column)
     ids = _spelt(pd.Series(values), name).str.strip()
-    ids = ids.where(~ids.isin(["", r"\N"]))
+    ids = ids.where(~ids.isin(["", r"\N", "(not set)"]))
     null = ids.str.fullmatch(NULL_WORDS)
     if (~null).any() and ids[~null].dropna().str.fullmatch(NUMBER).all():
         ids = ids.where(~null)
@@ -89,7 +89,8 @@ def parse_numbers(column: pd.Series) -> pd.Series:
     if pd.api.types.is_numeric_dtype(column):
         return column.astype("float64")
     text = column.astype("str").str.strip().str.replace(",", ".")
-    number = text.str.fullmatch(r"(?i)[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)")
+    # Not \d, which takes the digits of other scripts too.
+    number = text.str.fullmatch(r"(?i)[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf(inity)?)")
     return text.where(number).astype("double[pyarrow]").astype("float64")
 
 

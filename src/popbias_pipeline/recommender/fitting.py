@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Callable
 
+import numpy as np
 import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.dataset import NO_ROWS, Dataset
 from popbias_pipeline.data.fold import Fold
-from popbias_pipeline.io.lists import require_match
+from popbias_pipeline.data.lists import Lists
+from popbias_pipeline.io.matching import require_match
 from popbias_pipeline.recommender.candidates import indexed
 from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.rerankers import AutoReranker
@@ -18,6 +20,7 @@ from popbias_pipeline.selection.treatments import search_treatments
 log = logging.getLogger(__name__)
 
 FEWEST_USERS = 30  # that prices can be learnt from
+SAMPLE_USERS = 2000  # whose lists show which way a repair works
 
 
 def chosen_cell(
@@ -72,6 +75,7 @@ def fit_repair(
         )
     cell = cell.model_copy(update={"reranker": cell.reranker.for_length(k)})
     prices = cell.prices(lists, widened, k)
+    _warn_if_more_popular(cell, lists.block(slice(SAMPLE_USERS)), widened, prices, k)
     # A plug-in may price new items too. The others need no row: they are tail, at no price.
     catalog = widened.catalog if prices[dataset.n_items :].any() else dataset.catalog
     kept = Dataset.of(NO_ROWS, catalog.stats)
@@ -81,3 +85,18 @@ def fit_repair(
 def _are_too_few(users: int, dataset: Dataset, k: int) -> bool:
     is_thin = users < dataset.n_users / 5 and users * k < 5 * dataset.n_items
     return users < FEWEST_USERS or is_thin
+
+
+def _warn_if_more_popular(
+    cell: Cell, candidates: Lists, dataset: Dataset, prices: np.ndarray, k: int
+) -> None:
+    """Prices pull exposure toward demand, from whichever side of it the lists were."""
+    before = dataset.popularity[candidates.first(k).shown].mean()
+    after = dataset.popularity[cell.rerank(candidates, dataset, prices, k).shown].mean()
+    if after > 1.01 * before:
+        log.warning(
+            "This repair makes the lists more biased toward popular items: their mean popularity "
+            "rises from %.1f to %.1f. Let --max-ndcg-loss choose a repair, or use none.",
+            before,
+            after,
+        )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.split import Split
 from popbias_pipeline.io.folders import Files, publish
 from popbias_pipeline.io.reading import Reading, as_tables, unused_table
@@ -16,8 +17,9 @@ from popbias_pipeline.report.glossary import BY_CHANCE
 from popbias_pipeline.report.inputs import Inputs
 from popbias_pipeline.report.page import page
 from popbias_pipeline.report.sentences import Sentence, over_budget
-from popbias_pipeline.report.tables import all_tables
-from popbias_pipeline.workflows.audit import Audited, worded
+from popbias_pipeline.report.tables import all_tables, number
+from popbias_pipeline.workflows.audit import Audited
+from popbias_pipeline.workflows.checks import faults, reorders, worded
 
 
 @dataclass(repr=False)
@@ -29,6 +31,7 @@ class Audit:
     checks: pd.DataFrame
     by_group: pd.DataFrame
     report: str
+    audited: Audited  # all that was measured, for a gate
     _tables: dict[str, pd.DataFrame]
     _files: dict[str, str]
     _words: str
@@ -54,19 +57,19 @@ def report_audit(
     titles: pd.DataFrame,
     k: int,
     settings: str,
-    budget: float | None,
+    repaired_by: Cell | None,
 ) -> Audit:
     """Every system after the first is compared with the first."""
-    systems, counts, references, shared = audited
+    systems, counts, references, shared, _ = audited
     train = parts.train
     test = parts.test
     reading, dropped = as_tables(readings)
     inputs = Inputs(reading, pd.concat([dropped, unused_table([("the split", parts.unused)])]))
     first, *others = systems
     findings = gather(systems, dict.fromkeys(others, (first,)), references, test, k)
-    cautions = _gaps(counts, test["user_id"].nunique(), k) + inputs.cautions()
-    for row in findings.differences.query("metric == 'ndcg'").tail(1).itertuples():
-        cautions += over_budget(row.cell, -row.relative, budget, "--max-ndcg-loss")
+    cautions = _of_lists(audited, test["user_id"].nunique(), k) + inputs.cautions()
+    if repaired_by:
+        cautions = _of_repair(findings.differences, others[-1], repaired_by) + cautions
     report = page(
         findings,
         title=", ".join(systems),
@@ -100,21 +103,39 @@ def report_audit(
         checks,
         groups,
         report,
+        audited,
         tables,
         files,
         f"At k = {k}:\n{words}",
     )
 
 
-def _gaps(counts: dict[str, dict[str, int]], test_users: int, k: int) -> list[Sentence]:
-    """Missing and short lists cost accuracy, and may be no fault of the model."""
+def _of_lists(audited: Audited, test_users: int, k: int) -> list[Sentence]:
     sentences = []
-    for name, found in counts.items():
-        words = []
-        if missing := found["test_users_with_no_list"]:
-            words.append(f"no list for {missing:,} of {test_users:,} test users, who score 0")
-        if short := found["short_lists"]:
-            words.append(f"{short:,} lists shorter than {k}")
-        if words:
-            sentences.append(Sentence(name, f"has {', and '.join(words)}."))
+    if audited.apart:
+        words = (
+            "have few or no users in common, so each is scored on its own users. A difference may "
+            "come from who those are, and IEO and coverage also move with their number."
+        )
+        sentences.append(Sentence("These systems", words))
+    for name, counts in audited.checks.items():
+        rows = len(audited.systems[name].recommendations)
+        if found := faults(counts, rows, test_users, k):
+            sentences.append(Sentence(name, f"has {', and '.join(found)}."))
+        if "slots" in counts:
+            sentences.append(Sentence(f"{name}:", f"{reorders(counts)}."))
+    return sentences
+
+
+def _of_repair(differences: pd.DataFrame, name: str, cell: Cell) -> list[Sentence]:
+    """Whether the repair overspent, or did the opposite of its job."""
+    changes = differences[differences["cell"] == name].set_index("metric")
+    sentences = over_budget(name, -changes["relative"]["ndcg"], cell.budget, "--max-ndcg-loss")
+    gap = changes.loc["opportunity_gap"]
+    if abs(gap["after"]) > abs(gap["before"]) + 0.01:
+        words = (
+            "this repair makes the lists more biased, not less. The opportunity gap is fairest at "
+            f"0, and went from {number(gap['before'])} to {number(gap['after'])}."
+        )
+        sentences.insert(0, Sentence(f"{name}:", words))
     return sentences

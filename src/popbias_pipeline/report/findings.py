@@ -81,7 +81,7 @@ def gather(
     chosen = _typical_users(next(iter(users.values())))
     no_losses = pd.DataFrame(columns=["epoch", "total", "accuracy", "bias"], dtype=float)
     return Findings(
-        _with_chance(summarise(pd.concat([*metrics, references])), test, k),
+        _with_chance(summarise(pd.concat([*metrics, references])), systems, test, k),
         differences(draws, against),
         _stacked({name: _items(system, k) for name, system in systems.items()}),
         _stacked({name: _by_taste(table) for name, table in users.items()}),
@@ -91,12 +91,19 @@ def gather(
     )
 
 
-def _with_chance(summary: pd.DataFrame, test: pd.DataFrame, k: int) -> pd.DataFrame:
+def _with_chance(
+    summary: pd.DataFrame, systems: Mapping[str, System], test: pd.DataFrame, k: int
+) -> pd.DataFrame:
     """Add the IEO that each system's number of hits would give, were they dealt out by lot."""
     rows = summary.query(f"metric == 'precision' and k == {k}")
-    wanted = np.sort(test["item_id"].value_counts().to_numpy())
-    hits = rows["value"] * k * test["user_id"].nunique()
-    values = [ieo_by_chance(wanted, round(count)) for count in hits]
+    values = []
+    for cell, precision in zip(rows["cell"], rows["value"], strict=True):
+        wanted = test["item_id"].value_counts()
+        users = test["user_id"].nunique()
+        if system := systems.get(cell):  # it may have been scored on its own users alone
+            wanted = system.per_item.query(f"k == {k} and test_users > 0")["test_users"]
+            users = len(system.per_user.query(f"k == {k} and test_items > 0"))
+        values.append(ieo_by_chance(np.sort(wanted), round(precision * k * users)))
     added = rows.assign(metric=BY_CHANCE, value=values, sd=np.nan)
     return pd.concat([summary, added], ignore_index=True)
 

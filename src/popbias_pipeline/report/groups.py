@@ -13,6 +13,7 @@ from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import percent
 
 EXTREMES = 5
+MOST_UNGROUPED = 0.5
 
 
 class Groups(NamedTuple):
@@ -23,10 +24,14 @@ class Groups(NamedTuple):
     favoured: pd.DataFrame
     buried: pd.DataFrame
     by_size: pd.DataFrame
+    ungrouped: float  # the share of demand for items with no group
 
     @property
     def sentence(self) -> Sentence:
         """The same for the headline."""
+        if self.ungrouped > MOST_UNGROUPED:
+            words = f"cannot be judged by group: {percent(self.ungrouped)} of demand has no group."
+            return Sentence(self.cell, words)
         words = (
             f"would have to move {percent(self.distance)} of its recommendations to give each "
             "group its share of demand."
@@ -61,4 +66,5 @@ def groups_of(results: pd.DataFrame) -> Iterator[Groups]:
             named.nlargest(EXTREMES, "surplus").query("surplus > 0"),
             named.nsmallest(EXTREMES, "surplus").query("surplus < 0"),
             sums.assign(hit_rate=ratio(sums["hits"], sums["test_rows"])),
+            1 - named["demand"].sum(),
         )

@@ -92,7 +92,7 @@ class Settings(Options):
     def _groups_exist(self) -> Self:
         treated_by = [getattr(cell.reranker, "by", None) for cell in self.cells.values()]
         treated_by += [ranges.get("by") for ranges in self.tune.rerankers]
-        if "group" in treated_by and self.data.columns.group is None:
+        if "group" in treated_by and not self.data.has_groups:
             raise ValueError(NEEDS_GROUPS)
         return self
 

@@ -20,7 +20,8 @@ from popbias_pipeline.evaluation.references import REFERENCES
 from popbias_pipeline.evaluation.settings import checked_length
 from popbias_pipeline.io.items import read_items, titles_of
 from popbias_pipeline.io.lists import read_lists
-from popbias_pipeline.io.log import Log, read_log
+from popbias_pipeline.io.log import Kind, Log, read_log
+from popbias_pipeline.io.matching import mismatches
 from popbias_pipeline.io.reading import Reading, as_tables
 from popbias_pipeline.io.tables import source_of
 from popbias_pipeline.models import External
@@ -75,7 +76,9 @@ class ExternalSystem:
         test: Table | None,
         settings: Mapping[str, Any] | None,
         validation: Table | None = None,
+        kind: Kind = "split",
     ) -> None:
+        self._kind = kind
         self.options = FileOptions.of(settings)
         self.readings: list[Reading] = []
         self.trials: pd.DataFrame | None = None
@@ -92,7 +95,10 @@ class ExternalSystem:
     @cached_property
     def dataset(self) -> Dataset:
         """Train, with the item table."""
-        return self.options.protocol.dataset_of(self.parts.train, read_items(self.options.data))
+        train = self.parts.train
+        item_table, readings = read_items(self.options.data, train["item_id"])
+        self.readings += readings
+        return self.options.protocol.dataset_of(train, item_table)
 
     def candidates(self, table: Table) -> pd.DataFrame:
         """Read the scored candidates of a repair."""
@@ -108,8 +114,8 @@ class ExternalSystem:
             )
         return {name: self._lists(table, name, dated=dated) for name, table in tables.items()}
 
-    def audit(self, systems: Mapping[str, pd.DataFrame], budget: float | None = None) -> Audit:
-        """Score the systems against the first. The last may have had a `budget` of NDCG."""
+    def audit(self, systems: Mapping[str, pd.DataFrame], repair: Repair | None = None) -> Audit:
+        """Score the systems against the first. The last may be what a `repair` made of that."""
         evaluation = self.options.evaluation
         if len(rated := self.parts.rated):
             systems = {name: among(rated, lists) for name, lists in systems.items()}
@@ -121,7 +127,7 @@ class ExternalSystem:
             titles=titles_of(self.dataset.catalog.table),
             k=evaluation.k,
             settings=changed_settings(dict(self.options)),
-            budget=budget,
+            repaired_by=repair.cell if repair else None,
         )
 
     def trend(self, tables: Mapping[str, Table], by: str) -> tuple[pd.DataFrame, Inputs]:
@@ -129,9 +135,9 @@ class ExternalSystem:
         if self.options.data.order != "time":
             raise UserError("--by needs the log's times, so leave data.order at time.")
         served = self.systems(tables, dated=True)
-        found = self._read_log(timed=True)
-        rows = pd.concat([found.rows, found.given_test])
-        table = trend(rows, served, by, self.options.protocol)
+        table = trend(
+            pd.concat([self._log.rows, self._log.given_test]), served, by, self.options.protocol
+        )
         return table, Inputs(*as_tables(self.readings))
 
     def fit(self, candidates: pd.DataFrame, treatment: Treatment, k: int) -> Repair:
@@ -148,15 +154,15 @@ class ExternalSystem:
 
     @cached_property
     def _log(self) -> Log:
-        return self._read_log(timed=False)
-
-    def _read_log(self, timed: bool) -> Log:
         assert self._train is not None
         train = source_of(self._train, "train")
         test = None if self._test is None else source_of(self._test, "test")
         validation = None if self._validation is None else source_of(self._validation, "validation")
-        dislikes = self.options.evaluation.keeps_dislikes and not timed
-        found = read_log(train, test, self.options.data, timed, dislikes, validation)
+        dislikes = self.options.evaluation.keeps_dislikes and self._kind != "log"
+        data = self.options.data
+        found = read_log(
+            train, test, data, kind=self._kind, dislikes=dislikes, validation=validation
+        )
         self.readings[:0] = found.readings
         return found
 
@@ -167,6 +173,11 @@ class ExternalSystem:
 
     def _lists(self, table: Table, name: str, **how: bool) -> pd.DataFrame:
         rows, reading = read_lists(source_of(table, name), self.options.lists, **how)
+        if self._train is not None:
+            known = self._log.rows
+            for role in ("user", "item"):
+                ids = f"{role}_id"
+                reading.warn(mismatches(role, rows[ids], known[ids], "the training data"))
         self.readings.append(reading)
         return rows
 

@@ -39,19 +39,25 @@ class Served(mlflow.pyfunc.PythonModel):
         lists = lists.reset_index(drop=True)
         return lists.assign(score=lists["score"].astype(object).where(~lists["fallback"], None))
 
-    def _repaired(self, request: dict[str, Any], k: int) -> list[str]:
-        history = request.get("history")
-        items = [str(item) for item in request["items"]]
-        return self.repair.apply(items, request["scores"], () if history is None else history, k)
+    def _repaired(self, request: dict[str, Any], k: int) -> list[Any]:
+        return self.repair.apply(
+            request["items"], request["scores"], _list_in(request, "history"), k
+        )
 
     def _list(self, number: int, request: dict[str, Any], k: int) -> pd.DataFrame:
         user = request.get("user_id")
-        basket = request["items"]
-        if isinstance(user, str) and (basket is None or not len(basket)):
+        basket = _list_in(request, "items")
+        if pd.notna(user) and not basket:
             return self.recommender.recommend([user], k).assign(unknown_items=0)
         found = self.recommender.recommend_for(basket, k)
-        found.insert(0, "user_id", user if isinstance(user, str) else str(number))
+        found.insert(0, "user_id", str(user if pd.notna(user) else number))
         return found.assign(fallback=found["score"].isna(), **found.attrs)
+
+
+def _list_in(request: dict[str, Any], name: str) -> list[Any]:
+    """A field that some rows of a request lack is NaN or None in those."""
+    value: Any = request.get(name)
+    return list(value) if pd.api.types.is_list_like(value) else []
 
 
 mlflow.models.set_model(Served())

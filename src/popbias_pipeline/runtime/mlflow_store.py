@@ -22,6 +22,16 @@ from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.storage import whole_file
 
 PROBE_SECONDS = 5
+RUNS_PER_PAGE = 1000
+DELETED = "DELETED"  # our own status, beside MLflow's
+# Where MLflow's tables hold paths of artifacts.
+PATH_COLUMNS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "storage_location"),
+    ("model_versions", "source"),
+)
 Point = tuple[str, float, int]  # a metric's name, value and step
 
 
@@ -68,8 +78,8 @@ class Store:
                 raise UserError(
                     "That MLflow experiment was deleted. Restore it, or set mlflow.experiment."
                 )
-            if found and not self._given:
-                _follow_move(self._file, found.artifact_location, str(self._artifacts))
+            if not self._given:
+                _follow_move(self._file, str(self._artifacts))
             create = self._client.create_experiment
             self._experiment = found.experiment_id if found else create(experiment, self._artifacts)
 
@@ -93,9 +103,17 @@ class Store:
             raise StoreError(f"Cannot log to MLflow at {self._shown}: {cause}. {mend}") from None
 
     def names(self) -> set[str]:
-        """Of the experiment's latest runs."""
+        """Of all the experiment's runs."""
+        names: set[str] = set()
+        token = None
         with self._reported():
-            return {run.info.run_name for run in self._client.search_runs([self._experiment])}
+            while True:
+                page = self._client.search_runs(
+                    [self._experiment], max_results=RUNS_PER_PAGE, page_token=token
+                )
+                names |= {run.info.run_name for run in page}
+                if not (token := page.token):
+                    return names
 
     def start(self, name: str, tags: Mapping[str, str], source: Source | None = None) -> str:
         """Open a run, and return its id."""
@@ -139,12 +157,17 @@ class Store:
             self._client.set_terminated(run, status)
 
     def status(self, run: str) -> str | None:
-        """A run's status, or None if this store does not have it."""
+        """A run's status, or None if this store does not have it: it may be another store's."""
         from mlflow.exceptions import MlflowException
 
-        with self._reported(), suppress(MlflowException):  # that run may have used another store
-            return self._client.get_run(run).info.status
-        return None
+        with self._reported():
+            try:
+                info = self._client.get_run(run).info
+            except MlflowException as error:
+                if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+                    return None
+                raise
+        return DELETED if info.lifecycle_stage == "deleted" else info.status
 
     def log_model(
         self, run: str, name: str, kind: Literal["cell", "repair"], save: Callable[[Path], None]
@@ -183,16 +206,13 @@ def _create(file: Path) -> None:
                 shutil.copyfile(built, scratch)
 
 
-def _follow_move(file: Path, old: str, new: str) -> None:
+def _follow_move(file: Path, new: str) -> None:
     """MLflow stores absolute paths, and has no call that changes them."""
-    if old == new or not (old.startswith("file:") and old.endswith("/mlruns")):
-        return
-    columns = dict.fromkeys(("experiments", "logged_models"), "artifact_location") | {
-        "runs": "artifact_uri"
-    }
+    query = "SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location LIKE ?"
     with closing(sqlite3.connect(file)) as db, db:
-        for table, column in columns.items():
-            db.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, new))
+        for (old,) in db.execute(query, ["file:%/mlruns"]).fetchall():
+            for table, column in PATH_COLUMNS if old != new else ():
+                db.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, new))
 
 
 def _sqlite(file: Path) -> str:
@@ -200,21 +220,19 @@ def _sqlite(file: Path) -> str:
 
 
 def _signature(kind: str) -> Any:
+    """Ids and scores may be of any type: MLflow would refuse a whole number for text or a float."""
     from mlflow.models import ModelSignature
-    from mlflow.types import ColSpec, DataType, ParamSchema, ParamSpec, Schema
-    from mlflow.types.schema import Array
+    from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+    from mlflow.types.schema import AnyType, Array
 
-    ids = Array(DataType.string)
-    needed = kind == "repair"
-    inputs = [ColSpec(ids, "items", required=needed)]
+    values = Array(AnyType())
     if kind == "repair":
-        inputs += [
-            ColSpec(Array(DataType.double), "scores"),
-            ColSpec(ids, "history", required=False),
-        ]
+        inputs = [ColSpec(values, "items"), ColSpec(values, "scores")]
+        inputs.append(ColSpec(values, "history", required=False))
         outputs = inputs[:1]
     else:
-        inputs += [ColSpec("string", "user_id", required=False)]
+        inputs = [ColSpec(values, "items", required=False)]
+        inputs.append(ColSpec(AnyType(), "user_id", required=False))
         columns = {"user_id": "string", "item_id": "string", "rank": "integer", "score": "float"}
         columns |= {"fallback": "boolean", "unknown_items": "long"}
         outputs = [ColSpec(type_, name) for name, type_ in columns.items()]

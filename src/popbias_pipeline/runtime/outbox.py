@@ -9,7 +9,7 @@ from typing import Any
 from popbias_pipeline.io.storage import write_text
 from popbias_pipeline.recommender.recommender import Recommender
 from popbias_pipeline.runtime.manifest import RUNS
-from popbias_pipeline.runtime.mlflow_store import Store, StoreError
+from popbias_pipeline.runtime.mlflow_store import DELETED, Store, StoreError
 
 log = logging.getLogger(__name__)
 
@@ -35,15 +35,30 @@ class Outbox:
             self._keep()
 
     def flush(self) -> None:
-        """Send what is waiting, in order, and keep whatever the store does not take."""
+        """Send what is waiting, in order, and keep whatever the store does not take.
+
+        Calls for a run that was deleted are dropped. Those for another store's run go on waiting.
+        """
         try:
-            while self.waiting:
-                self._send(*self.waiting[0])
-                self.waiting.pop(0)
+            for run in dict.fromkeys(call[1] for call in self.waiting):
+                self._flush_run(run)
         except StoreError as error:
             log.warning("%s The work goes on, and the next run here logs what is missing.", error)
         finally:
             self._keep()
+
+    def _flush_run(self, run: str) -> None:
+        try:
+            for call in [call for call in self.waiting if call[1] == run]:
+                self._send(*call)
+                self.waiting.remove(call)
+        except StoreError:
+            status = self._store.status(run)
+            if status == DELETED:
+                log.info("The MLflow run %s was deleted, so nothing more is logged to it", run)
+                self.waiting = [call for call in self.waiting if call[1] != run]
+            elif status is not None:
+                raise
 
     def _keep(self) -> None:
         if self.waiting:

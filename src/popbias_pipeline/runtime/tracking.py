@@ -165,7 +165,7 @@ class Tracker:
     def catch_up(self, other: Manifest, recommender: Callable[[str], Recommender]) -> None:
         """Log what an ended run could not, if it used this store, and close what it left open."""
         outbox = Outbox(self.store, self._folder, other.run_id, recommender)
-        if outbox.waiting and self.store.status(outbox.waiting[0][1]):
+        if any(map(self.store.status, {call[1] for call in outbox.waiting})):
             log.info("Logging the rest of run %s", other.run_id)
             outbox.flush()
         for run in other.mlflow_runs.values() if other.status == "running" else ():

@@ -66,7 +66,8 @@ def tune(settings: Settings, start: str, goal: Goal, count: int, out: Path) -> P
 def _untreated_and_fold(cell: Cell, name: str, settings: Settings) -> tuple[Cell, Fold]:
     data = ingest(settings.data, settings.evaluation.keeps_dislikes)
     parts = cut(data.rows, settings.split.model_copy(update={"score_on": "test"}), data.given_test)
-    dataset = settings.protocol.dataset_of(parts.train, read_items(located(settings.data)))
+    item_table, _ = read_items(located(settings.data), parts.train["item_id"])
+    dataset = settings.protocol.dataset_of(parts.train, item_table)
     for caution in cell.cautions(dataset.ordered):
         log.warning("%s: %s", name, caution)
     cut_fold = partial(

@@ -105,9 +105,7 @@ class Trials:
         if metric == "ndcg":
             return int(table["ndcg"].idxmax()) if table["ndcg"].notna().any() else None
         is_eligible = self.goal.affords(table["ndcg_loss_at_most"]) & table[metric].notna()
-        if metric != GROUP_DISTANCE:  # whatever else it gains, a treatment may not widen the gap
-            widest = abs(self._reference.figures["opportunity_gap"]) + ROUNDING
-            is_eligible &= table["opportunity_gap"].abs() <= widest
+        is_eligible &= ~self._is_more_biased(table)
         if not is_eligible.any():
             return None
         eligible = table[is_eligible]
@@ -125,7 +123,8 @@ class Trials:
         """The best trial or, where none keeps the budget, the most accurate."""
         chosen = self.best()
         if chosen is None:
-            accuracy = self._figures()["ndcg"]
+            figures = self._figures()
+            accuracy = figures["ndcg"] - self._is_more_biased(figures).astype(float)  # those last
             if accuracy.isna().all():
                 raise UserError("The loss turned NaN in every trial. Search lower learning rates.")
             log.warning("No treatment is known to keep the budget, so the cheapest is taken")
@@ -144,6 +143,11 @@ class Trials:
 
     def _figures(self) -> pd.DataFrame:
         return pd.DataFrame([self.costs(trial) | trial.figures for trial in self.tried])
+
+    def _is_more_biased(self, table: pd.DataFrame) -> pd.Series:
+        """Whatever else a treatment gains, it may not widen the gap, or the groups' distance."""
+        measure = GROUP_DISTANCE if self.goal.metric == GROUP_DISTANCE else "opportunity_gap"
+        return table[measure].abs() > abs(self._reference.figures[measure]) + ROUNDING
 
     def _lowest_gap_among_equals(self, best: int, eligible: pd.DataFrame) -> int:
         """On sparse data IEO hardly moves, and its highest value is luck."""

@@ -1,14 +1,14 @@
 """Score outside lists with the code that scores our own."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from popbias_pipeline.data.dataset import Dataset
-from popbias_pipeline.data.fold import Fold, has
+from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.evaluation.bootstrap import metric_draws
 from popbias_pipeline.evaluation.comparison import System, difference
 from popbias_pipeline.evaluation.groups import by_group
@@ -16,18 +16,25 @@ from popbias_pipeline.evaluation.metrics import evaluate
 from popbias_pipeline.evaluation.references import reference_metrics
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.io.items import item_groups_of
-from popbias_pipeline.io.lists import require_match
+from popbias_pipeline.io.matching import require_match
+from popbias_pipeline.workflows.checks import list_checks, worded
 
 log = logging.getLogger(__name__)
+MOST_SHARED = 0.2  # of the smaller system's users, for two systems that are apart
 
 
 class Audited(NamedTuple):
-    """Each system's results and checks, the references, and comparisons on shared users."""
+    """Each system's results and checks, the references, and comparisons on shared users.
+
+    Where systems serve other users, as the arms of an online test do, they are `apart`: each is
+    scored on its own users alone.
+    """
 
     systems: dict[str, System]
-    list_checks: dict[str, dict[str, int]]
+    checks: dict[str, dict[str, int]]
     references: pd.DataFrame
     on_shared_users: pd.DataFrame | None
+    apart: bool
 
 
 def audit_lists(
@@ -37,38 +44,45 @@ def audit_lists(
     settings: EvaluationSettings,
 ) -> Audited:
     """Check that the files' ids match, and score each system's lists as they are given."""
-    against = "test" if len(test) else "training"
     if len(test):
         require_match(
             "item of the test data", test["item_id"], dataset.item_ids, "the training data"
         )
-    groups = item_groups_of(dataset.catalog.table)
-    if len(groups):
-        require_match(
-            "item of data.items", groups["item_id"], dataset.item_ids, "the training data"
-        )
     users = test["user_id"] if len(test) else dataset.user_ids
-    listed = pd.concat([rows["user_id"] for rows in lists.values()])
-    fold = Fold(dataset, test, listed)
+    against = "the test data" if len(test) else "the training data"
+    everyone = pd.concat([test["user_id"], *(rows["user_id"] for rows in lists.values())])
+    whole = Fold(dataset, test, everyone)
+    groups = item_groups_of(dataset.catalog.table)
+    apart = _are_apart([set(rows["user_id"].unique()) for rows in lists.values()])
     systems = {}
-    counts = {}
+    checks = {}
     for name, rows in lists.items():
-        require_match(f"user of {name}", rows["user_id"], users, f"the {against} data")
+        require_match(f"user of {name}", rows["user_id"], users, against)
         require_match(
-            f"item of {name}", rows["item_id"], fold.item_ids, "the training or test data"
+            f"item of {name}", rows["item_id"], whole.item_ids, "the training or test data"
         )
-        counts[name] = list_checks(fold, rows, settings.k)
-        log.info("%s: %s", name, worded(counts[name]))
+        fold = Fold(dataset, _of_users(test, rows["user_id"]), everyone) if apart else whole
+        checks[name] = list_checks(fold, rows, settings.k)
+        log.info("%s: %s", name, worded(checks[name]))
         metrics, per_user, per_item = evaluate(fold, rows, settings.cutoffs)
         draws = metric_draws(fold, rows, settings.k, settings.resamples)
         systems[name] = System(
             per_user, per_item, rows, by_group(per_item, groups), [metrics], [draws]
         )
-
         log.info("%s is scored", name)
-    shared = list(_on_shared_users(dataset, test, lists, settings))
-    references = reference_metrics(fold, settings.cutoffs)
-    return Audited(systems, counts, references, pd.concat(shared) if shared else None)
+    shared = [] if apart else list(_on_shared_users(dataset, test, lists, settings))
+    references = reference_metrics(whole, settings.cutoffs)
+    return Audited(systems, checks, references, pd.concat(shared) if shared else None, apart)
+
+
+def _are_apart(users: list[set[str]]) -> bool:
+    """Whether some system and the first have few of their users in common."""
+    first, *others = users
+    return any(len(first & own) < MOST_SHARED * min(len(first), len(own)) for own in others)
+
+
+def _of_users(rows: pd.DataFrame, users: Iterable[str]) -> pd.DataFrame:
+    return rows[rows["user_id"].isin(users)]
 
 
 def _on_shared_users(
@@ -86,13 +100,11 @@ def _on_shared_users(
     first, *others = lists
     for name in others:
         if (both := full[first] & full[name]) and full[first] != full[name]:
-            before = lists[first][lists[first]["user_id"].isin(both)]
-            after = lists[name][lists[name]["user_id"].isin(both)]
-            fold = Fold(dataset, test[test["user_id"].isin(both)], after["user_id"])
-            draws = (
-                [metric_draws(fold, t, settings.k, settings.resamples)] for t in (after, before)
-            )
-            yield difference(*draws).assign(cell=name, against=first, users=len(both))
+            fold = Fold(dataset, _of_users(test, both), pd.Series(list(both), dtype="str"))
+            draw = partial(metric_draws, fold, k=settings.k, resamples=settings.resamples)
+            after = draw(_of_users(lists[name], both))
+            before = draw(_of_users(lists[first], both))
+            yield difference([after], [before]).assign(cell=name, against=first, users=len(both))
 
 
 def among(rated: pd.DataFrame, lists: pd.DataFrame) -> pd.DataFrame:
@@ -101,26 +113,3 @@ def among(rated: pd.DataFrame, lists: pd.DataFrame) -> pd.DataFrame:
         lists.merge(rated).sort_values(["user_id", "rank"]).drop_duplicates(["user_id", "item_id"])
     )
     return kept.assign(rank=kept.groupby("user_id").cumcount() + 1)
-
-
-def list_checks(fold: Fold, lists: pd.DataFrame, k: int) -> dict[str, int]:
-    """Counts of what is odd about a system's lists."""
-    shown = fold.match(lists)
-    dataset = fold.dataset
-    has_list = np.bincount(shown.users, minlength=fold.shape[0]) > 0
-    filled = np.bincount(shown.users[shown.ranks <= k], minlength=fold.shape[0])
-    found = {
-        "repeated_items": shown.repeat,
-        "unknown_items": shown.items < 0,
-        "items_already_seen": has(dataset.excluded.seen, shown.users, shown.items),
-        "users_absent_from_train": has_list[dataset.n_users :],
-        "test_users_with_no_list": ~has_list & (fold.per_user > 0),
-        "short_lists": has_list & (filled < k),
-    }
-    return {name: int(flags.sum()) for name, flags in found.items()}
-
-
-def worded(counts: Mapping[str, int]) -> str:
-    """Those counts in a line."""
-    found = [f"{name.replace('_', ' ')}: {count:,}" for name, count in counts.items() if count]
-    return "; ".join(found) or "no repeated, unknown or seen item, and none short or missing"

@@ -2,77 +2,156 @@
 
 import logging
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from popbias_pipeline.core.blocks import progress
 from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.split import SplitSettings, cut
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.evaluation.bootstrap import metric_draws
-from popbias_pipeline.evaluation.estimate import Estimate
+from popbias_pipeline.evaluation.bootstrap import shown_draws
+from popbias_pipeline.evaluation.estimate import CONFIDENCE, Estimate
+from popbias_pipeline.evaluation.metrics import ACCURACY, NEED_TEST
+from popbias_pipeline.io.matching import require_match
 from popbias_pipeline.selection.folds import Protocol
+from popbias_pipeline.workflows.checks import faults, list_checks
 
 log = logging.getLogger(__name__)
 
 PERIODS = {"day": "D", "week": "W", "month": "M"}  # weeks start on Monday, and all is in UTC
+DAY = 86_400
 NEARLY_WHOLE = 0.9
+FEWEST_USERS = 20
+FEWEST_HITS = 20  # with fewer, the bootstrap's interval of the gap is too narrow
+MOST_UNKNOWN = 0.5  # of a period's rows, for its figures to be about the model
+LEAST_ERROR = 1e-4  # so that a figure with no spread does not outweigh all others
 
 
 def trend(
-    rows: pd.DataFrame,
-    served: Mapping[str, pd.DataFrame],
-    by: str,
-    protocol: Protocol,
+    rows: pd.DataFrame, served: Mapping[str, pd.DataFrame], by: str, protocol: Protocol
 ) -> pd.DataFrame:
-    """One row a system, period and metric. `whole` is false where the log ends too early.
+    """One row a system, period and metric, with the audit's checks of that period's lists.
 
     A user's first list of a period is scored, on their rows from then until one period's length
-    later. Popularity, and what a user already has, come from before the period.
+    later. Popularity, and what a user already has, come from before the period. `whole` is false
+    where the log ends too early, and `thin` is true where a figure rests on too little.
     """
     tables = []
-    evaluation = protocol.evaluation
     for name, lists in served.items():
+        require_match(f"item of {name}", lists["item_id"], rows["item_id"], "the log")
         periods = pd.to_datetime(lists["time"], unit="s").dt.to_period(PERIODS[by])
         for period, own in progress(list(lists.groupby(periods)), by):
-            start = period.start_time.timestamp()
-            end = (period + 1).start_time.timestamp()
-            first = own.groupby("user_id")["time"].min()
-            own = own[own["time"] == own["user_id"].map(first)]
-            past = rows[rows["timestamp"] < start]
-            later = rows[rows["timestamp"] >= start]
-            waited = later["timestamp"] - later["user_id"].map(first)
-            later = later[(waited >= 0) & (waited < end - start)]
-            if past.empty:
+            if (table := _of_period(rows, own, period, protocol)) is not None:
+                tables.append(table.assign(cell=name)[["cell", *table]])
+            else:
+                start = period.start_time.date()
                 log.warning(
-                    "%s: the log has nothing before %s, so that %s is left out",
-                    name,
-                    period.start_time.date(),
-                    by,
+                    "%s: the log has nothing before %s, so that %s is left out", name, start, by
                 )
-                continue
-            train, test = cut(past, SplitSettings(), later)[:2]
-            if protocol.repeats == "drop":
-                test = test.merge(train[["user_id", "item_id"]], how="left_anti")
-            if evaluation.users == "known":
-                test = test[test["user_id"].isin(train["user_id"])]
-            fold = Fold(protocol.dataset_of(train), test, own["user_id"])
-            draws = metric_draws(fold, own, evaluation.k, evaluation.resamples)
-            found = Estimate.of_draws(draws.to_numpy())
-            watched = np.clip((rows["timestamp"].max() - first) / (end - start), 0, 1).mean()
-            table = {"cell": name, "period": period.start_time, "metric": draws.columns}
-            table |= {
-                "k": evaluation.k,
-                "value": found.value,
-                "low": found.low,
-                "high": found.high,
-            }
-            table |= {"users": len(first), "test_rows": len(test), "whole": watched >= NEARLY_WHOLE}
-            tables.append(pd.DataFrame(table))
     if not any(table["test_rows"].any() for table in tables):
         raise UserError(
             "No user who was served a list has a row in the log just after it. "
             "Give a log that spans the lists' times, with the same ids."
         )
     return pd.concat(tables, ignore_index=True)
+
+
+def _of_period(
+    rows: pd.DataFrame, lists: pd.DataFrame, period: pd.Period, protocol: Protocol
+) -> pd.DataFrame | None:
+    times = rows["timestamp"]
+    start = period.start_time.timestamp()
+    length = (period + 1).start_time.timestamp() - start
+    first = lists.groupby("user_id")["time"].min()
+    lists = lists[lists["time"] == lists["user_id"].map(first)]
+    end_of_log = times.max()
+    if (
+        len(hours := (times % DAY).unique()) == 1
+    ):  # a log of dates: a list counts from its day's start
+        first -= (first - hours[0]) % DAY
+        start = min(start, first.min())
+        end_of_log += DAY
+    past = rows[times < start]
+    if past.empty:
+        return None
+    waited = times - rows["user_id"].map(first)
+    train, test, *_ = cut(past, SplitSettings(), rows[(waited >= 0) & (waited < length)])
+    if protocol.repeats == "drop":
+        test = test.merge(train[["user_id", "item_id"]], how="left_anti")
+    if protocol.evaluation.users == "known":
+        test = test[test["user_id"].isin(train["user_id"])]
+
+    k = protocol.evaluation.k
+    fold = Fold(protocol.dataset_of(train), test, lists["user_id"])
+    top = fold.match(lists).top(k)
+    draws = shown_draws(fold, top, k, protocol.evaluation.resamples)
+    found = Estimate.of_draws(draws.to_numpy())
+    figures = {"metric": draws.columns, "k": k, "value": found.value}
+    table = pd.DataFrame({"period": period.start_time} | figures)
+    hits = int(top.hit.sum())
+    test_users = test["user_id"].nunique()
+    checks = list_checks(fold, lists, k)
+    # An item that the log has only later is new, and no sign of other ids.
+    checks["unknown_items"] = int((~lists["item_id"].isin(rows["item_id"])).sum())
+    is_thin = pd.Series(len(first) < FEWEST_USERS, table.index)
+    is_thin |= table["metric"].isin(NEED_TEST) & (test_users < FEWEST_USERS)
+    lacks_hits = table["metric"].isin(set(NEED_TEST) - set(ACCURACY)) & (hits < FEWEST_HITS)
+    is_open = lacks_hits & (table["metric"] == "opportunity_gap")
+    return table.assign(
+        low=np.where(is_open, -1, found.low),
+        high=np.where(is_open, 1, found.high),
+        error=found.error,
+        users=len(first),
+        test_rows=len(test),
+        hits=hits,
+        whole=np.clip((end_of_log - first) / length, 0, 1).mean() >= NEARLY_WHOLE,
+        thin=is_thin | lacks_hits,
+        known=checks["unknown_items"] <= MOST_UNKNOWN * len(lists),
+        faults=", and ".join(faults(checks, len(lists), test_users, k)),
+    )
+
+
+class Course(NamedTuple):
+    """How one metric went: its slope over `steady` periods, and those that stood out and ended."""
+
+    steady: pd.DataFrame
+    slope: Estimate
+    peaks: pd.DataFrame
+    dips: pd.DataFrame
+
+
+def course(periods: pd.DataFrame) -> Course | None:
+    """From one metric's rows. None unless two periods are whole, known and not thin."""
+    periods = periods[periods["whole"] & periods["known"] & ~periods["thin"]]
+    periods = periods.dropna(subset=["value", "error"]).reset_index(drop=True)
+    if len(periods) < 2:
+        return None
+    values = periods["value"].to_numpy()
+    weights = np.maximum(periods["error"].to_numpy(), LEAST_ERROR) ** -2
+    sides = _excursions(values, weights)
+    is_steady = sides == 0
+    days = ((periods["period"] - periods["period"][0]).dt.days).to_numpy(float)[is_steady]
+    centred = days - np.average(days, weights=weights[is_steady])
+    spread = np.sum(weights[is_steady] * centred**2)
+    slope = Estimate(
+        np.sum(weights[is_steady] * centred * values[is_steady]) / spread, spread**-0.5
+    )
+    return Course(periods[is_steady], slope, periods[sides > 0], periods[sides < 0])
+
+
+def _excursions(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """1 or -1 for a period that is clearly above or below what came before it and what after."""
+    bar = ndtri(1 - (1 - CONFIDENCE) / 2 / len(values))  # Bonferroni's, for so many periods
+    sides = np.zeros(len(values))
+    for at in range(1, len(values) - 1):
+        distances = [
+            (values[at] - np.average(values[others], weights=weights[others]))
+            / np.sqrt(1 / weights[at] + 1 / weights[others].sum())
+            for others in (slice(at), slice(at + 1, None))
+        ]
+        if min(distances) > bar or max(distances) < -bar:
+            sides[at] = np.sign(distances[0])
+    return sides

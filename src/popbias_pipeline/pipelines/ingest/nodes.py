@@ -1,5 +1,7 @@
 """The node that reads the input."""
 
+from datetime import datetime
+
 import pandas as pd
 
 from popbias_pipeline.io.items import item_groups_of, read_items, titles_of
@@ -9,14 +11,14 @@ from popbias_pipeline.io.settings import DataSettings
 
 
 def read_interactions(
-    raw_log: pd.DataFrame, settings: DataSettings, candidates: str
+    raw_log: pd.DataFrame, settings: DataSettings, candidates: str, cut_at: datetime | None
 ) -> tuple[pd.DataFrame, ...]:
     """The clean rows, the user's own validation rows, the account of reading, and the items."""
-    log = read_log(raw_log, settings.test, settings, dislikes=candidates == "test")
+    log = read_log(raw_log, settings.test, settings, dislikes=candidates == "test").cut_at(cut_at)
     rows = log.rows.assign(held_out=False)
     if log.given_test is not None:
         rows = pd.concat([rows, log.given_test.assign(held_out=True)])
     validation = log.rows[:0] if log.given_validation is None else log.given_validation
-    reading, dropped = as_tables(log.readings)
-    items = read_items(located(settings))
+    items, of_items = read_items(located(settings), log.rows["item_id"])
+    reading, dropped = as_tables(log.readings + of_items)
     return rows, validation, dropped, reading, items, titles_of(items), item_groups_of(items)

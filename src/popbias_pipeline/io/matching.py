@@ -1,0 +1,46 @@
+"""Whether two files use the same ids. Ids that fail to match would look like a poor result."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from popbias_pipeline.core.ids import lookup
+from popbias_pipeline.errors import UserError
+
+# What may have happened to ids on their way through another tool, and how to see past it.
+RESPELLINGS = {
+    "leading zeros": lambda ids: ids.str.lstrip("0"),
+    "upper and lower case": lambda ids: ids.str.casefold(),
+    "a decimal point": lambda ids: ids.str.replace(r"\.0+$", "", regex=True),
+}
+
+
+def require_match(what: str, ids: pd.Series, known: pd.Series | pd.Index, where: str) -> None:
+    """Refuse ids of which none is known."""
+    if not (lookup(ids, known) >= 0).any():
+        hint = "".join(f" They differ in {cause}." for cause, _ in _respelt(ids, known))
+        raise UserError(
+            f"No {what} is in {where}: {list(ids.unique()[:3])} against "
+            f"{list(known.unique()[:3])}.{hint} Use the same ids in every file, and not a model's "
+            "own indices."
+        )
+
+
+def mismatches(role: str, ids: pd.Series, known: pd.Series | pd.Index, where: str) -> list[str]:
+    """A caution for each way in which ids that are not known are known ones, spelt otherwise."""
+    return [
+        f"{len(found):,} {role} ids, such as {found.iloc[0]}, match {where} but for {cause}, and "
+        "so count as other ids. Export ids as text, spelt alike in every file."
+        for cause, found in _respelt(ids, known)
+    ]
+
+
+def _respelt(ids: pd.Series, known: pd.Series | pd.Index) -> Iterator[tuple[str, pd.Series]]:
+    distinct = pd.Series(ids.unique())
+    known = pd.Series(known.unique())
+    unknown = distinct[lookup(distinct, known) < 0]
+    # Where a file has both spellings, they are meant as two ids.
+    unused = known[lookup(known, distinct) < 0]
+    for cause, plain in RESPELLINGS.items():
+        if len(found := unknown[lookup(plain(unknown), plain(unused)) >= 0]):
+            yield cause, found

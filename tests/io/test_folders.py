@@ -1,0 +1,103 @@
+"""An output folder holds one whole result, however its writers end."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+
+import pandas as pd
+import pytest
+
+from popbias_pipeline import fit, fit_repair, open_repair, split
+from popbias_pipeline.io import folders
+from popbias_pipeline.runtime.external import ExternalSystem
+from support import popbias, skewed_log
+
+TRAIN, TEST = split(skewed_log())
+RERANK = "rerank", "--train=train.parquet", "--test=test.parquet", "--candidates=scored.parquet"
+RERANK += ("--set=evaluation.resamples=20",)
+
+
+@pytest.fixture
+def scored(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scored = fit(TRAIN, {"model": "counts"}).recommend(k=30)
+    for name, rows in {"train": TRAIN, "test": TEST, "scored": scored}.items():
+        rows.to_parquet(f"{name}.parquet")
+    return scored
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("[!.]*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def result(mark):
+    return {"audit": dict.fromkeys(("a", "b/c", f"only_{mark}"), mark)}
+
+
+@pytest.mark.parametrize("step", range(6))
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_an_interruption_at_any_step_leaves_one_result(step, is_killed, tmp_path, monkeypatch):
+    def replace(*paths, moves=[], real=os.replace):  # noqa: B006
+        moves.append(paths)
+        if len(moves) == step + 1 or (is_killed and len(moves) > step):
+            raise KeyboardInterrupt
+        real(*paths)
+
+    folders.publish(tmp_path, result("old"))
+    with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
+        patch.setattr(os, "replace", replace)
+        folders.publish(tmp_path, result("new"))
+    mark = "new" if step else "old"
+    with folders.opened(tmp_path) if is_killed else ExitStack():
+        assert contents(tmp_path) == dict.fromkeys(result(mark)["audit"], mark.encode())
+
+
+def test_two_writers_never_mix(tmp_path):
+    def write_and_read(mark):
+        folders.publish(tmp_path, result(mark))
+        with folders.opened(tmp_path):
+            return len(set(contents(tmp_path).values()))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(write_and_read, "wxyz" * 3)) == {1}
+
+
+def test_a_repair_opens_while_it_is_being_saved(scored, tmp_path):
+    repairs = [fit_repair(TRAIN, scored, {"strength": strength}) for strength in (0.3, 0.9)]
+    repairs[0].save("live")
+    with ThreadPoolExecutor(1) as pool:
+        saving = pool.submit(lambda: [repair.save("live") for repair in repairs * 15])
+        while not saving.done():
+            found = open_repair("live")
+            assert any(found.items.equals(r.items) and found.cell == r.cell for r in repairs)
+        saving.result()
+
+
+def test_a_rerank_that_fails_keeps_the_earlier_result(scored, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    popbias(*RERANK, "--out=out")
+    before = contents(tmp_path / "out")
+    monkeypatch.setattr(ExternalSystem, "audit", interrupt)
+    popbias(*RERANK, "--reranker=power", "--out=out", fails=True)
+    assert contents(tmp_path / "out") == before
+
+
+def test_no_stale_part_stays_beside_a_new_one(scored, tmp_path):
+    popbias(*RERANK, "--out=out")
+    done = popbias("simulate", "train.parquet", "--out=out", fails=True)
+    assert "holds an audit" in done.stderr
+    popbias(*RERANK, "--repair=out/repair", "--out=out")
+    assert open_repair("out").reranker.kind == "exposure"
+
+    fit_repair(TRAIN, scored, "power").save("other")
+    popbias(*RERANK, "--repair=other", "--out=out")
+    assert not (tmp_path / "out/repair").exists()
+
+    popbias(*RERANK, "--out=out")
+    open_repair("other").save("out")
+    assert open_repair("out").reranker.kind == "power"
+    assert set(contents(tmp_path / "out")) == {"repair.json", "items.parquet"}
+    assert len(pd.read_parquet("out/items.parquet")) == 80
