@@ -50,6 +50,24 @@ def shop_log():
     return pd.DataFrame(rows).astype("str").assign(date=dates)
 
 
+def seasonal_shop():
+    """Orders and items. An item sells in the weeks after its launch, to customers of its theme."""
+    rng = np.random.default_rng(0)
+    themes = np.array(["garden tool", "kitchen pot", "toy brick", "desk pen", "bath soap"])
+    items = np.arange(300)
+    launch = rng.integers(-40, 115, len(items))
+    users, days = rng.integers(400, size=12_000), rng.integers(120, size=12_000)
+    age = days[:, None] - launch
+    appeal = 3.0 * (users[:, None] % 5 == items % 5) - age / 20 + rng.normal(size=len(items))
+    chosen = np.where(age < 0, -np.inf, appeal + rng.gumbel(size=age.shape)).argmax(axis=1)
+    start = pd.Timestamp("2024-01-01")
+    dates = start + pd.to_timedelta(days + rng.random(len(days)), "D").round("s")
+    orders = pd.DataFrame({"user_id": users, "item_id": chosen}).astype("str").assign(date=dates)
+    table = {"item_id": items.astype(str), "launch": start + pd.to_timedelta(launch, "D")}
+    table["title"] = [f"{themes[item % 5]} no{item}" for item in items]
+    return orders, pd.DataFrame(table)
+
+
 def log_of(histories):
     rows = [
         (str(user), str(item), 1_700_000_000 + place)

@@ -120,6 +120,11 @@ popularity:
   <<: *model_input
   filepath: data/05_model_input/{cell}/examples.parquet
 
+"{cell}.labelled_candidates":
+  <<: *model_input
+  type: popbias_pipeline.runtime.datasets.TableDataset
+  filepath: data/05_model_input/{cell}/labelled_candidates.parquet
+
 "{cell}.weights":
   <<: *models
   type: popbias_pipeline.runtime.datasets.WeightsDataset

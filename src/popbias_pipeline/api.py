@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from popbias_pipeline.data.split import SplitSettings, cut
+from popbias_pipeline.data.split import cut
 from popbias_pipeline.io.items import read_items
 from popbias_pipeline.io.log import read_log, read_training
 from popbias_pipeline.io.tables import source_of
@@ -71,7 +71,7 @@ def fit(
     options, declared = settings_of_cell(cell, settings or {}, has_items=items is not None)
     source = source_of(interactions, "the log")
     found = read_training(source, options.data, options.evaluation.keeps_dislikes)
-    parts = cut(found.rows, SplitSettings(seed=options.split.seed, score_on="nothing"))
+    parts = cut(found.rows, options.split.model_copy(update={"score_on": "nothing"}))
     protocol = options.protocol
     item_table, _ = read_items(options.data, parts.train["item_id"], item_source)
     dataset = protocol.dataset_of(parts.train, item_table)
@@ -112,6 +112,7 @@ def rerank(
     reranker: str | Mapping[str, Any] = "exposure",
     *,
     k: int = 10,
+    exclude: Any = None,
     settings: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
     """Lists of k from scored candidates. `reranker` is a kind, or `kind` and its settings.
@@ -121,8 +122,8 @@ def rerank(
     >>> int(lists["rank"].max())
     5
     """
-    treatment, others = Treatment.of(reranker, None, settings)
-    system = ExternalSystem(train, None, others)
+    treatment, others = Treatment.of(reranker, settings)
+    system = ExternalSystem(train, None, others, exclude=exclude)
     scored = system.candidates(candidates)
     return system.fit(scored, treatment, k).apply_to_all(scored, system.parts.train, k)
 
@@ -134,10 +135,17 @@ def fit_repair(
     *,
     k: int = 10,
     max_ndcg_loss: float | str | None = None,
+    max_revenue_loss: float | str | None = None,
     validation: Table | None = None,
+    rescore: bool = False,
+    add_candidates: bool = False,
+    exclude: Any = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Repair:
     """A repair to `apply` and `save`. With a budget, it is the fairest that `validation` allows.
+
+    `rescore` learns each candidate's chance of a hit from `train`, and `add_candidates` joins ours
+    to them. It is fitted without the items to `exclude`, which each request must name again.
 
     Item 000 is the most popular of the log, and loses its narrow lead to a rare one:
 
@@ -149,6 +157,13 @@ def fit_repair(
     >>> open_repair("repair").reranker.kind
     'power'
     """
-    treatment, others = Treatment.of(reranker, max_ndcg_loss, settings)
-    system = ExternalSystem(train, None, others, validation)
+    treatment, others = Treatment.of(
+        reranker,
+        settings,
+        max_ndcg_loss=max_ndcg_loss,
+        max_revenue_loss=max_revenue_loss,
+        rescore=rescore,
+        add_candidates=add_candidates,
+    )
+    system = ExternalSystem(train, None, others, validation, treatment.kind_of_files, exclude)
     return system.fit(system.candidates(candidates), treatment, k)

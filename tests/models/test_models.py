@@ -17,6 +17,7 @@ SMALL = {
     "lightgcn": {"kind": "lightgcn", "factors": 8, "epochs": 15},
     "ridge": {"kind": "ridge", "l2": 5},
     "counts": {"kind": "counts"},
+    "two_stage": {"kind": "two_stage", "trees": 30},
 }
 
 

@@ -40,7 +40,7 @@ def test_the_choice_is_the_fairest_within_the_budget_and_run_accepts_it(tuned, l
     highest = affordable.loc[affordable["ieo"].idxmax()]
     assert found["ieo", 10] == pytest.approx(chosen["ieo"])
     assert abs(chosen["opportunity_gap"]) <= abs(highest["opportunity_gap"])
-    assert open_run(tuned).cells["tuned"].budget == 0.06
+    assert open_run(tuned).cells["tuned"].budgets == {"ndcg": 0.06}
 
 
 def test_an_interrupted_search_resumes(tuned, log_file, quick_cells, tmp_path, monkeypatch):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.selection.goal import Goal, assured_ndcg
+from popbias_pipeline.selection.goal import Goal, assured_mean
 from popbias_pipeline.selection.trials import Trials
 from support import EASE, top_lists
 
@@ -15,7 +15,7 @@ def test_a_budget_met_on_some_users_holds_on_others_nine_times_in_ten():
         ndcg, luck = rng.exponential(size=4000) * (rng.random(4000) < 0.3), rng.random(4000)
         return ndcg, [ndcg * (luck > strength) for strength in strengths]
 
-    held = {assured_ndcg: [], lambda treated, _: treated.mean(): []}
+    held = {assured_mean: [], lambda treated, _: treated.mean(): []}
     for _ in range(200):
         (before, afters), (test_before, test_afters) = sample(), sample()
         for judge, outcomes in held.items():
@@ -30,9 +30,9 @@ def test_a_budget_met_on_some_users_holds_on_others_nine_times_in_ten():
 
 def test_the_allowance_is_for_luck_and_for_drift():
     reference = np.tile([0.0, 0.4], 50)
-    assert assured_ndcg(0.9 * reference, reference) == pytest.approx(0.18 - 0.1 * 0.02)
+    assert assured_mean(0.9 * reference, reference) == pytest.approx(0.18 - 0.1 * 0.02)
     lucky = np.tile([0.1, 0.3], 50)
-    assert assured_ndcg(lucky, reference) == pytest.approx(0.2 - 1.2816 * 2**0.5 * 0.01, abs=1e-5)
+    assert assured_mean(lucky, reference) == pytest.approx(0.2 - 1.2816 * 2**0.5 * 0.01, abs=1e-5)
 
 
 def test_a_search_passes_over_a_trial_that_keeps_the_budget_only_without_the_allowance(fold):

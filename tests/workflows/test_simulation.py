@@ -39,8 +39,9 @@ def test_a_cell_sees_only_what_was_known_or_clicked(monkeypatch):
 @pytest.mark.parametrize("cell", [None, Cell.parse({"model": "counts", "reranker": "power"})])
 def test_what_was_passed_over_can_be_left_out(cell):
     found = [
-        simulate(LIKES, "most_popular", cell, Simulation(rounds=20, show_again=again), 0).iloc[-1]
+        simulate(LIKES, "most_popular", cell, how, 0).iloc[-1]
         for again in (True, False)
+        for how in [Simulation(rounds=20, show_again=again, impressions="none")]
     ]
     assert found[1]["opportunity_gap"] < found[0]["opportunity_gap"] - 0.1
     assert cell or found[1]["coverage"] == 1
@@ -55,3 +56,13 @@ def test_rows_labelled_0_are_no_likes(tmp_path):
         popbias("simulate", tmp_path / "likes.csv", *options)
         found.append(pd.read_parquet(tmp_path / "rounds.parquet"))
     assert found[0].equals(found[1])
+
+
+def test_a_treated_cell_learns_from_its_impressions():
+    cell = Cell.parse({"model": "most_popular", "reranker": {"kind": "power", "power": 0}})
+    without, default = (
+        simulate(LIKES, "x", cell, Simulation(rounds=12, **how), 0).iloc[-1]
+        for how in ({"impressions": "none"}, {})
+    )
+    assert default["clicks"] > 1.3 * without["clicks"]
+    assert default["opportunity_gap"] < without["opportunity_gap"] - 0.1

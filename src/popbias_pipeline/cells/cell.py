@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from pydantic import Field, SerializeAsAny, model_validator
 
 from popbias_pipeline.core.ranges import check_ranges
@@ -13,11 +14,13 @@ from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.mining import Examples, Miner, Recency, Uniform
 from popbias_pipeline.models import AutoModel, External, Fit, Model, Scorer, Task, Weights
-from popbias_pipeline.models.ranking import narrowed, rank
+from popbias_pipeline.models.ranking import discounted, narrowed, rank
+from popbias_pipeline.models.two_stage.model import TwoStage
 from popbias_pipeline.objectives import Objective, Plain
 from popbias_pipeline.rerankers import AutoReranker, Reranker
 
 log = logging.getLogger(__name__)
+OF_TREATMENT = "reranker", "against", "max_ndcg_loss", "max_revenue_loss"  # not of training
 
 
 class Search(Spec):
@@ -33,7 +36,7 @@ class Cell(Spec):
     """One choice of mining, model, objective and re-ranker, and the stages that run them.
 
     `against` names the cells that this one is compared with, its untreated cell first. If it was
-    chosen within a budget against that one, `max_ndcg_loss` says so, for the report.
+    chosen within a budget against that one, the two `max_` settings say so, for the report.
     """
 
     model: SerializeAsAny[Model]
@@ -43,6 +46,7 @@ class Cell(Spec):
     reranker: SerializeAsAny[Reranker] | None = None
     against: tuple[str, ...] = ()
     max_ndcg_loss: Share | None = None
+    max_revenue_loss: Share | None = None
     search: Search | None = None
 
     @model_validator(mode="after")
@@ -56,6 +60,9 @@ class Cell(Spec):
                 )
         for stage, ranges in self.search.ranges.items() if self.search else ():
             check_ranges(type(getattr(self, stage)), getattr(self, stage).model_dump() | ranges)
+        can_list_new = self.model.scores_new_items or isinstance(self.model, AutoModel | External)
+        if self.reranker and self.reranker.new_items and not can_list_new:
+            raise ValueError(f"{self.model.kind} cannot score new items; use two_stage or auto")
         if refusal := self.model.refusal(self.mining, self.objective):
             raise ValueError(refusal)
         return self
@@ -75,6 +82,7 @@ class Cell(Spec):
         return (
             open_recency
             or bool(self.search)
+            or bool(self.reranker and self.reranker.shapes_first_k and not self.reranker.k)
             or any(isinstance(part, AutoModel | AutoReranker) for part in parts)
         )
 
@@ -92,11 +100,11 @@ class Cell(Spec):
         return " with ".join(words)
 
     @property
-    def budget(self) -> float | None:
-        """The share of NDCG that its treatment was allowed to cost, if there is a limit."""
-        if isinstance(self.reranker, AutoReranker):
-            return self.reranker.max_ndcg_loss
-        return self.max_ndcg_loss
+    def budgets(self) -> dict[str, float]:
+        """The shares of `ndcg` and of `revenue` that its treatment may cost, where limited."""
+        holder = self.reranker if isinstance(self.reranker, AutoReranker) else self
+        limits = {"ndcg": holder.max_ndcg_loss, "revenue": holder.max_revenue_loss}
+        return {metric: limit for metric, limit in limits.items() if limit is not None}
 
     def cautions(self, ordered: bool) -> Iterator[str]:
         """Settings that may not do what they seem to."""
@@ -121,13 +129,23 @@ class Cell(Spec):
     @property
     def trained(self) -> "Cell":
         """The part that training depends on. Cells that agree on it share their model."""
-        return self.model_copy(update={"reranker": None, "against": (), "max_ndcg_loss": None})
+        return self.model_copy(update=dict.fromkeys(OF_TREATMENT) | {"against": ()})
+
+    def own(self, history: Dataset) -> Dataset:
+        """The data set as this cell sees it: with the new items, if its model can score them."""
+        return history.with_new_items if self.model.scores_new_items else history
 
     def examples(self, history: Dataset, seed: int) -> Sequence[np.ndarray]:
         """Rounds of training examples, each mined when asked for. Some models need none."""
         if "mining" in (self.model.for_catalog(history.n_items).takes or ()):
             return Examples(history, self.mining, self.recency, seed)
         return []
+
+    def labelled(self, history: Dataset, seed: int) -> pd.DataFrame:
+        """The candidates that a two-stage model's trees learn from. Other models have none."""
+        if not isinstance(self.model, TwoStage):
+            return pd.DataFrame(columns=["hit", "weight"], dtype=np.float32)
+        return self.model.labelled(Task(self.own(history), [], self.mining, self.objective, seed))
 
     def fit(self, history: Dataset, examples: Sequence[np.ndarray], seed: int) -> Fit:
         """Train the model, or its fallback where the catalog is too large for it."""
@@ -140,7 +158,7 @@ class Cell(Spec):
                 model.kind,
             )
         with model.blamed():
-            fit = model.fit(Task(history, examples, self.mining, self.objective, seed))
+            fit = model.fit(Task(self.own(history), examples, self.mining, self.objective, seed))
             if not isinstance(fit, Fit) or any(w.ndim != 2 for w in fit.weights.values()):
                 raise TypeError("fit must return a Fit, whose weights are matrices by name")
         return fit
@@ -149,7 +167,7 @@ class Cell(Spec):
         """The function that scores items for users, as the model and the objective define it."""
         model = self.model.for_catalog(history.n_items)
         with model.blamed():
-            scorer = model.scorer(weights, history, self.recency)
+            scorer = model.scorer(weights, self.own(history), self.recency)
         with self.objective.blamed():
             return self.objective.scorer(scorer, weights)
 
@@ -163,23 +181,33 @@ class Cell(Spec):
         self, scorer: Scorer, history: Dataset, k: int, users: np.ndarray | None = None
     ) -> Lists:
         """As `rank`, with a scorer that is already made."""
+        history = self.own(history)
         scorer = self.reranker.rescorer(scorer, history) if self.reranker else scorer
         depth = max(k, self.reranker.candidates) if self.reranker else k
+        # What a user passed over may sink, so as many more candidates must be ready to rise.
+        spare = 0 if history.passed_over is None else np.diff(history.passed_over.indptr).max()
         with self.objective.blamed(), self.model.blamed():
-            return rank(scorer, history, depth, banded=bool(self.reranker), users=users)
+            lists = rank(scorer, history, depth + spare, banded=bool(self.reranker), users=users)
+        if not spare:
+            return lists
+        lists = discounted(lists, history, self.model.gives_chances)
+        return narrowed(lists, history, depth) if self.reranker else lists.first(depth)
 
     def prices(self, candidates: Lists, history: Dataset, k: int) -> np.ndarray:
         """The re-ranker's price of each item, for lists of k. With no re-ranker they are 0."""
+        history = self.own(history)
         if self.reranker is None:
             return np.zeros(history.n_items, np.float32)
         if not isinstance(self.model, External):
             candidates = narrowed(candidates, history, self.reranker.candidates)
         with self.reranker.blamed():
-            prices = self.reranker.for_length(k).prices(candidates, history)
-            return np.reshape(prices, history.n_items)
+            reranker = self.reranker.for_length(k)
+            prices = np.reshape(reranker.prices(candidates, history), history.n_items)
+        return reranker.with_new_item_prices(prices, candidates, history)
 
     def rerank(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
         """The final lists of k, from the candidates that `rank` or another system gave."""
+        history = self.own(history)
         reranker = self.reranker
         if reranker and isinstance(self.model, External):
             return reranker.rerank(candidates, history, prices, k)

@@ -17,6 +17,13 @@ from popbias_pipeline.commands import shared
 @click.option(
     "--max-ndcg-loss", callback=shared.share, help="Search for the fairest within this, such as 3%."
 )
+@shared.revenue_budget
+@click.option(
+    "--rescore", is_flag=True, help="Learn each candidate's chance of a hit, and treat that."
+)
+@click.option("--add-candidates", is_flag=True, help="With --rescore, our candidates join yours.")
+@shared.exclude
+@shared.shown
 @click.option(
     "--validation", type=shared.PATH, help="Rows to choose on; else half of the test's users."
 )
@@ -34,6 +41,11 @@ def rerank(
     candidates: Path,
     reranker: str | None,
     max_ndcg_loss: float | None,
+    max_revenue_loss: float | None,
+    rescore: bool,
+    add_candidates: bool,
+    exclude: Path | None,
+    shown: Path | None,
     validation: Path | None,
     saved: Path | None,
     k: int | None,
@@ -47,6 +59,7 @@ def rerank(
 
     The re-ranker's own settings go under `reranker`: --set reranker.strength=0.5
     """
+    from popbias_pipeline.core.overrides import merged
     from popbias_pipeline.evaluation.settings import checked_length
     from popbias_pipeline.io.folders import Files, publish
     from popbias_pipeline.io.storage import refuse_to_overwrite
@@ -55,10 +68,13 @@ def rerank(
     from popbias_pipeline.runtime.tracking import track_repair
 
     has_settings = any(key.partition(".")[0] == "reranker" for key in settings)
-    if saved and (reranker or has_settings or validation or max_ndcg_loss is not None):
+    has_budget = max_ndcg_loss is not None or max_revenue_loss is not None
+    if saved and (
+        reranker or has_settings or validation or has_budget or rescore or add_candidates
+    ):
         raise click.UsageError("A saved repair is applied as it is, with no re-ranker or budget.")
     repair = open_repair(saved) if saved else None
-    if not train and (not repair or test or repair.reranker.uses_history):
+    if not train and (not repair or test or repair.uses_history):
         raise click.UsageError("Missing option '--train'.")
     if k is None:
         k = repair.k if repair else 10
@@ -66,12 +82,21 @@ def rerank(
         settings = {"evaluation.cutoffs": [checked_length(k)]} | settings
     if repair and repair.lowest_is_best:
         settings = {"lists.best": "lowest"} | settings
-    treatment, settings = Treatment.of(reranker, max_ndcg_loss, settings)
+    treatment, settings = Treatment.of(
+        reranker,
+        settings,
+        max_ndcg_loss=max_ndcg_loss,
+        max_revenue_loss=max_revenue_loss,
+        rescore=rescore or bool(repair and repair.model.rescore),
+        add_candidates=add_candidates,
+    )
+    if repair and repair.dataset.repeatable:
+        settings = merged({"data": {"repeats": "keep"}}, settings)
     name = f"recommendations.{form}"
-    inputs = list(filter(None, [train, candidates, test, validation]))
+    inputs = list(filter(None, [train, candidates, test, validation, exclude, shown]))
     refuse_to_overwrite([out / name], inputs)
 
-    system = ExternalSystem(train, test, settings, validation)
+    system = ExternalSystem(train, test, settings, validation, treatment.kind_of_files, exclude)
     scored = system.candidates(candidates)
     parts: dict[str, Files] = {}
     lines = []
@@ -81,16 +106,28 @@ def rerank(
         parts["repair"] = {f"repair/{file}": content for file, content in repair.files().items()}
     elif saved and saved.resolve() not in (out.resolve(), out.resolve() / "repair"):
         parts["repair"] = {}  # the one that the folder may hold did not give these lists
-    lists = repair.apply_to_all(scored, system.parts.train if train else None, k)
-    trials = {} if system.trials is None else {"trials.parquet": system.trials}
+    rows = system.parts.train if train else None
+    lists = repair.apply_to_all(scored, rows, k, exclude=system.excluded, shown=shown)
+    trials = {}
+    if system.fitted and system.fitted.trials is not None:
+        trials["trials.parquet"] = system.fitted.trials
     parts |= {"lists": {name: lists, **trials}, "audit": {}}
     lines.append(f"Lists:  {out / name}")
     metrics = None
     if test:
-        found = system.audit({"original": scored, "reranked": lists}, repair)
+        compared = {"original": scored}
+        if treatment.rescore:
+            compared["rescored"] = repair.apply_to_all(
+                scored, rows, k, exclude=system.excluded, treated=False
+            )
+        found = system.audit(compared | {"reranked": lists}, repair)
         parts["audit"] = found.files()
         metrics = found.metrics[found.metrics["cell"] == "reranked"]
         lines.append(f"{found}\n\nReport: {out / 'report.html'}")
+    if not saved and not rescore:
+        lines.append(
+            "With --rescore, a repair also learns from your log, and may cost no accuracy."
+        )
     publish(out, parts, inputs)
     click.echo("\n".join(lines))
     if tracked:

@@ -42,15 +42,15 @@ def table(
 
     Each of FOLDERS is the --out of one, and has its own columns.
     """
-    from popbias_pipeline.evaluation.metrics import METRICS
+    from popbias_pipeline.evaluation.metrics import ALL_METRICS
     from popbias_pipeline.io.storage import write_text
     from popbias_pipeline.report.export import as_csv
     from popbias_pipeline.report.paper_table import paper_table
     from popbias_pipeline.runtime.stored import results_of
     from popbias_pipeline.workflows.significance import comparison
 
-    if unknown := [name for name in metrics if name not in METRICS]:
-        raise UserError(f"No metric {unknown[0]!r}; there are {', '.join(METRICS)}.")
+    if unknown := [name for name in metrics if name not in ALL_METRICS]:
+        raise UserError(f"No metric {unknown[0]!r}; there are {', '.join(ALL_METRICS)}.")
     if len(baselines) > 3 or not all(k.isdecimal() for k in cutoffs):
         raise click.UsageError("Give at most three baselines, and whole numbers as -k.")
     sources = {str(folder): results_of(folder, run_id) for folder in folders or [Path()]}

@@ -64,6 +64,7 @@ def run(
     callback=shared.share,
     help="The accuracy that you can give up.",
 )
+@shared.revenue_budget
 @click.option("--metric", default="ieo", help="The measure of bias to improve.")
 @click.option("--trials", default=40, type=click.IntRange(1))
 @click.option("--cell", default="untreated", help="The cell whose model and recency are treated.")
@@ -75,6 +76,7 @@ def run(
 def tune(
     file: Path | None,
     max_ndcg_loss: float,
+    max_revenue_loss: float | None,
     metric: str,
     trials: int,
     cell: str,
@@ -97,9 +99,11 @@ def tune(
 
     flags = shared.given(data__path=file, data__test=test, cells_file=cells, dask=dask)
     overrides = nested(settings | flags)
-    chosen = tune(load_settings(overrides), cell, Goal(metric, max_ndcg_loss), trials, out)
+    chosen = tune(
+        load_settings(overrides), cell, Goal(metric, max_ndcg_loss, max_revenue_loss), trials, out
+    )
     # The chosen cells already have these.
-    for key in ("cells", "pipelines", "every_model", "search"):
+    for key in ("cells", "pipelines", "every_model", "reranker", "search"):
         overrides.pop(key, None)
     launch(out, [], overrides | {"cells_file": str(chosen)})
     click.echo(f"Chosen:    {chosen.absolute()}\nFrontier:  {out.absolute() / 'frontier.png'}")
@@ -111,6 +115,8 @@ def tune(
     "--items", metavar="A,B,C", multiple=True, help="A basket, oldest first, in place of USERS."
 )
 @click.option("-k", "--k", default=10, help="The length of a list.")
+@shared.exclude
+@shared.shown
 @click.option("--cell", help="By default, the run's last.")
 @click.option("--run", "run_id", metavar="RUN_ID", help="By default, the latest that finished.")
 @shared.home
@@ -121,6 +127,8 @@ def recommend(
     users: tuple[str, ...],
     items: tuple[str, ...],
     k: int,
+    exclude: Path | None,
+    shown: Path | None,
     cell: str | None,
     run_id: str | None,
     out: Path,
@@ -135,9 +143,10 @@ def recommend(
     stored = open_run(out, run_id)
     recommender = stored.recommender(cell)
     basket = [item for row in csv.reader(items) for item in row]
-    lists = (
-        recommender.recommend_for(basket, k) if items else recommender.recommend(users or None, k)
-    )
+    if items:
+        lists = recommender.recommend_for(basket, k, exclude=exclude, shown=shown)
+    else:
+        lists = recommender.recommend(users or None, k, exclude=exclude, shown=shown)
     click.echo(f"{cell or stored.manifest.cells[-1]} of run {stored.manifest.run_id}", err=True)
     if to:
         write_table(to, lists)

@@ -59,6 +59,13 @@ own_test = click.option(
 )
 cells = click.option("--cells", type=PATH, help="A file of cells, in place of conf/base/cells.yml.")
 dask = click.option("--dask", metavar="ADDRESS", help="A Dask scheduler, or `local`.")
+revenue_budget = click.option(
+    "--max-revenue-loss",
+    callback=share,
+    help="The later spending on listed items that you can give up.",
+)
+exclude = click.option("--exclude", type=PATH, help="A column of item ids that no list may have.")
+shown = click.option("--shown", type=PATH, help="User, item and any rank of what was passed over.")
 
 
 def given(**values: Any) -> dict[str, str]:

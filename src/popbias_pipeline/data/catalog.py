@@ -24,15 +24,19 @@ class Catalog:
     popularity: np.ndarray  # the number of training users
     groups: np.ndarray  # head, mid or tail, as positions in GROUPS
     table: pd.DataFrame  # the item table, whose items need not be those of `ids`
+    until: float = np.inf  # an item that is released later cannot be recommended
 
     @classmethod
-    def of(cls, stats: pd.DataFrame, table: pd.DataFrame | None = None) -> Self:
+    def of(
+        cls, stats: pd.DataFrame, table: pd.DataFrame | None = None, until: float = np.inf
+    ) -> Self:
         """From the table of `popularity_stats`, and the item table if there is one."""
         return cls(
             ids=pd.Index(stats["item_id"]),
             popularity=stats["popularity"].to_numpy(),
             groups=lookup(stats["group"], pd.Index(GROUPS)),
             table=no_items() if table is None else table,
+            until=until,
         )
 
     @property
@@ -48,6 +52,25 @@ class Catalog:
         popularity = np.pad(self.popularity, added)
         groups = np.pad(self.groups, added, constant_values=TAIL)
         return replace(self, ids=all_ids, popularity=popularity, groups=groups)
+
+    @cached_property
+    def with_new_items(self) -> Self:
+        """With the new items: the item table's that are released and have no interaction."""
+        table = self.table
+        if "released" in table:
+            table = table[~(table["released"] > self.until)]
+        wider = self.with_new_ids(table["item_id"])
+        return wider if len(wider.ids) > len(self.ids) else self
+
+    @cached_property
+    def n_known(self) -> int:
+        """The number of items that have an interaction."""
+        return int(np.count_nonzero(self.popularity))
+
+    def column(self, name: str) -> pd.Series:
+        """A column of the item table, with an entry for each item. It may be all empty."""
+        values = self.table.set_index("item_id").reindex(columns=[name])[name]
+        return values.reindex(self.ids).reset_index(drop=True)
 
     @cached_property
     def indexer(self) -> Indexer:
@@ -69,10 +92,13 @@ class Catalog:
 
     @cached_property
     def bands(self) -> np.ndarray:
-        """Edges among the items: at each group, and between equal shares of sqrt(popularity)."""
+        """Edges among the items: at each group, between equal shares of sqrt(popularity), and
+        before the new items."""
         mass = np.cumsum(np.sqrt(self.popularity))
         cuts = np.searchsorted(mass, mass[-1] * np.arange(BANDS) / BANDS)
-        return np.unique([*cuts, *np.flatnonzero(np.diff(self.groups)) + 1, len(self.ids)])
+        return np.unique(
+            [*cuts, *np.flatnonzero(np.diff(self.groups)) + 1, self.n_known, len(self.ids)]
+        )
 
     @cached_property
     def relative_popularity(self) -> np.ndarray:

@@ -1,9 +1,9 @@
 """The data set: all that a miner, model or re-ranker may know."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,21 @@ from scipy import sparse
 from popbias_pipeline.core.ids import extended, has_order, lookup, place_in_run
 from popbias_pipeline.data.catalog import Catalog
 from popbias_pipeline.data.popularity import GROUPS, GroupSettings, popularity_stats
+from popbias_pipeline.data.split import RULE, UNTIL, SplitSettings
+from popbias_pipeline.io.log import IN_TIME
 
 ONE_USER = pd.Index([""])
+NO_ITEMS = np.zeros(0, np.int32)
+SUREST_LOOK = 0.99  # even the first place may go unseen
 NO_ROWS = pd.DataFrame({"user_id": [], "item_id": []}, dtype="str").assign(timestamp=0)
+
+
+class Basket(NamedTuple):
+    """One user's distinct items, oldest first, with their counts and any first and last times."""
+
+    items: np.ndarray
+    counts: np.ndarray
+    times: tuple[np.ndarray, np.ndarray] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +48,9 @@ class Dataset:
     train: pd.DataFrame  # the table that the arrays were made of; a basket has none
     ordered: bool = True  # false where times are random
     repeatable: bool = False  # whether a user's own items may be recommended
+    unavailable: np.ndarray = field(default_factory=lambda: NO_ITEMS)  # items that nobody may get
+    # For pairs that were shown and passed over, the logarithm of the chance that nobody looked.
+    passed_over: sparse.csr_array | None = None
     pool: sparse.csr_array | None = None  # the only items that each user may get, if not all
 
     @classmethod
@@ -57,15 +72,17 @@ class Dataset:
             return np.broadcast_to(default, len(train))  # it takes no memory
 
         first_times = column("timestamp", 0)
+        last_times = column("last_time", first_times)
+        until = train.attrs.get(UNTIL) or (last_times.max() if len(train) else np.inf)
         return cls(
             user_ids=user_ids,
-            catalog=Catalog.of(stats, item_table),
+            catalog=Catalog.of(stats, item_table, until),
             users=users[order].astype(np.int32),
             items=items[order],
             age=place_in_run(users[::-1])[::-1][order].astype(np.int32),
             counts=column("count", 1),
             first_times=first_times,
-            last_times=column("last_time", first_times),
+            last_times=last_times,
             values=column("value", np.nan),
             train=train,
             ordered="timestamp" in train and has_order(train),
@@ -103,6 +120,42 @@ class Dataset:
         stats = self.catalog.stats
         return stats.assign(repeatable=True) if self.repeatable else stats
 
+    @property
+    def in_time(self) -> bool:
+        """Whether all that it will be judged on comes after all of its rows.
+
+        Only then may a model read the clock: under a split by user, one user's past is another's
+        future.
+        """
+        return bool(self.train.attrs.get(IN_TIME)) and self.ordered
+
+    @property
+    def rule(self) -> SplitSettings:
+        """How its rows were cut from the later ones, and so how a fold of them is to be cut."""
+        return SplitSettings(**self.train.attrs.get(RULE, {}))
+
+    @cached_property
+    def with_new_items(self) -> Self:
+        """With the new items of the item table in its catalog."""
+        catalog = self.catalog.with_new_items
+        if catalog is self.catalog:
+            return self
+        pool = self.pool
+        if pool is not None:
+            pool = sparse.csr_array(
+                (pool.data, pool.indices, pool.indptr), (self.n_users, len(catalog.ids))
+            )
+        return replace(self, catalog=catalog, pool=pool)
+
+    @cached_property
+    def without_new_items(self) -> Self:
+        """With only the items that have an interaction, as most models need it."""
+        catalog = self.catalog
+        if catalog.n_known == self.n_items:
+            return self
+        known = Catalog.of(catalog.stats[: catalog.n_known], catalog.table, catalog.until)
+        return replace(self, catalog=known, pool=None)
+
     @cached_property
     def starts(self) -> np.ndarray:
         """User u's interactions are `starts[u]:starts[u + 1]`."""
@@ -116,6 +169,16 @@ class Dataset:
     def matrix(self, values: np.ndarray) -> sparse.csr_array:
         """A sparse users x items matrix with one value an interaction."""
         return sparse.csr_array((values, self.items, self.starts), (self.n_users, self.n_items))
+
+    def has(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Whether each of these pairs is an interaction."""
+        wanted = users.astype(np.int64) << 32 | items
+        return self._pairs[self._pairs.searchsorted(wanted)] == wanted
+
+    @cached_property
+    def _pairs(self) -> np.ndarray:
+        """One number a pair, ascending, and then one that is larger than any."""
+        return np.append(self.users.astype(np.int64) << 32 | self.items, np.iinfo(np.int64).max)
 
     @cached_property
     def excluded(self) -> Self:
@@ -143,24 +206,42 @@ class Dataset:
         entries = known[known], (users[known], items[known])
         return replace(self, pool=sparse.csr_array(entries, (self.n_users, self.n_items)))
 
+    def without(self, items: np.ndarray) -> Self:
+        """With these items, by index, kept out of every list. An index of -1 is skipped."""
+        items = items[items >= 0]
+        return replace(self, unavailable=items.astype(np.int32)) if len(items) else self
+
+    def having_shown(self, users: np.ndarray, items: np.ndarray, ranks: np.ndarray) -> Self:
+        """Knowing that these users were shown these items, and passed them over.
+
+        A place is looked at with chance `1 / log2(rank + 1)`, and one of unknown rank half the
+        time.
+        """
+        is_known = (users >= 0) & (items >= 0)
+        if not is_known.any():
+            return self
+        looks = np.minimum(np.nan_to_num(1 / np.log2(ranks + 1), nan=0.5), SUREST_LOOK)
+        entries = np.log1p(-looks[is_known]), (users[is_known], items[is_known])
+        return replace(self, passed_over=sparse.csr_array(entries, (self.n_users, self.n_items)))
+
     def with_new_ids(self, users: pd.Series, items: pd.Series) -> Self:
         """With room for the users and items that it lacks, which have no interaction."""
         user_ids = extended(self.user_ids, users)
         return replace(self, user_ids=user_ids, catalog=self.catalog.with_new_ids(items), pool=None)
 
-    def of_basket(self, items: np.ndarray, catalog: Catalog | None = None) -> "Dataset":
-        """One user with these distinct items, oldest first, in this catalog or a wider one."""
-        order = items.argsort()
-        unknown = np.full(len(items), np.nan)
+    def of_basket(self, basket: Basket, catalog: Catalog | None = None) -> "Dataset":
+        """One user with these distinct items, in this catalog or a wider one."""
+        order = basket.items.argsort()
+        unknown = np.full(len(order), np.nan)
         return Dataset(
             user_ids=ONE_USER,
             catalog=catalog or self.catalog,
-            users=np.zeros(len(items), np.int32),
-            items=items[order],
-            age=(len(items) - 1 - order).astype(np.int32),
-            counts=np.ones(len(items), np.int32),
-            first_times=unknown,
-            last_times=unknown,
+            users=np.zeros(len(order), np.int32),
+            items=basket.items[order],
+            age=(len(order) - 1 - order).astype(np.int32),
+            counts=basket.counts[order],
+            first_times=unknown if basket.times is None else basket.times[0][order],
+            last_times=unknown if basket.times is None else basket.times[1][order],
             values=unknown,
             train=NO_ROWS,
             ordered=self.ordered,

@@ -1,6 +1,6 @@
 """A fold: a data set, the rows that follow it, and who is judged on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,9 @@ from scipy import sparse
 from popbias_pipeline.core.ids import extended, lookup
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
+from popbias_pipeline.data.popularity import GroupSettings, popularity_stats
+from popbias_pipeline.data.split import cut
+from popbias_pipeline.io.log import IN_TIME
 
 
 class Fold:
@@ -29,7 +32,9 @@ class Fold:
         self.dataset = dataset
         self.test = test
         self.share = share
-        catalog = dataset.catalog.with_new_ids(test["item_id"])
+        # New items follow the known, as in a model's lists. Last come those that none can list.
+        catalog = dataset.catalog.with_new_items.with_new_ids(test["item_id"])
+        catalog = catalog.with_new_ids(catalog.table["item_id"])
         self.user_ids = extended(dataset.user_ids, pd.concat([test["user_id"], listed]))
         self.item_ids = catalog.ids
         self.popularity = catalog.popularity
@@ -41,6 +46,16 @@ class Fold:
         self.relevant.data[:] = 1
         self.per_user = np.diff(self.relevant.indptr)
         self.per_item = np.bincount(self.relevant.indices, minlength=self.shape[1])
+        # The catalog of the metrics is train's and test's, without items of the item table alone.
+        self.in_catalog = (self.popularity > 0) | (self.per_item > 0)
+        self.n_new_items = int(np.count_nonzero(self.per_item[self.popularity == 0] > 0))
+        released = slice(dataset.catalog.n_known, len(dataset.catalog.with_new_items.ids))
+        self.n_new_items += int(np.count_nonzero(self.per_item[released] == 0))
+
+        # What each test row was worth, or None with no prices. A missing price counts as 0.
+        self.spent: sparse.csr_array | None = None
+        if (values := values_of(test, catalog.table)) is not None:
+            self.spent = sparse.csr_array((np.nan_to_num(values), pairs), self.shape)
 
     @property
     def known_test_users(self) -> np.ndarray:
@@ -94,6 +109,16 @@ def has(matrix: sparse.csr_array, users: np.ndarray, items: np.ndarray) -> np.nd
     return found
 
 
+def values_of(rows: pd.DataFrame, item_table: pd.DataFrame) -> np.ndarray | None:
+    """What was spent on each pair, by the log's prices or else the item table's, if any."""
+    if "value" in rows and rows["value"].notna().any():
+        return rows["value"].to_numpy(float)
+    if rows.empty or "price" not in item_table or item_table["price"].isna().all():
+        return None
+    prices = rows["item_id"].map(item_table.set_index("item_id")["price"])
+    return (prices * rows.get("quantity", rows.get("count", 1))).to_numpy(float)
+
+
 @dataclass(frozen=True)
 class Shown:
     """Recommended rows. An item outside the catalog is -1; it and a repeat are never hits."""
@@ -115,3 +140,31 @@ class Shown:
     def top(self, k: int) -> "Shown":
         """The first k places, less the items outside the catalog, which have no popularity."""
         return self.where((self.ranks <= k) & (self.items >= 0))
+
+
+def cut_fold(
+    dataset: Dataset,
+    rows: pd.DataFrame,
+    groups: GroupSettings,
+    given: pd.DataFrame | None = None,
+    users: str = "all",
+    max_rows: float = np.inf,
+) -> Fold:
+    """Cut a data set's `rows` as it was itself cut, unless the later rows are `given`.
+
+    Past `max_rows` it takes a sample of the users. It raises where nothing is left to score on.
+    """
+    share = 1.0
+    if len(rows) > max_rows:
+        codes, ids = pd.factorize(rows["user_id"])
+        is_sampled = np.random.default_rng(0).random(len(ids)) < max_rows / len(rows)
+        share = float(is_sampled[codes].mean())
+        rows = rows[is_sampled[codes]]
+        given = None if given is None else given[given["user_id"].isin(ids[is_sampled])]
+    rows = rows.copy(deep=False)
+    rows.attrs = {IN_TIME: dataset.in_time}
+    parts = cut(rows, dataset.rule, given, users)
+    parts.train.attrs[IN_TIME] &= dataset.in_time
+    stats = popularity_stats(parts.train, groups, "keep" if dataset.repeatable else "drop")
+    earlier = Dataset.of(parts.train, stats, dataset.catalog.table).with_pool(parts.rated)
+    return Fold(replace(earlier, ordered=dataset.ordered), parts.test, share=share)

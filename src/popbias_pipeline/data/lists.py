@@ -1,5 +1,6 @@
 """Ranked lists, as arrays of indices."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,13 @@ class Lists(NamedTuple):
     users: np.ndarray
     items: np.ndarray
     scores: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence["Lists"]) -> "Lists":
+        """The lists of several blocks of users, one after another."""
+        if len(parts) == 1:
+            return parts[0]
+        return cls(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
     def block(self, rows: slice | np.ndarray) -> "Lists":
         """The lists in these rows."""
@@ -39,6 +47,18 @@ class Lists(NamedTuple):
         """The kept places, closed up."""
         kept = self._replace(scores=np.where(keep, self.scores, -np.inf))
         return kept.pick(np.argsort(kept.scores == -np.inf, axis=1, kind="stable"))
+
+    def by_score(self) -> "Lists":
+        """Put in order, after their scores have changed. Equal scores keep their places."""
+        return self.pick(np.argsort(-self.scores, axis=1, kind="stable"))
+
+    def scores_of(self, chosen: "Lists") -> np.ndarray:
+        """The scores that these candidates give to lists that were chosen from them."""
+        is_same = (
+            chosen.items[:, :, None] == np.where(self.scores > -np.inf, self.items, -1)[:, None]
+        )
+        scores = np.take_along_axis(self.scores, is_same.argmax(axis=2), axis=1)
+        return np.where(chosen.scores > -np.inf, scores, -np.inf)
 
     def followed_by(self, longer: "Lists") -> "Lists":
         """These lists, filled up from `longer` with what they lack. Scores still fall."""

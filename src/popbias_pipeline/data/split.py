@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from datetime import UTC, datetime
 from fractions import Fraction
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,12 @@ from pydantic import Field, model_validator
 from popbias_pipeline.core.ids import lookup, pair_codes, pair_hash, place_in_run
 from popbias_pipeline.core.spec import Spec
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io.log import IS_CLEAN
+from popbias_pipeline.io.log import IN_TIME, IS_CLEAN
 from popbias_pipeline.io.repeats import collapsed, expanded
 
 log = logging.getLogger(__name__)
+RULE = "popbias_rule"  # in train's `attrs`: the settings by which a fold of it is cut
+UNTIL = "popbias_until"  # and the time of its cut, where that is a date
 
 
 class SplitSettings(Spec):
@@ -35,6 +37,13 @@ class SplitSettings(Spec):
         if self.last and (self.at or self.by == "global"):
             raise ValueError("last cuts each user's history, so leave out at and by")
         return self
+
+    @property
+    def at_seconds(self) -> float | None:
+        """`at` in Unix seconds. With no offset it is in UTC."""
+        if self.at is None:
+            return None
+        return self.at.replace(tzinfo=self.at.tzinfo or UTC).timestamp()
 
     @property
     def within_train(self) -> "SplitSettings":
@@ -89,8 +98,8 @@ def _hold_out(rows: pd.DataFrame, settings: SplitSettings) -> tuple[pd.DataFrame
     """Split off the latest share, rounded down: of each user's rows, or of the whole log."""
     rows = in_history_order(rows, settings.seed)
     share = Fraction(settings.test_share).limit_denominator(10**6)
-    if at := settings.at:
-        late = rows["timestamp"].to_numpy() >= at.replace(tzinfo=at.tzinfo or UTC).timestamp()
+    if settings.at:
+        late = rows["timestamp"].to_numpy() >= settings.at_seconds
         if late.all() or not late.any():
             first, last = pd.to_datetime(rows["timestamp"].agg(["min", "max"]), unit="s")
             raise UserError(f"split.at must lie within the log, which runs from {first} to {last}.")
@@ -148,7 +157,7 @@ def cut(
         "test rows of users new to training (evaluation.users)": int(is_new.sum()),
         "training rows under data.min_rating": len(before) - len(liked),
     }
-    train.attrs = {IS_CLEAN: True}
+    train.attrs = _how_cut(settings, given_test is not None, rows.attrs.get(IN_TIME, False))
     return Split(
         train,
         test[~is_new].reset_index(drop=True),
@@ -177,12 +186,30 @@ def _before_and_after(
     if settings.score_on == "test":
         return before, after
     if given_validation is None:
-        return _hold_out(before, settings.within_train)
+        rule = _how_cut(settings, given_test is not None, rows.attrs.get(IN_TIME, False))[RULE]
+        return _hold_out(before, SplitSettings(**rule))
     return before, in_history_order(given_validation, settings.seed)
 
 
 def _is_liked(rows: pd.DataFrame) -> pd.Series:
     return rows["liked"] if "liked" in rows else pd.Series(True, rows.index)
+
+
+def _how_cut(
+    settings: SplitSettings, has_given_test: bool, given_rows_follow: bool
+) -> dict[str, Any]:
+    """What train's `attrs` record, so that any fold of it is cut as it was.
+
+    Given rows tell by their times whether the cut is in time. Otherwise the settings do.
+    """
+    rule = settings.within_train
+    is_given = has_given_test or settings.score_on == "nothing"
+    in_time = is_given and given_rows_follow and not rule.last
+    in_time |= not has_given_test and rule.by == "global"
+    if in_time:
+        rule = rule.model_copy(update={"by": "global"})
+    until = settings.at_seconds if settings.score_on != "validation" else None
+    return {IS_CLEAN: True, IN_TIME: in_time, RULE: rule.model_dump(), UNTIL: until}
 
 
 def split(

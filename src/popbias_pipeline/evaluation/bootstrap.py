@@ -9,10 +9,9 @@ from popbias_pipeline.core.blocks import blocks, progress
 from popbias_pipeline.data.fold import Fold, Shown
 from popbias_pipeline.evaluation.measures import ratio
 from popbias_pipeline.evaluation.metrics import (
-    METRICS,
-    NEED_TEST,
     USER_MEANS,
     item_metrics,
+    metrics_of,
     spread_metrics,
     user_results,
 )
@@ -48,7 +47,8 @@ def metric_draws(fold: Fold, lists: pd.DataFrame, k: int, resamples: int) -> pd.
 
 def shown_draws(fold: Fold, top: Shown, k: int, resamples: int) -> pd.DataFrame:
     """As `metric_draws`, for lists that are already matched with the fold."""
-    values = user_results(fold, top, k)[list(USER_MEANS)].to_numpy()
+    names = [name for name in USER_MEANS if name in metrics_of(fold)]
+    values = user_results(fold, top, k)[names].to_numpy()
     known = ~np.isnan(values)
     values = np.nan_to_num(values)
     shown = top.matrix(fold.shape)
@@ -58,11 +58,11 @@ def shown_draws(fold: Fold, top: Shown, k: int, resamples: int) -> pd.DataFrame:
         def counts(times: np.ndarray) -> list[np.ndarray]:
             return [np.ascontiguousarray(times @ rows) for rows in (shown, hits, fold.relevant)]
 
-        means = dict(zip(USER_MEANS, ratio(weights @ values, weights @ known).T, strict=True))
+        means = dict(zip(names, ratio(weights @ values, weights @ known).T, strict=True))
         spreads = spread_metrics(fold, *counts(np.minimum(weights, 1)))
         return means | item_metrics(fold, *counts(weights)) | spreads
 
-    table = draws(statistic, fold.shape, resamples)[list(METRICS)]
+    table = draws(statistic, fold.shape, resamples)
     estimates = table.loc[0, SPREADS]
     table[SPREADS] = estimates + (table[SPREADS] - estimates) * np.sqrt(np.e - 1)
-    return table if fold.relevant.nnz else table.drop(columns=list(NEED_TEST))
+    return table[metrics_of(fold)]

@@ -1,4 +1,4 @@
-"""The fifteen metrics. docs/metrics.md defines each."""
+"""The metrics. docs/metrics.md defines each."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -28,10 +28,15 @@ METRICS = {
     "upd": False,
     "opportunity_gap": False,
 }
+# These apply only where there are prices, or new items.
+OPTIONAL_METRICS = {"revenue": True, "new_item_hit_rate": True, "new_item_share": True}
+ALL_METRICS = METRICS | OPTIONAL_METRICS
+BY_LOT = "new_item_hit_rate_by_lot"  # what as many slots would give, if dealt out at random
 ACCURACY = ("ndcg", "precision", "recall")
-NEED_TEST = (*ACCURACY, "ieo", "pop_reo", "opportunity_gap")
-USER_MEANS = (*ACCURACY, "upd")
-RANGES = {"arp": (0, np.inf), "opportunity_gap": (-1, 1)}  # every other metric is from 0 to 1
+NEED_TEST = (*ACCURACY, "ieo", "pop_reo", "opportunity_gap", "revenue", "new_item_hit_rate")
+USER_MEANS = (*ACCURACY, "upd", "revenue")
+# Every other metric is from 0 to 1.
+RANGES = {"arp": (0, np.inf), "opportunity_gap": (-1, 1), "revenue": (0, np.inf)}
 
 
 def bias_metric(name: str) -> str:
@@ -42,9 +47,20 @@ def bias_metric(name: str) -> str:
     return name
 
 
+def metrics_of(fold: Fold) -> list[str]:
+    """The names of the metrics that a fold has the means for."""
+    names = list(METRICS)
+    if fold.spent is not None:
+        names.append("revenue")
+    if fold.n_new_items:
+        names += ["new_item_hit_rate", "new_item_share"]
+    return [name for name in names if fold.relevant.nnz or name not in NEED_TEST]
+
+
 def objective(metric: str, values: Any) -> Any:
     """The values, turned so that more is better. A gap below 0 has overshot."""
-    return values if METRICS.get(metric) else -abs(values)
+    is_lower_better = metric == "group_distance" or ALL_METRICS.get(metric) is False
+    return -abs(values) if is_lower_better else values
 
 
 class Evaluation(NamedTuple):
@@ -66,7 +82,8 @@ def evaluate(fold: Fold, lists: pd.DataFrame, cutoffs: Sequence[int]) -> Evaluat
         users.append(user_results(fold, top, k))
         items.append(item_results(fold, top, k))
         rows += [(metric, k, value) for metric, value in metric_values(fold, top, k).items()]
-    rows = [row for row in rows if fold.relevant.nnz or row[0] not in NEED_TEST]
+    if "new_item_hit_rate" in metrics_of(fold):
+        rows.append((BY_LOT, k, hit_rate_by_lot(fold, top)))
     return Evaluation(
         pd.DataFrame(rows, columns=["metric", "k", "value"]),
         pd.concat(users, ignore_index=True),
@@ -84,9 +101,24 @@ def metric_values(fold: Fold, top: Shown, k: int) -> dict[str, float]:
     users = user_results(fold, top, k)
     n = fold.shape[1]
     counts = np.bincount(top.items, minlength=n), np.bincount(top.items, top.hit, n), fold.per_item
-    values: dict[str, Any] = {name: mean(users[name].to_numpy()) for name in USER_MEANS}
+    values: dict[str, Any] = {
+        name: mean(users[name].to_numpy()) for name in USER_MEANS if name in users
+    }
     values |= item_metrics(fold, *counts) | spread_metrics(fold, *counts)
-    return {name: float(values[name]) for name in METRICS}
+    return {name: float(values[name]) for name in metrics_of(fold)}
+
+
+def hit_rate_by_lot(fold: Fold, top: Shown) -> float:
+    """The chance that a list has a given new item, were the new items' slots dealt out by lot."""
+    slots = np.count_nonzero(fold.popularity[top.items] == 0)
+    return float(ratio(slots, len(np.unique(top.users)) * fold.n_new_items))
+
+
+def user_revenue(fold: Fold, top: Shown) -> np.ndarray:
+    """What each user spent, in the test rows, on items of their list. NaN without a test item."""
+    assert fold.spent is not None
+    hits = top.where(top.hit).matrix(fold.shape)
+    return np.where(fold.per_user > 0, (hits * fold.spent).sum(axis=1), np.nan)
 
 
 def user_ndcg(fold: Fold, top: Shown, k: int) -> np.ndarray:
@@ -105,7 +137,7 @@ def user_results(fold: Fold, top: Shown, k: int) -> pd.DataFrame:
     listed = counts.sum(axis=1)
     trained = fold.dataset.n_users
     upd = jensen_shannon(fold.dataset.group_shares, ratio(counts, listed[:, None])[:trained])
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "user_id": fold.user_ids,
             "k": k,
@@ -119,31 +151,36 @@ def user_results(fold: Fold, top: Shown, k: int) -> pd.DataFrame:
             "upd": np.pad(upd, (0, n - trained), constant_values=np.nan),
         }
     )
+    return table if fold.spent is None else table.assign(revenue=user_revenue(fold, top))
 
 
 def item_results(fold: Fold, top: Shown, k: int) -> pd.DataFrame:
-    """One row an item of the catalog."""
+    """One row for each item of train or test, and for any other new item that is listed."""
     hits = np.bincount(top.items[top.hit], minlength=fold.shape[1])
-    return pd.DataFrame(
+    exposure = np.bincount(top.items, minlength=fold.shape[1])
+    table = pd.DataFrame(
         {
             "item_id": fold.item_ids,
             "k": k,
             "group": np.array(GROUPS)[fold.groups],
             "popularity": fold.popularity,
-            "exposure": np.bincount(top.items, minlength=fold.shape[1]),
+            "exposure": exposure,
             "test_users": fold.per_item,
             "hits": hits,
             "true_positive_rate": ratio(hits, fold.per_item),
         }
     )
+    return table[fold.in_catalog | (exposure > 0)]
 
 
 def spread_metrics(
     fold: Fold, exposure: np.ndarray, hits: np.ndarray, test_users: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """How widely counts by item are spread. Items lie along the last axis."""
-    audience = fold.dataset.n_users - fold.popularity
-    tail = fold.groups != HEAD
+    """How widely counts by item are spread over the catalog. Items lie along the last axis."""
+    inside = slice(None) if fold.in_catalog.all() else fold.in_catalog
+    exposure = exposure[..., inside]
+    audience = fold.dataset.n_users - fold.popularity[inside]
+    tail = fold.groups[inside] != HEAD
     return {
         "ieo": 1 - gini(ratio(hits, test_users)),
         "isp": 1 - gini(ratio(exposure, audience)),
@@ -157,8 +194,9 @@ def item_metrics(
     fold: Fold, exposure: np.ndarray, hits: np.ndarray, test_users: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The other metrics that come from counts by item."""
-    audience = fold.dataset.n_users - fold.popularity
+    audience = np.where(fold.in_catalog, fold.dataset.n_users - fold.popularity, 0)
     head = fold.groups == HEAD
+    is_new = fold.popularity == 0
     arp = ratio(exposure @ fold.popularity, exposure.sum(-1))
 
     def between_groups(above: np.ndarray, below: np.ndarray) -> np.ndarray:
@@ -168,6 +206,8 @@ def item_metrics(
         "novelty": 1 - arp / fold.dataset.n_users,
         "arp": arp,
         "aplt": ratio(exposure @ ~head, exposure.sum(-1)),
+        "new_item_hit_rate": ratio(hits @ is_new, test_users @ is_new),
+        "new_item_share": ratio(exposure @ is_new, exposure.sum(-1)),
         "pop_rsp": between_groups(exposure, audience),
         "pop_reo": between_groups(hits, test_users),
         "opportunity_gap": opportunity_gap(fold.popularity, hits, test_users),

@@ -66,7 +66,7 @@ def read_grids(path: Path, settings: FileSettings) -> Iterator[tuple[Grid, dict[
     check_size(path, settings)
     parts = _data_parts(path)
     rows = 0
-    with _faults(settings):
+    with faults_named(settings):
         stated = [pq.read_metadata(part).num_rows for part in parts if _is_parquet(part)]
         settings.check("max_rows", sum(stated))
         for part in parts:
@@ -84,7 +84,7 @@ def digest(*paths: Path) -> str:
     for path in paths:
         for part in _parts(path):
             sha256.update("/".join(part.relative_to(path).parts[:-1]).encode())
-            with blamed_on(path), _faults(FileSettings()), part.open("rb") as file:
+            with blamed_on(path), faults_named(FileSettings()), part.open("rb") as file:
                 hashlib.file_digest(file, lambda: sha256)
     return sha256.hexdigest()
 
@@ -114,7 +114,8 @@ def _data_parts(path: Path) -> list[Path]:
 
 
 @contextmanager
-def _faults(settings: FileSettings) -> Iterator[None]:
+def faults_named(settings: FileSettings) -> Iterator[None]:
+    """Turn whatever goes wrong in reading into a message with its cause."""
     try:
         yield
     except UnicodeError as error:

@@ -1,4 +1,4 @@
-"""The optional file of items: their titles, and their suppliers or categories."""
+"""The optional file of items: their titles, groups, content, prices and dates of release."""
 
 import numpy as np
 import pandas as pd
@@ -9,14 +9,15 @@ from popbias_pipeline.core.ids import lookup
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io import nested
 from popbias_pipeline.io.files import blamed_on
+from popbias_pipeline.io.item_text import content_of
 from popbias_pipeline.io.matching import mismatches, require_match
 from popbias_pipeline.io.reading import Reading
-from popbias_pipeline.io.roles import ITEMS, Layout, squeezed
+from popbias_pipeline.io.roles import ITEMS, squeezed
 from popbias_pipeline.io.settings import DataSettings
 from popbias_pipeline.io.tables import Source, Table, read_table
-from popbias_pipeline.io.values import as_ids, without_nulls
+from popbias_pipeline.io.times import as_seconds
+from popbias_pipeline.io.values import as_ids, parse_numbers, parse_prices, without_nulls
 
-GROUPED = Layout(("item", "group"), ("title",))
 WELL_COVERED = 0.9  # of the log's rows
 OTHER_SEPARATORS = ",", ";", "/", " "
 
@@ -32,27 +33,56 @@ def read_items(
 ) -> tuple[pd.DataFrame, list[Reading]]:
     """The item table, and the account of its file if there is one.
 
-    The table has one row an item, with `item_id`, `title` and a list of its `groups`. `chosen` has
-    the item of each row of the log, to tell how much of the log the file covers.
+    The table has one row an item, with `item_id`, `title` and a list of its `groups`; and, where
+    the file has them, `text` or `vector`, `price` and `released`. `chosen` has the item of each row
+    of the log, to tell how much of the log the file covers. It may be empty.
     """
     source = settings.items if source is None else source
     if source is None:
         return no_items(), []
     with blamed_on(source, "item_file"):
-        rows, _, _, reading = _columns(source, settings)
-        rows = reading.keep(rows, rows["item"].notna(), "with no item")
-        rows = rows.rename(columns={"item": "item_id"})
-        titles = rows.reindex(columns=["item_id", "title"]).astype("str")
-        table = titles.groupby("item_id", sort=False).first()
-        table["groups"] = None
+        rows, others, _, reading = _columns(source, settings)
+        own = settings.of_file("item_file")
+        named = {name: rows[role] for role, name in reading.columns.items() if role != "item"}
+        cells = pd.concat([others, pd.DataFrame(named, others.index)], axis=1)
+        title = cells[reading.columns["title"]] if "title" in rows else None
+        content = content_of(cells, title, own.columns.text)
+        if len(reading.columns) == 1 and content.isna().all():
+            raise UserError(
+                "it has no title column, nor any other that is used. Set data.columns.title, "
+                f".text or .group. Its other columns are {', '.join(map(str, others))}."
+            )
+        facts = rows.reindex(columns=["item", "title"]).astype("str").join(content)
+        if "price" in rows:
+            facts["price"] = parse_prices(rows["price"])
+        if "released" in rows:
+            facts["released"] = _release_times(rows["released"], own.time_format)
+        facts = reading.keep(facts, rows["item"].notna(), "with no item")
+        table = facts.groupby("item", sort=False).first().rename_axis("item_id")
+        table.insert(1, "groups", None)
         if "group" in rows:
-            require_match("item of it", rows["item_id"], chosen, "the log")
+            rows = rows.loc[facts.index].rename(columns={"item": "item_id"})
+            if len(chosen):
+                require_match("item of it", rows["item_id"], chosen, "the log")
             groups = _one_a_row(rows, settings.group_separator, reading)
             table["groups"] = groups.groupby("item_id")["group"].agg(list)
     table = table.reset_index()
-    _tell_coverage(table, chosen, reading)
+    if len(chosen):
+        _tell_coverage(table, chosen, reading)
+    if 0 < (blank := table[content.name].isna().sum()) < len(table):
+        reading.coverage += f"; {blank:,} items have no {content.name}"
     reading.announce()
     return table, [reading]
+
+
+def _release_times(column: pd.Series, time_format: str | None) -> pd.Series:
+    """Unix seconds. A year alone stands for its first day."""
+    dates = without_nulls(column).dropna()
+    if dates.empty:
+        return pd.Series(np.nan, column.index)
+    if time_format is None and (years := parse_numbers(dates)).between(1000, 3000).all():
+        dates = years.astype(int).astype("str") + "-01-01"
+    return as_seconds(dates, time_format).reindex(column.index).astype(float)
 
 
 def titles_of(table: pd.DataFrame) -> pd.DataFrame:
@@ -68,16 +98,16 @@ def item_groups_of(table: pd.DataFrame) -> pd.DataFrame:
 
 def _columns(source: Source, settings: DataSettings) -> Table:
     own = settings.of_file("item_file")
-    layout = GROUPED if settings.has_groups else ITEMS
+
     try:
-        return read_table(source, layout, own)
+        return read_table(source, ITEMS, own)
     except UserError as error:
         if own.columns.item is not None or not isinstance(settings.columns.item, str):
             raise
         # Its items may have the log's unusual name for them.
         columns = own.columns.model_copy(update={"item": settings.columns.item})
         try:
-            return read_table(source, layout, own.model_copy(update={"columns": columns}))
+            return read_table(source, ITEMS, own.model_copy(update={"columns": columns}))
         except UserError:
             raise error from None
 
@@ -98,6 +128,13 @@ def _tell_coverage(table: pd.DataFrame, chosen: pd.Series, reading: Reading) -> 
             f"it covers only {words}. If its ids are in another column than "
             f"{reading.columns['item']}, set data.item_file.columns.item."
         )
+    if "price" in table:
+        share, words = shares(table["item_id"][table["price"].notna()])
+        if share < 1:
+            reading.cautions.append(
+                f"only {words} have a price here. Unless the log has prices, the others add "
+                "nothing to revenue."
+            )
     if "group" in reading.columns:
         share, words = shares(table["item_id"][table["groups"].notna()])
         reading.coverage += f", and gives a group to {words}"

@@ -17,17 +17,18 @@ from popbias_pipeline.io.header import read_frame
 from popbias_pipeline.io.matching import mismatches
 from popbias_pipeline.io.reading import Reading
 from popbias_pipeline.io.repeats import expanded
-from popbias_pipeline.io.roles import LOG
+from popbias_pipeline.io.roles import LOG, matches, names_of
 from popbias_pipeline.io.settings import DataSettings
-from popbias_pipeline.io.tables import Source, read_table, stored_attributes
+from popbias_pipeline.io.tables import Source, read_table, source_of, stored_attributes
 from popbias_pipeline.io.times import as_seconds, has_offsets
-from popbias_pipeline.io.values import parse_numbers
+from popbias_pipeline.io.values import parse_numbers, parse_prices
 
 SAMPLE = Path(__file__).parent / "sample" / "ratings.parquet"
 REPEATS = "repeats of a user and item"
 TRAIN, VALIDATION, TEST = range(3)  # of two rows of one pair, the earlier part's is kept
 # In the `attrs` of a split's training table, which Parquet keeps: its rows are clean already.
 IS_CLEAN = "popbias_train"
+IN_TIME = "popbias_in_time"  # in the `attrs` of training rows: every held-out row follows them
 OWN_SETTINGS = {VALIDATION: "validation_file", TEST: "test_file"}
 # A `log` has times, and the columns that its filters need. `likes` have no times. Another system's
 # `split` may have been filtered already, and its times are read only as a `timed split`.
@@ -94,10 +95,12 @@ def read_training(source: Source, settings: DataSettings, dislikes: bool) -> Log
 
     The latter is not filtered again, and has our own columns whatever the settings say.
     """
-    if not stored_attributes(source).get(IS_CLEAN):
+    attributes = stored_attributes(source)
+    if not attributes.get(IS_CLEAN):
         return read_log(source, None, settings, dislikes=dislikes)
     limits = settings.model_dump(include={"max_megabytes", "max_rows"})
     log = read_log(source, None, DataSettings(repeats=settings.repeats, time_format="s", **limits))
+    log.rows.attrs[IN_TIME] = attributes.get(IN_TIME, False)
     if settings.validation is None:
         return log
     rows, reading = _read(settings.validation, settings, VALIDATION, "log", False, dislikes)
@@ -105,6 +108,20 @@ def read_training(source: Source, settings: DataSettings, dislikes: bool) -> Log
     if settings.repeats == "drop":
         rows = rows.merge(log.rows[["user_id", "item_id"]], how="left_anti")
     return log._replace(given_validation=rows)
+
+
+def read_history(rows: pd.DataFrame, repeats: Literal["drop", "keep"]) -> tuple[pd.DataFrame, bool]:
+    """One user's rows, read quietly by their columns' usual names; and whether they have times."""
+    settings = DataSettings(repeats=repeats)
+    names = names_of(rows)
+    if not matches(names, "user", settings):
+        rows = rows.assign(user_id="the user")
+    has_times = bool(matches(names, "time", settings))
+    kind: Kind = "timed split" if has_times else "split"
+    found, _ = _read(source_of(rows, "the history"), settings, TRAIN, kind, False, False)
+    if repeats == "drop":
+        found = found.sort_values("timestamp", kind="stable").drop_duplicates("item_id")
+    return found, has_times
 
 
 def read_log(
@@ -140,6 +157,8 @@ def read_log(
         readings[part] = reading
 
     kept = _filtered_together(tables, readings, settings)
+    if _all_follow_train(kept, readings):
+        kept[TRAIN].attrs[IN_TIME] = True
     log = Log(kept[TRAIN], kept.get(TEST), list(readings.values()), kept.get(VALIDATION))
     for reading in log.readings:
         reading.announce()
@@ -170,6 +189,14 @@ def _filtered_together(
         part: rows.loc[rows["part"] == part, list(own)].reset_index(drop=True)
         for part, own in tables.items()
     }
+
+
+def _all_follow_train(tables: dict[int, pd.DataFrame], readings: dict[int, Reading]) -> bool:
+    """Whether there are held-out rows, and their own times show all of them to come after train."""
+    if len(tables) == 1 or not all("time" in reading.columns for reading in readings.values()):
+        return False
+    end = tables[TRAIN]["timestamp"].max()
+    return all(rows["timestamp"].min() >= end for part, rows in tables.items() if part != TRAIN)
 
 
 def _read(
@@ -216,9 +243,17 @@ def _amounts(rows: pd.DataFrame, others: pd.DataFrame, reading: Reading) -> dict
     if "quantity" in rows:
         amounts["quantity"] = parse_numbers(rows["quantity"])
     if "price" in rows:
-        amounts["value"] = parse_numbers(rows["price"]) * amounts.get("quantity", 1)
+        amounts["value"] = parse_prices(rows["price"]) * amounts.get("quantity", 1)
     elif "value" in others and reading.columns["item"] == "item_id":  # as a split writes it
         amounts["value"] = parse_numbers(others["value"])[rows.index]
+    if "value" in amounts and amounts["value"].notna().any():
+        name = reading.columns.get("price", "value")
+        if missing := amounts["value"].isna().sum():
+            reading.cautions.append(f"{missing:,} rows have no {name}, and add nothing to revenue.")
+        if returns := (amounts["value"] < 0).sum():
+            reading.cautions.append(
+                f"{returns:,} rows have a negative value, as returns do, and are taken off revenue."
+            )
     return amounts
 
 

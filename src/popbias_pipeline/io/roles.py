@@ -47,6 +47,7 @@ USUAL_NAMES = {
     ),
     "label": ("liked", "labels?|relevance|relevant|rel|target", "(is)?(click|clicked|positive)"),
     "group": (),
+    "released": (),
     "title": ("title", f"({_ITEMS})?(title|name)", "description"),
 }
 # Names that a column of many items has, beyond the item's own.
@@ -55,7 +56,7 @@ LIST_NAMES = (
     "|recommendations?|recommended|recs?|reco|predictions?|candidates|top(k|n|\\d*)|ids|list"
 )
 # A role that several columns could have is left unfilled, or goes to the first.
-SPARE = ("rating", "event", "quantity", "price", "label")
+SPARE = ("rating", "event", "quantity", "price", "label", "title")
 KEYS = "id", "key", "code"  # in a file of items, these can only be the item
 
 
@@ -79,7 +80,7 @@ class Layout(NamedTuple):
 LOG = Layout(("user", "item"), ("time", "rating", "event", "quantity", "price", "label"))
 LISTS = Layout(("user", "item"), ("rank", "score"), "lists")
 DATED_LISTS = LISTS._replace(required=("user", "item", "time"))
-ITEMS = Layout(("item", "title"), ())
+ITEMS = Layout(("item",), ("title", "group", "released", "price"))
 
 
 def squeezed(name: str) -> str:
@@ -175,7 +176,7 @@ def _usual_order(cells: pd.DataFrame, layout: Layout, settings: FileSettings) ->
     given = settings.columns
     column = dict(enumerate(cells[n] for n in cells))
     if "user" not in layout.required:
-        return ITEMS.required
+        return "item", "title"
     if layout.prefix == "lists":
         if width == 6 and column[1].astype("str").str.fullmatch("Q?0").all():  # a TREC run
             return "user", "", "item", "rank", "score"

@@ -1,6 +1,7 @@
 """Where the data is, and how to read it."""
 
 import codecs
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -15,10 +16,21 @@ def _position_if_digits(value: Any) -> Any:
     return int(value) if isinstance(value, str) and value.isdecimal() else value
 
 
+def _names(value: Any) -> Any:
+    """Names with commas or bars between them. Spaces may be part of a name."""
+    return [name.strip() for name in re.split("[,|]", value)] if isinstance(value, str) else value
+
+
 Column = Annotated[Annotated[int, Field(ge=0)] | str | None, BeforeValidator(_position_if_digits)]
 Text = Annotated[str, BeforeValidator(str)]  # YAML may have made it a number, a date or a boolean
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
-ITEM_COLUMNS = "title", "group"  # of `data.columns`, those that are of the file of items
+ITEM_COLUMNS = (
+    "title",
+    "group",
+    "text",
+    "released",
+    "price",
+)  # of `data.columns`, those that are of the file of items
 
 
 class ListColumns(Spec):
@@ -41,6 +53,8 @@ class Columns(ListColumns):
     price: Column = None  # of one unit
     title: Column = None
     group: Column = None  # never guessed
+    released: Column = None  # nor is this
+    text: Annotated[tuple[Text, ...], BeforeValidator(_names)] | None = None  # or one of vectors
 
 
 class FileSettings(Spec):
@@ -129,7 +143,9 @@ class DataSettings(TableSettings):
         """
         shared = self.model_dump()
         if name == "item_file":
-            shared |= dict.fromkeys(("header", "separator", "sheet", "quote", "shape"))
+            shared |= dict.fromkeys(
+                ("header", "separator", "sheet", "quote", "shape", "time_format")
+            )
             shared["columns"] = self.columns.model_dump(include=set(ITEM_COLUMNS))
         return self.model_validate(
             merged(shared, getattr(self, name).model_dump(exclude_defaults=True))

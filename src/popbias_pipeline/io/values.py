@@ -40,6 +40,22 @@ def as_texts(ids: Iterable[Any]) -> list[str]:
     return as_ids(pd.Series(ids, dtype=object), "the request").fillna("").tolist()
 
 
+def as_list(values: Any, name: str) -> list[Any]:
+    """One user's values, also from an array of one row. A masked entry becomes None."""
+    if type(values) is list and not (values and isinstance(values[0], list | np.ndarray)):
+        return values
+    if values is None:
+        return []
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return [values]
+    found = values.tolist() if hasattr(values, "tolist") else list(values)
+    if isinstance(found, list) and found and isinstance(found[0], list | tuple | np.ndarray):
+        if len(found) > 1:
+            raise UserError(f"Give the {name} of one user, not {len(found)} rows of them.")
+        return as_list(found[0], name)
+    return found if isinstance(found, list) else [found]
+
+
 def _spelt(values: pd.Series, name: str) -> pd.Series:
     if values.dtype.kind == "f":
         exact = 2 ** (np.finfo(f"f{values.dtype.itemsize}").nmant + 1)
@@ -92,6 +108,18 @@ def parse_numbers(column: pd.Series) -> pd.Series:
     # Not \d, which takes the digits of other scripts too.
     number = text.str.fullmatch(r"(?i)[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf(inity)?)")
     return text.where(number).astype("double[pyarrow]").astype("float64")
+
+
+def parse_prices(column: pd.Series) -> pd.Series:
+    """Numbers, also with a currency beside them. NaN where a cell is something else."""
+    if not pd.api.types.is_numeric_dtype(column):
+        currency = r"^(?:[A-Z]{3}|[$€£¥₹])\s*|\s*(?:[A-Z]{3}|[$€£¥₹])$"
+        column = column.astype("str").str.strip().str.replace(currency, "", regex=True)
+        # Beside a decimal mark, the other one can only part thousands.
+        column = column.mask(column.str.fullmatch(r"-?[\d,]+\.\d+"), column.str.replace(",", ""))
+        column = column.mask(column.str.fullmatch(r"-?[\d.]+,\d+"), column.str.replace(".", ""))
+    numbers = parse_numbers(column)
+    return numbers.where(np.isfinite(numbers))
 
 
 def as_numbers(column: pd.Series, role: str) -> pd.Series:

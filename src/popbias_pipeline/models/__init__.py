@@ -11,6 +11,7 @@ from popbias_pipeline.models.pointwise import Pointwise
 from popbias_pipeline.models.popular import Popular
 from popbias_pipeline.models.ridge import Ridge
 from popbias_pipeline.models.sampled import SampledModel
+from popbias_pipeline.models.two_stage import TwoStage
 
 __all__ = [
     "AutoModel",
@@ -28,5 +29,6 @@ __all__ = [
     "Scorer",
     "Shortlister",
     "Task",
+    "TwoStage",
     "Weights",
 ]

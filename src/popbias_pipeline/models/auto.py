@@ -1,6 +1,6 @@
 """The models among which a cell chooses, on validation."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field, SerializeAsAny, field_validator
 
@@ -13,6 +13,7 @@ from popbias_pipeline.models.counts import Counts
 from popbias_pipeline.models.ease import Ease
 from popbias_pipeline.models.popular import Popular
 from popbias_pipeline.models.ridge import Ridge
+from popbias_pipeline.models.two_stage.text import has_content
 
 SPARSE = (
     Counts(),
@@ -42,6 +43,7 @@ class AutoModel(Model):
 
     Its settings are EASE's. `max_items` bounds where EASE is tried, and `l2` asks for EASE alone.
     Past `max_items`, a `fallback` takes the place of the other models. `repeat` is for them all.
+    The `two_stage` model is then tried over the best sparse one, unless any of those is set.
     """
 
     kind: str = "auto"
@@ -49,6 +51,7 @@ class AutoModel(Model):
     max_items: int | None = Field(None, ge=1)
     repeat: float | None = Field(None, ge=0)
     fallback: SerializeAsAny[Model] | None = None
+    two_stage: Literal["auto", "always", "never"] = "auto"
     takes: ClassVar = ("recency",)
 
     @field_validator("fallback", mode="before")
@@ -68,6 +71,14 @@ class AutoModel(Model):
         repeats = REPEATS if history.repeatable and self.repeat is None else [self.repeat or 0]
         options = [model.with_repeat(repeat) for repeat in repeats for model in models]
         return [model for at, model in enumerate(options) if model not in options[:at]]
+
+    def tries_two_stage(self, history: Dataset) -> bool:
+        """Whether the log knows more than the simpler models can use."""
+        if self.two_stage != "auto":
+            return self.two_stage == "always"
+        is_fixed = self.l2 is not None or self.fallback is not None or self.repeat is not None
+        has_signals = history.ordered or history.repeatable or has_content(history.catalog)
+        return has_signals and not is_fixed and history.pool is None
 
     def fit(self, task: Task) -> Fit:
         """Only what it chooses can train."""

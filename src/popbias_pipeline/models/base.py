@@ -58,6 +58,16 @@ class Model(Part):
     serves_baskets: ClassVar[bool] = False
 
     @property
+    def scores_new_items(self) -> bool:
+        """Whether it scores items with no interaction too, and so gets a catalog that has them."""
+        return self.gives_chances
+
+    @property
+    def gives_chances(self) -> bool:
+        """Whether a score is the chance of a hit."""
+        return False
+
+    @property
     def needs_order(self) -> bool:
         """Whether it learns from the order of a history."""
         return False

@@ -2,24 +2,103 @@
 
 from typing import ClassVar, Literal
 
+import numpy as np
+from scipy.special import expit
+
+from popbias_pipeline.core.blocks import in_threads
 from popbias_pipeline.data.dataset import Dataset
+from popbias_pipeline.data.fold import Fold, has
+from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.mining import Recency
 from popbias_pipeline.models.base import Fit, Model, Scorer, Task, Weights, loss_table
+from popbias_pipeline.models.two_stage import TwoStage
+from popbias_pipeline.models.two_stage.scorer import FILLER, ChanceScorer
+
+# The log odds of a hit are these four times: 1, our log odds, the logarithm of the other system's
+# rank, and whether the candidate is ours alone. With no rows to learn them on, they are a guess.
+USUAL_JOIN = np.array([[0.5, 0.9, -0.25, 0]], np.float32)
+FEWEST_HITS = 20
+MOST_USERS = 5000  # whom the join is learnt from
+USERS_PER_BLOCK = 512
 
 
 class External(Model):
-    """The model of a repair. It learns nothing: its scored candidates come with each request."""
+    """The model of a repair: its scored candidates come with each request.
+
+    With `rescore`, each gets its chance of a hit: that model's, joined with the other system's
+    rank. With `add_candidates`, that model's own candidates stand beside them.
+    """
 
     kind: str = "external"
     best: Literal["highest", "lowest"] = "highest"  # of the scores
+    rescore: TwoStage | None = None
+    add_candidates: bool = False
 
     takes: ClassVar = ()
 
+    @property
+    def gives_chances(self) -> bool:
+        """It does if it re-scores."""
+        return self.rescore is not None
+
     def fit(self, task: Task) -> Fit:
-        """There are no weights."""
-        return Fit({}, loss_table([]))
+        """The model that re-scores learns within train, without the other system."""
+        if self.rescore is None:
+            return Fit({}, loss_table([]))
+        weights, losses = self.rescore.fit(task)
+        return Fit(weights | {"join": USUAL_JOIN}, losses)
 
     def scorer(self, weights: Weights, history: Dataset, recency: Recency | None) -> Scorer:
         """Only the other system can score its items."""
         raise UserError("A repair has no model of its own. Give it candidates, as `apply` takes.")
+
+    def joined(self, weights: Weights, candidates: Lists, fold: Fold) -> Weights:
+        """The weights with the join learnt on a fold. Four numbers cannot memorise its items."""
+        from sklearn.linear_model import LogisticRegression
+
+        judged = np.flatnonzero(fold.per_user[candidates.users])
+        sample = candidates.block(np.random.default_rng(0).permutation(judged)[:MOST_USERS])
+        (users, items, _), terms, is_open = self._terms(ChanceScorer(weights, fold.dataset), sample)
+        is_hit = has(fold.relevant, users.repeat(is_open.sum(axis=1)), items[is_open])
+        if min(is_hit.sum(), (~is_hit).sum()) < FEWEST_HITS:
+            return weights
+        rows = np.column_stack([term[is_open] for term in terms])
+        found = LogisticRegression(solver="newton-cholesky").fit(rows, is_hit)
+        return weights | {
+            "join": np.hstack([found.intercept_[None], found.coef_], dtype=np.float32)
+        }
+
+    def rescored(self, weights: Weights, history: Dataset, candidates: Lists) -> Lists:
+        """The candidates, best first, with their chances as scores if it re-scores."""
+        if self.rescore is None:
+            return candidates
+        scorer = ChanceScorer(weights, history)
+        start, *factors = weights["join"][0]
+
+        def of_block(block: slice) -> Lists:
+            lists, terms, is_open = self._terms(scorer, candidates.block(block))
+            with np.errstate(invalid="ignore"):  # in the places that are not filled
+                odds = start + sum(
+                    factor * term for factor, term in zip(factors, terms, strict=True)
+                )
+            others = np.where(lists.scores > -np.inf, np.float32(FILLER), lists.scores)
+            return lists._replace(scores=np.where(is_open, expit(odds), others)).by_score()
+
+        lists = Lists.joined(
+            in_threads(of_block, len(candidates.users), USERS_PER_BLOCK, "block of users")
+        )
+        return lists.first(max(np.count_nonzero(lists.scores > -np.inf, axis=1).max(), 1))
+
+    def _terms(
+        self, scorer: ChanceScorer, given: Lists
+    ) -> tuple[Lists, tuple[np.ndarray, ...], np.ndarray]:
+        """All candidates, the terms of the join, and which candidates could be hits at all."""
+        lists = scorer.log_odds(given.users, given, self.add_candidates)
+        places = np.arange(lists.items.shape[1], dtype=np.float32)
+        counts = np.count_nonzero(given.scores > -np.inf, axis=1)[:, None].astype(np.float32)
+        is_added = places >= counts
+        log_ranks = np.log1p(np.minimum(places, counts))
+        is_open = lists.scores > -np.inf
+        is_open &= ~scorer.history.excluded.has(lists.users[:, None], lists.items)
+        return lists, (lists.scores, log_ranks, is_added.astype(np.float32)), is_open

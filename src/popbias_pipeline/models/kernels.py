@@ -236,6 +236,7 @@ def best_items(
     past: Rows,
     weights: Rows,
     excludes_own: bool,
+    unavailable: np.ndarray,
     prior: float,
     popularity: np.ndarray,
     edges: np.ndarray,
@@ -258,11 +259,13 @@ def best_items(
     sums = np.zeros(n_items, np.float32)
     state = np.zeros(n_items, np.int8)
     touched = np.empty(n_items + 1, np.int32)
+    for item in unavailable:  # taken as reached already, these are never offered
+        state[item] = 2
     for row, user in enumerate(users):
         own = sources[starts[user] : starts[user + 1 if excludes_own else user]]
         n = 0
         for item in own:
-            state[item] = 1
+            state[item] |= 1
         for at in range(starts[user], starts[user + 1]):
             share = shares[at]
             if share == 0:
@@ -271,8 +274,8 @@ def best_items(
                 item = targets[entry]
                 sums[item] += share * values[entry]
                 touched[n] = item  # kept only if new, with no branch to mispredict
-                n += 1 - state[item]
-                state[item] = 1
+                n += state[item] == 0
+                state[item] |= 1
         keys = scores[row]
         ids = items[row]
         for band in range(len(edges) - 1):
@@ -297,4 +300,4 @@ def best_items(
             state[item] = 0
         for item in own:
             sums[item] = 0
-            state[item] = 0
+            state[item] &= 2

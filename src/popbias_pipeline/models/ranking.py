@@ -32,6 +32,7 @@ def scored_blocks(
         if scores.shape != (block.stop - block.start, history.n_items):
             raise ValueError(f"a scorer must give users x items, not the shape {scores.shape}")
         scores[history.excluded.seen[users[block]].nonzero()] = -np.inf
+        scores[:, history.unavailable] = -np.inf
         if history.pool is not None:
             scores[~history.pool[users[block]].toarray()] = -np.inf
         yield block, scores
@@ -59,6 +60,8 @@ def rank(
     def store(block: slice, items: np.ndarray, scores: np.ndarray) -> None:
         lists.items[block] = items
         lists.scores[block] = scores
+        if len(history.unavailable):  # a plug-in's shortlist may not know of them
+            lists.scores[block][np.isin(items, history.unavailable)] = -np.inf
         kernels.sort_rows(lists.items[block], lists.scores[block])
 
     if history.pool is None and hasattr(scorer, "best"):
@@ -86,3 +89,25 @@ def narrowed(candidates: Lists, history: Dataset, k: int) -> Lists:
         inside = (candidates.items >= low) & (candidates.items < high)
         keep |= inside & (inside.cumsum(axis=1, dtype=np.int32) <= k)
     return candidates.where(keep).first(width)
+
+
+def discounted(candidates: Lists, history: Dataset, are_chances: bool) -> Lists:
+    """With lower scores for what a user passed over, by m, the chance that it went unseen.
+
+    By Bayes' rule a chance p becomes `p m / (1 - p + p m)`. Other scores are multiplied by m,
+    counted from the user's lowest where that is negative.
+    """
+    if history.passed_over is None:
+        return candidates
+    users, items, scores = candidates
+    is_real = scores > -np.inf
+    rows = np.broadcast_to(users[:, None], items.shape)
+    unseen = np.exp(history.passed_over[rows.ravel(), items.ravel()]).reshape(items.shape)
+    real = np.where(is_real, scores, 0)
+    if are_chances:
+        lowered = real * unseen / (1 - real + real * unseen + 1e-30)
+    else:
+        lowest = real.min(axis=1, initial=0, keepdims=True)
+        lowered = lowest + (real - lowest) * unseen
+    scores = np.where(is_real & (unseen < 1), lowered, scores).astype(scores.dtype)
+    return Lists(users, items, scores).by_score()

@@ -99,6 +99,7 @@ class SparseScorer:
         rows = weights.indptr, weights.indices, weights.data
         options = (
             not history.repeatable,
+            history.unavailable,
             self.prior,
             history.catalog.relative_popularity,
             edges,

@@ -9,6 +9,8 @@ from kedro.pipeline import Pipeline
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.cells.plan import Job, plan
 from popbias_pipeline.core.blocks import progress
+from popbias_pipeline.models import AutoModel
+from popbias_pipeline.models.two_stage.model import TwoStage
 from popbias_pipeline.pipelines.choice import pipeline as choice
 from popbias_pipeline.pipelines.ingest import pipeline as ingest
 from popbias_pipeline.pipelines.metrics import pipeline as metrics
@@ -66,7 +68,8 @@ def _lists(job: Job) -> Pipeline:
     stages = [choice.of_treatment()] if job.chooses_treatment else []
     if job.namespace == job.owner:
         stages += [choice.of_model()] if job.chosen_model and job.namespace == job.name else []
-        stages += [mining.create_pipeline(), training.create_pipeline()]
+        two_stage = isinstance(job.cell.model, AutoModel | TwoStage)
+        stages += [mining.create_pipeline(two_stage), training.create_pipeline(two_stage)]
     if job.cell.reranker:
         return Pipeline(
             [*stages, ranking.create_pipeline("candidates"), reranking.create_pipeline()]

@@ -1,9 +1,10 @@
 """From a data set to a recommender: choose what is open, and then fit."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
@@ -11,8 +12,9 @@ from popbias_pipeline.data.dataset import NO_ROWS, Dataset
 from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.io.matching import require_match
-from popbias_pipeline.recommender.candidates import indexed
+from popbias_pipeline.models import External
 from popbias_pipeline.recommender.repair import Repair
+from popbias_pipeline.recommender.requests import indexed
 from popbias_pipeline.rerankers import AutoReranker
 from popbias_pipeline.selection.choice import choose_model, choose_treatment
 from popbias_pipeline.selection.treatments import search_treatments
@@ -36,6 +38,14 @@ def chosen_cell(
     return choose_treatment(cell, trained, dataset, fold, k, seed).cell
 
 
+class FittedRepair(NamedTuple):
+    """A repair and, if it was searched for, its trials and the original lists' figures."""
+
+    repair: Repair
+    trials: pd.DataFrame | None = None
+    original: dict[str, float] | None = None
+
+
 def fit_repair(
     cell: Cell,
     dataset: Dataset,
@@ -43,29 +53,41 @@ def fit_repair(
     k: int,
     validation: pd.DataFrame | None = None,
     only: str | None = None,
-) -> tuple[Repair, pd.DataFrame | None]:
-    """Fit a cell with an external model to that system's candidates.
+    exclude: Sequence[str] = (),
+) -> FittedRepair:
+    """Fit a cell with an external model to that system's candidates, less the items to `exclude`.
 
-    An `auto` re-ranker is chosen on `validation`, among all kinds or `only` one. The table of its
-    trials is returned too.
+    An `auto` re-ranker is chosen on `validation`, among all kinds or `only` one. The join of a
+    re-scoring model is learnt there too, but its trees learn within train.
     """
+    model = cell.model
+    assert isinstance(model, External)
     training = "the training data"
     require_match("item of the candidates", candidates["item_id"], dataset.item_ids, training)
     require_match("user of the candidates", candidates["user_id"], dataset.user_ids, training)
-    widened, lists = indexed(candidates, dataset)
-    if repeated := len(candidates) - len(lists.shown):
+    dataset = cell.own(dataset)
+    widened, given = indexed(candidates, dataset)
+    if repeated := len(candidates) - len(given.shown):
         log.info("%d candidates are blank or repeated, and not used", repeated)
+    widened = widened.without(widened.catalog.indexer.of(exclude))
 
-    trials = None
+    weights = cell.learn(dataset, 0)
+    fold = None
+    if validation is not None:
+        where = "the rows to choose on"
+        require_match("user of the candidates", candidates["user_id"], validation["user_id"], where)
+        fold = Fold(widened, validation)
+        weights = model.joined(weights, given, fold) if model.rescore else weights
+    lists = model.rescored(weights, widened, given)
+    trials = original = None
     if isinstance(cell.reranker, AutoReranker):
-        assert validation is not None
-        users = validation["user_id"]
-        require_match(
-            "user of the candidates", candidates["user_id"], users, "the rows to choose on"
-        )
-        budget = cell.budget
-        cell, trials = search_treatments(cell, lists, Fold(widened, validation), k, only).choice()
-        cell = cell.model_copy(update={"max_ndcg_loss": budget})
+        assert fold is not None
+        budgets = {f"max_{metric}_loss": limit for metric, limit in cell.budgets.items()}
+        search = search_treatments(cell, lists, fold, k, only, reference=given)
+        chosen, trials = search.choice()
+        cell = chosen.model_copy(update=budgets)
+        original = search.reference.figures if search.reference else None
+
     assert cell.reranker
     if cell.reranker.has_prices and _are_too_few(len(lists.users), dataset, k):
         log.warning(
@@ -75,11 +97,14 @@ def fit_repair(
         )
     cell = cell.model_copy(update={"reranker": cell.reranker.for_length(k)})
     prices = cell.prices(lists, widened, k)
-    _warn_if_more_popular(cell, lists.block(slice(SAMPLE_USERS)), widened, prices, k)
-    # A plug-in may price new items too. The others need no row: they are tail, at no price.
+    sample = slice(SAMPLE_USERS)
+    _warn_if_more_popular(
+        given.block(sample).first(k), cell.rerank(lists.block(sample), widened, prices, k), widened
+    )
+    # The candidates' own new items need rows only if they have prices.
     catalog = widened.catalog if prices[dataset.n_items :].any() else dataset.catalog
-    kept = Dataset.of(NO_ROWS, catalog.stats)
-    return Repair(cell, kept, {}, prices[: kept.n_items], k), trials
+    kept = replace(Dataset.of(NO_ROWS, dataset.stats), catalog=catalog)
+    return FittedRepair(Repair(cell, kept, weights, prices[: kept.n_items], k), trials, original)
 
 
 def _are_too_few(users: int, dataset: Dataset, k: int) -> bool:
@@ -87,12 +112,10 @@ def _are_too_few(users: int, dataset: Dataset, k: int) -> bool:
     return users < FEWEST_USERS or is_thin
 
 
-def _warn_if_more_popular(
-    cell: Cell, candidates: Lists, dataset: Dataset, prices: np.ndarray, k: int
-) -> None:
+def _warn_if_more_popular(original: Lists, repaired: Lists, dataset: Dataset) -> None:
     """Prices pull exposure toward demand, from whichever side of it the lists were."""
-    before = dataset.popularity[candidates.first(k).shown].mean()
-    after = dataset.popularity[cell.rerank(candidates, dataset, prices, k).shown].mean()
+    before = dataset.popularity[original.shown].mean()
+    after = dataset.popularity[repaired.shown].mean()
     if after > 1.01 * before:
         log.warning(
             "This repair makes the lists more biased toward popular items: their mean popularity "

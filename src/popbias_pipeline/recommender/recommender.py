@@ -2,8 +2,8 @@
 
 import functools
 import logging
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -14,14 +14,22 @@ from threadpoolctl import ThreadpoolController
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.core.ids import Indexer, lookup
-from popbias_pipeline.data.dataset import Dataset
+from popbias_pipeline.core.overrides import nested
+from popbias_pipeline.data.dataset import NO_ROWS, Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import checked_length
 from popbias_pipeline.io.folders import Files, publish
+from popbias_pipeline.io.items import read_items
+from popbias_pipeline.io.settings import DataSettings
+from popbias_pipeline.io.tables import source_of
 from popbias_pipeline.io.values import as_texts
 from popbias_pipeline.models import Scorer, Weights
+from popbias_pipeline.models.two_stage.model import with_catalog
+from popbias_pipeline.models.two_stage.text import has_content
 from popbias_pipeline.recommender import saving
+from popbias_pipeline.recommender.requests import basket_of, restricted
+from popbias_pipeline.rerankers.new_items import NEVER
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +49,10 @@ class Recommender:
     prices: np.ndarray
     k: int = 10
 
+    def __post_init__(self) -> None:
+        self.dataset = self.cell.own(self.dataset)
+        self.prices = self._prices_for(self.dataset.n_items)
+
     @classmethod
     def fit(cls, cell: Cell, dataset: Dataset, k: int = 10, seed: int = 0) -> Self:
         """Run the stages of a cell that has nothing left to choose, as the DAG's nodes do."""
@@ -54,33 +66,49 @@ class Recommender:
         """The top k of the users with these indices, or of all, as arrays."""
         return self._treated(self._scorer, self.dataset, k, users)
 
-    def recommend(self, users: Iterable[Any] | None = None, k: int = 10) -> pd.DataFrame:
+    def recommend(
+        self,
+        users: Iterable[Any] | None = None,
+        k: int = 10,
+        *,
+        exclude: Any = None,
+        shown: Any = None,
+    ) -> pd.DataFrame:
         """The top k of the named users, or of all: `user_id`, `item_id`, `rank` and `score`.
 
-        A user whom training never saw gets the most popular items, with `fallback` true.
+        A user whom training never saw gets the most popular items, with `fallback` true. No list
+        has an item of `exclude`. `shown` is a table of user, item and any rank, of what was passed
+        over.
         """
         k = checked_length(k)
-        ids = self.dataset.user_ids
+        dataset = restricted(self.dataset, exclude, shown, is_one_user=False)
+        ids = dataset.user_ids
         indices = np.arange(len(ids))
         if users is not None:
             ids = pd.Index(list(dict.fromkeys(filter(None, as_texts(users)))), dtype="str")
             indices = self._users.of(ids)
+        scorer = (
+            self._scorer if dataset is self.dataset else self.cell.scorer(dataset, self.weights)
+        )
         with _thread_pools().limit(limits=1):  # as in a run, so that sums round alike
-            lists = self.lists(k, indices[indices >= 0])
-        rows = lists.frame(self.dataset.user_ids, self.dataset.item_ids).assign(fallback=False)
+            lists = self._treated(scorer, dataset, k, indices[indices >= 0])
+        rows = lists.frame(dataset.user_ids, dataset.item_ids).assign(fallback=False)
         if (indices >= 0).all():
             return rows
         new_users = pd.DataFrame({"user_id": ids[indices < 0]})
-        general = new_users.merge(self._most_popular(k), how="cross").assign(fallback=True)
+        general = new_users.merge(_most_popular(dataset, k), how="cross").assign(fallback=True)
         rows = pd.concat([rows, general])
         order = np.argsort(lookup(rows["user_id"], ids), kind="stable")
         return rows.take(order).reset_index(drop=True)
 
-    def recommend_for(self, items: Iterable[Any], k: int = 10) -> pd.DataFrame:
-        """The top k for a history that training never saw, given oldest first.
+    def recommend_for(
+        self, items: Iterable[Any], k: int = 10, *, exclude: Any = None, shown: Any = None
+    ) -> pd.DataFrame:
+        """The top k for a fresh history: item ids, oldest first, or a user's rows.
 
         Unknown items are skipped, and counted in `attrs["unknown_items"]`. With no known item, the
-        list is the most popular items, and has no scores.
+        list is the most popular items, and has no scores. `exclude` names items to leave out, and
+        `shown` those that this user passed over, once for each time.
         """
         k = checked_length(k)
         model = self.cell.model.for_catalog(self.dataset.n_items)
@@ -89,18 +117,48 @@ class Recommender:
                 f"The {model.kind} model knows only the users that it trained on, so it cannot "
                 "serve a basket. Use a cell with an item-to-item model, such as recommended."
             )
-        indices = self.dataset.catalog.indexer.of(self._distinct(as_texts(items)))
-        known = indices[indices >= 0]
-        if unknown := len(indices) - len(known):
-            log.warning("Skipped %d of %d items, which training never saw", unknown, len(indices))
-        if len(known):
-            basket = self.dataset.of_basket(known)
-            lists = self._treated(self.cell.scorer(basket, self.weights), basket, k)
-            found = lists.only_frame(self.dataset.catalog.id_array)
+        basket, unknown = basket_of(items, self.dataset)
+        if unknown:
+            total = unknown + len(basket.items)
+            log.warning("Skipped %d of %d items, which training never saw", unknown, total)
+        dataset = restricted(self.dataset.of_basket(basket), exclude, shown, is_one_user=True)
+        if len(basket.items):
+            lists = self._treated(self.cell.scorer(dataset, self.weights), dataset, k)
+            found = lists.only_frame(dataset.catalog.id_array)
         else:
-            found = self._most_popular(k)
+            found = _most_popular(dataset, k)
         found.attrs["unknown_items"] = unknown
         return found
+
+    def add_items(
+        self, items: pd.DataFrame | Path | str, settings: Mapping[str, Any] | None = None
+    ) -> Self:
+        """A copy that can also recommend the new ones among these items. Nothing is trained again.
+
+        `items` is read as a file of items is, under `settings` such as `data.columns.text`.
+        """
+        catalog = self.dataset.catalog
+        if not (self.cell.model.scores_new_items and has_content(catalog)):
+            raise UserError(
+                "Items can be added only to a two-stage model, or a re-scoring repair, that was "
+                "fitted with the items' text or vectors. See data.items."
+            )
+        data = DataSettings.parse(nested(settings or {}).get("data", {}) | {"items": "the items"})
+        added, _ = read_items(data, NO_ROWS["item_id"], source_of(items, "the items"))
+        content = "vector" if "vector" in catalog.table else "text"
+        if content not in added:
+            raise UserError(
+                f"These items need a {content}, as the others have. Set data.columns.text."
+            )
+        added = added[lookup(added["item_id"], catalog.ids) < 0].drop(
+            columns="released", errors="ignore"
+        )
+        table = pd.concat([catalog.table, added]).drop_duplicates("item_id", keep="last")
+        wider = replace(catalog, table=table.reset_index(drop=True)).with_new_items
+        weights = with_catalog(self.weights, wider)
+        return type(self)(
+            self.cell, replace(self.dataset, catalog=wider), weights, self.prices, self.k
+        )
 
     def files(self) -> Files:
         """What `save` writes, by name."""
@@ -134,18 +192,21 @@ class Recommender:
     def _users(self) -> Indexer:
         return Indexer(self.dataset.user_ids)
 
-    def _distinct(self, ids: list[str]) -> Iterable[str]:
-        """As in training, an item stands where it came last if repeats count, and else first."""
-        if self.dataset.repeatable:
-            return reversed(dict.fromkeys(reversed(ids)))
-        return dict.fromkeys(ids)
-
     def _treated(
         self, scorer: Scorer, dataset: Dataset, k: int, users: np.ndarray | None = None
     ) -> Lists:
         candidates = self.cell.rank_by(scorer, dataset, k, users)
         return self.cell.rerank(candidates, dataset, self.prices, k)
 
-    def _most_popular(self, k: int) -> pd.DataFrame:
-        top = pd.DataFrame({"item_id": self.dataset.item_ids[:k]})
-        return top.assign(rank=np.arange(1, len(top) + 1, dtype=np.int32), score=np.float32("nan"))
+    def _prices_for(self, n_items: int) -> np.ndarray:
+        """The prices in a wider catalog. An added item pays what the cheapest new one does."""
+        price = 0
+        if self.cell.reranker and self.cell.reranker.new_items:
+            price = self.prices[self.dataset.catalog.n_known :].min(initial=NEVER)
+        return np.pad(self.prices, (0, n_items - len(self.prices)), constant_values=price)
+
+
+def _most_popular(dataset: Dataset, k: int) -> pd.DataFrame:
+    first = np.arange(min(k + len(dataset.unavailable), dataset.n_items))
+    top = pd.DataFrame({"item_id": dataset.item_ids[np.setdiff1d(first, dataset.unavailable)[:k]]})
+    return top.assign(rank=np.arange(1, len(top) + 1, dtype=np.int32), score=np.float32("nan"))

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,27 @@ import pandas as pd
 
 from popbias_pipeline.core.ids import lookup
 from popbias_pipeline.data.catalog import Catalog
-from popbias_pipeline.data.dataset import NO_ROWS, Dataset
+from popbias_pipeline.data.dataset import NO_ITEMS, NO_ROWS, Basket, Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import checked_length
 from popbias_pipeline.io.folders import files_of, publish
 from popbias_pipeline.io.lists import MASK
+from popbias_pipeline.io.serving import read_ids
 from popbias_pipeline.io.values import as_texts
 from popbias_pipeline.models import External
+from popbias_pipeline.models.ranking import discounted
 from popbias_pipeline.recommender import saving
-from popbias_pipeline.recommender.candidates import as_list, as_scores, best_first, indexed
 from popbias_pipeline.recommender.recommender import Recommender
+from popbias_pipeline.recommender.requests import (
+    as_list,
+    as_scores,
+    basket_of,
+    best_first,
+    indexed,
+    restricted,
+    without_items,
+)
 from popbias_pipeline.rerankers import Reranker
 from popbias_pipeline.rerankers.outliers import may_have_outliers, without_outliers
 
@@ -29,6 +40,7 @@ log = logging.getLogger(__name__)
 
 SPARE_ITEMS = 1024  # the least room that is made for a request's new items
 FIRST_USER = np.zeros(1, int)
+NO_BASKET = Basket(NO_ITEMS, NO_ITEMS)
 
 
 class Repair(Recommender):
@@ -44,6 +56,17 @@ class Repair(Recommender):
         return self.cell.reranker
 
     @property
+    def model(self) -> External:
+        """How the other system's candidates are read, and whether they are re-scored."""
+        assert isinstance(self.cell.model, External)
+        return self.cell.model
+
+    @property
+    def uses_history(self) -> bool:
+        """Whether a user's list depends on their own items."""
+        return self.reranker.uses_history or self.model.gives_chances
+
+    @property
     def items(self) -> pd.DataFrame:
         """Each item's `item_id`, `popularity`, `group` and `price`."""
         return self.dataset.catalog.stats.assign(price=self.prices)
@@ -51,7 +74,7 @@ class Repair(Recommender):
     @property
     def lowest_is_best(self) -> bool:
         """Whether the other system's scores are distances."""
-        return isinstance(self.cell.model, External) and self.cell.model.best == "lowest"
+        return self.model.best == "lowest"
 
     def apply(
         self,
@@ -59,8 +82,16 @@ class Repair(Recommender):
         scores: Sequence[float],
         history: Iterable[Any] | None = (),
         k: int = 10,
+        *,
+        exclude: Any = None,
+        shown: Any = None,
     ) -> list[Any]:
-        """One user's best k of `items`, best first. Only xquad and calibrated use `history`."""
+        """One user's best k of `items`, best first.
+
+        `history` is the user's item ids, oldest first, or their rows as a DataFrame. Re-scoring,
+        xquad and calibrated use it. `exclude` names items to leave out, and `shown` those that this
+        user passed over, once for each time.
+        """
         k = checked_length(k, math.inf)
         given = as_list(items, "items")
         ids = as_texts(given)
@@ -69,31 +100,58 @@ class Repair(Recommender):
             raise UserError("Give one score for each item.")
         if self.lowest_is_best:
             values = np.where(values > MASK, -values, -np.inf)
+        if exclude is not None:
+            exclude = set(read_ids(exclude))
+            values = np.where([item in exclude for item in ids], -np.inf, values)
         order, values = best_first(ids, values)
         if not len(order):
             return []
 
         indices = self.dataset.catalog.indexer.of(ids)[order]
         catalog, prices = self._make_room(indices, ids[0])
+        dataset = self.dataset.of_basket(self._basket(history), catalog)
+        if exclude or shown is not None:
+            spare = dict(zip((ids[at] for at in order), indices.tolist(), strict=True))
+            dataset = restricted(dataset, exclude, shown, is_one_user=True, spare=spare)
         values = without_outliers(values[None]) if may_have_outliers(values) else values[None]
-        basket = self.dataset.of_basket(self._known_items(history), catalog)
-        chosen = self.cell.rerank(Lists(FIRST_USER, indices[None], values), basket, prices, k)
-        columns = (chosen.shown[:, None] == indices).argmax(axis=1)
-        return [given[at] for at in order[columns].tolist()]
+        candidates = self._rescored(Lists(FIRST_USER, indices[None], values), dataset)
+        chosen = self.cell.rerank(candidates, dataset, prices, k).shown
+        is_given = chosen[:, None] == indices
+        found = [given[at] for at in order[is_given.argmax(axis=1)].tolist()]
+        if self.model.add_candidates:
+            for place in np.flatnonzero(~is_given.any(axis=1)):
+                found[place] = _spelt_like(catalog.id_array[chosen[place]], given[order[0]])
+        return found
 
     def apply_to_all(
-        self, candidates: pd.DataFrame, train: pd.DataFrame | None, k: int
+        self,
+        candidates: pd.DataFrame,
+        train: pd.DataFrame | None,
+        k: int,
+        *,
+        exclude: Any = None,
+        shown: Any = None,
+        treated: bool = True,
     ) -> pd.DataFrame:
-        """The same for every user of a table that `read_lists` gave."""
+        """The same for every user of a table that `read_lists` gave, with a split's `train`.
+
+        `shown` is a table of user, item and any rank. Unless `treated`, the lists are only
+        re-scored.
+        """
         rows = NO_ROWS if train is None else train
         rows = rows[lookup(rows["item_id"], self.dataset.item_ids) >= 0]
-        dataset, lists = indexed(candidates, Dataset.of(rows, self.dataset.stats))
+        exclude = [] if exclude is None else read_ids(exclude)
+        known = replace(Dataset.of(rows, self.dataset.stats), catalog=self.dataset.catalog)
+        dataset, lists = indexed(without_items(candidates, exclude), known)
+        dataset = restricted(dataset, exclude or None, shown, is_one_user=False)
+        lists = self._rescored(lists, dataset)
         if lists.items.shape[1] <= k:
             log.warning(
                 "No user has more than %d candidates, so lists can only change their order", k
             )
-        prices = np.pad(self.prices, (0, dataset.n_items - len(self.prices)))
-        return self.cell.rerank(lists, dataset, prices, k).frame(dataset.user_ids, dataset.item_ids)
+        if treated:
+            lists = self.cell.rerank(lists, dataset, self._prices_for(dataset.n_items), k)
+        return lists.first(k).frame(dataset.user_ids, dataset.item_ids)
 
     def save(self, folder: Path | str) -> None:
         """Write a folder that `open_repair` opens.
@@ -122,23 +180,32 @@ class Repair(Recommender):
         if widened is None or len(widened[1]) < size:
             room = max(2 * int(is_new.sum()), SPARE_ITEMS)
             spare = pd.Series([f" new {number}" for number in range(room)])  # no id starts so
-            widened = catalog.with_new_ids(spare), np.pad(self.prices, (0, room))
+            widened = catalog.with_new_ids(spare), self._prices_for(len(self.prices) + room)
             self._widened = widened
         return widened
 
-    def _known_items(self, history: Any) -> np.ndarray:
-        if not self.reranker.uses_history:
-            return FIRST_USER[:0]
-        ids = as_texts(as_list(history, "history"))
-        indices = self.dataset.catalog.indexer.of(self._distinct(ids))
-        if not (indices >= 0).any() and not self._has_warned:
+    def _rescored(self, candidates: Lists, dataset: Dataset) -> Lists:
+        candidates = self.model.rescored(self.weights, dataset, candidates)
+        return discounted(candidates, dataset, self.model.gives_chances)
+
+    def _basket(self, history: Any) -> Basket:
+        if not self.uses_history:
+            return NO_BASKET
+        basket, _ = basket_of(history, self.dataset)
+        if not len(basket.items) and not self._has_warned:
             self._has_warned = True
             log.warning(
-                "%s treats a user by their history, and this request has none that training saw. "
-                "Its list is for an average user, and may differ from the batch's. Pass history.",
-                self.reranker.kind,
+                "This repair treats a user by their history, and this request has none that "
+                "training saw. Its list is for an average user, and may differ from the batch's. "
+                "Pass history."
             )
-        return indices[indices >= 0]
+        return basket
+
+
+def _spelt_like(item: str, example: Any) -> Any:
+    """An id of ours as a whole number, where the caller's ids are."""
+    is_whole = item.isdecimal() and str(int(item)) == item
+    return int(item) if isinstance(example, int) and is_whole else item
 
 
 def open_repair(folder: Path | str) -> Repair:

@@ -2,7 +2,7 @@
 
 A folder has a JSON file with the cell and the digests of the others: `items.parquet` with each
 item's popularity, group and price, and, where there is a model, `history.parquet` and
-`weights.parquet`.
+`weights.parquet`. A model that scores new items keeps `item_table.parquet` too.
 """
 
 import json
@@ -42,6 +42,9 @@ def as_files(fitted: Fitted) -> dict[str, Content]:
     files: dict[str, Content] = {"items.parquet": dataset.stats.assign(price=prices)}
     if len(dataset.train):
         files["history.parquet"] = dataset.train
+    if cell.model.scores_new_items:  # it has the released items alone, so needs no dates
+        table = dataset.catalog.table.drop(columns="released", errors="ignore")
+        files["item_table.parquet"] = table[table["item_id"].isin(dataset.item_ids)]
     if weights:
         files["weights.parquet"] = partial(arrays.write_matrices, matrices=weights)
     about = {"format_version": FORMAT_VERSION, "k": k} | cell.model_dump(mode="json")
@@ -87,7 +90,9 @@ def _read(description: Path) -> Fitted:
     items = load_table(folder / "items.parquet")
     train = load_table(folder / "history.parquet") if "history.parquet" in names else NO_ROWS
     weights = arrays.read_matrices(folder / "weights.parquet") if "weights.parquet" in names else {}
-    return Fitted(cell, Dataset.of(train, items), weights, items["price"].to_numpy(), about["k"])
+    table = load_table(folder / "item_table.parquet") if "item_table.parquet" in names else None
+    dataset = Dataset.of(train, items, table)
+    return Fitted(cell, dataset, weights, items["price"].to_numpy(), about["k"])
 
 
 def _migrated(about: dict[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,8 @@ from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.split import Split
 from popbias_pipeline.io.folders import Files, publish
 from popbias_pipeline.io.reading import Reading, as_tables, unused_table
+from popbias_pipeline.recommender.fitting import FittedRepair
+from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.report.console import console
 from popbias_pipeline.report.export import exports
 from popbias_pipeline.report.findings import gather
@@ -57,7 +59,8 @@ def report_audit(
     titles: pd.DataFrame,
     k: int,
     settings: str,
-    repaired_by: Cell | None,
+    repair: Repair | None,
+    fitted: FittedRepair | None,
 ) -> Audit:
     """Every system after the first is compared with the first."""
     systems, counts, references, shared, _ = audited
@@ -66,10 +69,13 @@ def report_audit(
     reading, dropped = as_tables(readings)
     inputs = Inputs(reading, pd.concat([dropped, unused_table([("the split", parts.unused)])]))
     first, *others = systems
-    findings = gather(systems, dict.fromkeys(others, (first,)), references, test, k)
+    against: dict[str, tuple[str, ...]] = dict.fromkeys(others, (first,))
+    if repair and len(others) > 1:  # so that a better model cannot hide what the treatment costs
+        against[others[-1]] = first, others[0]
+    findings = gather(systems, against, references, test, k)
     cautions = _of_lists(audited, test["user_id"].nunique(), k) + inputs.cautions()
-    if repaired_by:
-        cautions = _of_repair(findings.differences, others[-1], repaired_by) + cautions
+    if repair:
+        cautions = _of_repair(findings.differences, others[-1], repair.cell) + cautions
     report = page(
         findings,
         title=", ".join(systems),
@@ -129,9 +135,11 @@ def _of_lists(audited: Audited, test_users: int, k: int) -> list[Sentence]:
 
 def _of_repair(differences: pd.DataFrame, name: str, cell: Cell) -> list[Sentence]:
     """Whether the repair overspent, or did the opposite of its job."""
-    changes = differences[differences["cell"] == name].set_index("metric")
-    sentences = over_budget(name, -changes["relative"]["ndcg"], cell.budget, "--max-ndcg-loss")
-    gap = changes.loc["opportunity_gap"]
+    changes = differences[differences["cell"] == name].drop_duplicates("metric")
+    sentences = []
+    for row in changes.itertuples():
+        sentences += over_budget(row, cell.budgets.get(row.metric), f"--max-{row.metric}-loss")
+    gap = changes.set_index("metric").loc["opportunity_gap"]
     if abs(gap["after"]) > abs(gap["before"]) + 0.01:
         words = (
             "this repair makes the lists more biased, not less. The opportunity gap is fairest at "

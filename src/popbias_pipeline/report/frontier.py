@@ -25,7 +25,7 @@ def frontier_plot(trials: Trials, chosen: int | None, title: str) -> bytes:
     series = [Series("frontier", frontier["ndcg"], frontier[metric], 0, markers=False)]
     for look, (kind, rows) in enumerate(table[1:].groupby("kind"), 1):
         series.append(Series(str(kind), rows["ndcg"], rows[metric], look, None))
-    least = (1 - trials.goal.max_ndcg_loss) * table["ndcg"][0]
+    least = (1 - trials.goal.budgets["ndcg"]) * table["ndcg"][0]
     ends = table[metric].min(), table[metric].max()
     series.append(Series("budget", [least, least], ends, 0, "dot", markers=False))
     if chosen:

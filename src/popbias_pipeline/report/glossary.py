@@ -1,6 +1,7 @@
 """Plain words for the metrics and the parts of a cell."""
 
 from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.evaluation.metrics import BY_LOT
 from popbias_pipeline.rerankers import AutoReranker
 
 METRIC_WORDS = {
@@ -26,6 +27,16 @@ METRIC_WORDS = {
         "The opportunity gap: how much popularity helps an item to reach those who want it. "
         "0 is no help, and 1 means that only bestsellers do.",
     ),
+    "revenue": (
+        "Revenue",
+        "What a user later spent on the items of their list, on average. It is not a causal lift: "
+        "they may have bought those anyway.",
+    ),
+    "new_item_hit_rate": (
+        "New-item hit rate",
+        "The share of later choices of new items, which have no training row, that a list has.",
+    ),
+    "new_item_share": ("New-item share", "The share of recommendations that go to new items."),
 }
 BY_CHANCE = "ieo_by_chance"
 PART_WORDS = {
@@ -37,6 +48,7 @@ PART_WORDS = {
     "bc": "a contrastive loss with wider margins where popularity explains less (BC)",
     "ridge": "sparse item-to-item model (ridge)",
     "counts": "sparse item-to-item model (counts)",
+    "two_stage": "two-stage model (candidates ranked by their learnt chance of a hit)",
     "most_popular": "list of the most popular items",
     "power": "lists re-ranked by dividing scores by a power of popularity",
     "sam": "training on as many more popular as less popular counter-examples (sam)",
@@ -60,11 +72,19 @@ def label(metric: str) -> str:
     """What a table or an axis calls a metric."""
     if metric == BY_CHANCE:
         return "IEO at equal chances"
+    if metric == BY_LOT:
+        return "New-item hit rate at random"
     return (
         METRIC_WORDS[metric][0]
         if metric in METRIC_WORDS
         else metric.replace("/", " over ").replace("clicks", "Clicks")
     )
+
+
+def budget_words(cell: Cell) -> str:
+    """What a cell's treatment may cost, such as "3% of NDCG and 1% of revenue"."""
+    names = {"ndcg": "NDCG", "revenue": "revenue"}
+    return " and ".join(f"{100 * limit:g}% of {names[m]}" for m, limit in cell.budgets.items())
 
 
 def describe(declared: Cell, chosen: Cell | None, n_items: int) -> str:
@@ -82,6 +102,6 @@ def describe(declared: Cell, chosen: Cell | None, n_items: int) -> str:
     aim = "the most accurate"
     if declared.search:
         aim = f"the best of {declared.search.trials} trials"
-    if isinstance(goal := declared.reranker, AutoReranker):
-        aim = f"the fairest for at most {100 * goal.max_ndcg_loss:g}% of NDCG"
+    if isinstance(declared.reranker, AutoReranker):
+        aim = f"the fairest for at most {budget_words(declared)}"
     return f"{words} Chosen on validation as {aim}: {chosen.label}."

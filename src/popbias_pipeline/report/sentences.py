@@ -38,31 +38,32 @@ def opening(findings: Findings, on_shared_users: pd.DataFrame | None = None) -> 
 
 
 def overspent(differences: pd.DataFrame, cells: Mapping[str, Cell]) -> list[Sentence]:
-    """The cells whose treatment cost more here than the budget that it was chosen for."""
+    """The cells whose treatment cost more here than a budget that it was chosen for."""
     found = []
-    for row in differences[differences["metric"] == "ndcg"].itertuples():
+    for row in differences[differences["metric"].isin(["ndcg", "revenue"])].itertuples():
         cell = cells[row.cell]
         other = cells[row.against]
         if isinstance(cell.reranker, AutoReranker):
             is_own_cost = other.reranker is None and other.trained == cell.trained
-            setting = f"cells.{row.cell}.reranker.max_ndcg_loss"
+            setting = f"cells.{row.cell}.reranker.max_{row.metric}_loss"
         else:
             is_own_cost = cell.against[:1] == (row.against,)
-            setting = "--max-ndcg-loss"
+            setting = f"--max-{row.metric}-loss"
         if is_own_cost:
-            found += over_budget(row.cell, -row.relative, cell.budget, setting)
+            found += over_budget(row, cell.budgets.get(row.metric), setting)
     return found
 
 
-def over_budget(name: str, loss: float, budget: float | None, setting: str) -> list[Sentence]:
-    """One sentence if this loss of NDCG is over the budget that `setting` gave, and else none."""
-    if budget is None or not loss > budget + ROUNDING:
+def over_budget(row: Any, budget: float | None, setting: str) -> list[Sentence]:
+    """One sentence if a row of differences lost more than the budget that `setting` gave."""
+    if budget is None or not -row.relative > budget + ROUNDING:
         return []
+    what = "NDCG" if row.metric == "ndcg" else row.metric
     words = (
-        f"it cost {loss:.1%} of NDCG on these rows, which is over its budget of "
+        f"it cost {-row.relative:.1%} of {what} on these rows, which is over its budget of "
         f"{100 * budget:g}%. To spend less, lower {setting}."
     )
-    return [Sentence(f"{name}:", words)]
+    return [Sentence(f"{row.cell}:", words)]
 
 
 def comparison_of(

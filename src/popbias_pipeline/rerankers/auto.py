@@ -1,10 +1,10 @@
 """The treatments among which a cell chooses, on validation."""
 
 from itertools import product
-from typing import Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import field_validator, model_validator
+from pydantic import AfterValidator, model_validator
 
 from popbias_pipeline.core.spec import Share
 from popbias_pipeline.data.dataset import Dataset
@@ -21,6 +21,7 @@ from popbias_pipeline.rerankers.xquad import XQuad
 # Pairs of a power and its shrink. A large shrink spends less on items too rare to be hits.
 ALONE = (1, 5), (1.6, 60), (3.2, 200)
 UNDER_PRICES = (0, 5), (0.1, 5), (0.2, 5), (0.3, 60)
+UNDER_CHANCES = (0.1, 5), (0.3, 20), (0.45, 20), (0.8, 60)  # a chance bears a stronger power
 BETAS = 1, 0.8, 0.6
 
 
@@ -39,26 +40,28 @@ class Sweep(NamedTuple):
 
 
 class AutoReranker(Reranker):
-    """The fairest treatment by `metric` that costs at most `max_ndcg_loss`.
+    """The fairest treatment by `metric` that costs at most `max_ndcg_loss` and `max_revenue_loss`.
+
+    Unless set, the metric is IEO or, for a model that gives chances, IEO less the gap's size.
 
     The other settings are exposure calibration's. One that is given is kept. With `by: group`,
     fairest means the least distance between the groups' exposure and demand.
     """
 
     kind: str = "auto"
-    max_ndcg_loss: Share = 0.1
-    metric: str = "ieo"
+    max_ndcg_loss: Share | None = 0.1
+    max_revenue_loss: Share | None = None
+    metric: Annotated[str, AfterValidator(bias_metric)] | None = None
+    reorder: bool | None = None  # type: ignore[assignment]
     by: Literal["item", "group"] | None = None
     power: float | None = None
     shrink: float | None = None
     beta: float | None = None
     strength: float | None = None
-    k: int | None = None
+
     rounds: int | None = None
     step: float | None = None
     decay: float | None = None
-
-    _metric = field_validator("metric")(bias_metric)
 
     @model_validator(mode="after")
     def _in_bounds(self) -> Self:
@@ -68,11 +71,13 @@ class AutoReranker(Reranker):
     @property
     def given(self) -> dict[str, Any]:
         """The settings of a re-ranker that the user has fixed."""
-        return self.model_dump(exclude={"kind", "max_ndcg_loss", "metric"}, exclude_defaults=True)
+        return self.model_dump(
+            exclude={"kind", "max_ndcg_loss", "max_revenue_loss", "metric"}, exclude_defaults=True
+        )
 
-    def sweeps(self) -> list[Sweep]:
+    def sweeps(self, of_chances: bool = False) -> list[Sweep]:
         """Each kind of re-ranker that has all of the given settings, in a few shapes."""
-        given = self.given
+        given = {"reorder": True} | self.given if of_chances else self.given
 
         def sweep(kind: type[Reranker], parameter: str, **shape: Any) -> Sweep:
             return Sweep(kind(**shape | given), None if parameter in given else parameter)
@@ -83,7 +88,7 @@ class AutoReranker(Reranker):
         if given.keys() <= PopularityPower.model_fields.keys():
             for power, shrink in ALONE:
                 found.append(sweep(PopularityPower, "power", power=power, shrink=shrink))
-        for (power, shrink), beta in product(UNDER_PRICES, BETAS):
+        for (power, shrink), beta in product(UNDER_CHANCES if of_chances else UNDER_PRICES, BETAS):
             found.append(
                 sweep(ExposureCalibration, "strength", power=power, shrink=shrink, beta=beta)
             )

@@ -8,19 +8,24 @@ import numpy as np
 from pydantic import Field
 
 from popbias_pipeline.core.blocks import blocks
-from popbias_pipeline.core.spec import Part
+from popbias_pipeline.core.spec import Part, Share
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists, top_columns
 from popbias_pipeline.data.popularity import GROUPS
 from popbias_pipeline.models import Scorer
+from popbias_pipeline.rerankers.new_items import promoted, quota_prices
 
 USERS_PER_BLOCK = 1024
+USUAL_K = 10
 
 
 class Reranker(Part):
     """A way to make fairer lists from scored candidates."""
 
     candidates: int = Field(30, ge=1, le=10_000)  # from each band of popularity
+    k: int | None = Field(None, ge=1)  # unless set, the length of the lists that are served
+    new_items: Share = 0  # the least share of all users' first k places that new items get
+    reorder: bool = False  # whether the k that are chosen are shown in the model's own order
     uses_history: ClassVar[bool] = True  # whether `choose` looks at the user's own items
 
     @property
@@ -31,15 +36,20 @@ class Reranker(Part):
     @property
     def has_prices(self) -> bool:
         """Whether it learns prices from all users' candidates."""
-        return type(self).prices is not Reranker.prices
+        return type(self).prices is not Reranker.prices or self.new_items > 0
+
+    @property
+    def shapes_first_k(self) -> bool:
+        """Whether it has steps, after `choose`, that must know the length of the lists."""
+        return self.reorder or self.new_items > 0
 
     def rescorer(self, scorer: Scorer, history: Dataset) -> Scorer:
         """For one that `rescores`: the treated scores of the whole catalog."""
         return scorer
 
     def for_length(self, k: int) -> Self:
-        """The re-ranker whose prices suit lists of k."""
-        return self
+        """The re-ranker that suits lists of k."""
+        return self.model_copy(update={"k": self.k or k}) if self.shapes_first_k else self
 
     def prices(self, candidates: Lists, history: Dataset) -> np.ndarray:
         """One number an item, learnt from all users' candidates and stored with the run."""
@@ -49,19 +59,41 @@ class Reranker(Part):
     def choose(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
         """At most k candidates for each user, who is treated apart from all others."""
 
+    def with_new_item_prices(
+        self, prices: np.ndarray, candidates: Lists, history: Dataset
+    ) -> np.ndarray:
+        """The prices, with those that give new items their share of all users' lists."""
+        if not self.new_items:
+            return prices
+        plain = self.model_copy(update={"new_items": 0, "reorder": False})
+        prices = np.where(history.popularity > 0, prices, 0)
+        chosen = plain.rerank(candidates, history, prices, self.k or USUAL_K)
+        return prices + quota_prices(candidates, chosen, history, self.new_items)
+
     def rerank(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
-        """`choose`, over all users, a block of them at a time."""
-        k = min(k, candidates.items.shape[1])
+        """`choose` and the steps after it, over all users, a block of them at a time."""
         parts = [candidates]
         if (users := len(candidates.users)) > USERS_PER_BLOCK:
             parts = [candidates.block(block) for block in blocks(users, USERS_PER_BLOCK)]
+        return Lists.joined([self._of_block(part, history, prices, k) for part in parts])
+
+    def _of_block(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
+        first = (self.k or USUAL_K) if self.shapes_first_k else 0
+        own_prices = np.where(history.popularity > 0, prices, 0) if self.new_items else prices
         with self.blamed():
-            chosen = [self.choose(part, history, prices, k) for part in parts]
-            if not isinstance(chosen[0], Lists):
+            chosen = self.choose(
+                candidates, history, own_prices, min(max(k, first), candidates.items.shape[1])
+            )
+            if not isinstance(chosen, Lists):
                 raise TypeError("choose must return lists, as best_by does")
-        if len(chosen) == 1:
-            return chosen[0]
-        return Lists(*(np.concatenate(arrays) for arrays in zip(*chosen, strict=True)))
+        if not first:
+            return chosen
+        top = chosen.first(first)
+        if self.new_items:
+            top = promoted(candidates, top, history, prices)
+        if self.reorder:
+            top = top._replace(scores=candidates.scores_of(top).astype(np.float32)).by_score()
+        return top.followed_by(chosen).first(k) if k > first else top.first(k)
 
 
 def unit_scaled(scores: np.ndarray) -> np.ndarray:

@@ -26,8 +26,8 @@ class Compensation(Reranker):
 
     @property
     def rescores(self) -> bool:
-        """It does, unless its norms are over the candidates."""
-        return self.over == "catalog"
+        """It does, unless its norms or its further steps are over the candidates."""
+        return self.over == "catalog" and not self.shapes_first_k
 
     def compensated(self, scores: np.ndarray, popularity: np.ndarray) -> np.ndarray:
         """The formula, over each row's real scores."""

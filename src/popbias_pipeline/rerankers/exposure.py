@@ -30,9 +30,10 @@ class ExposureCalibration(PopularityPower):
     kind: str = "exposure"
     power: float = Field(0, ge=0, le=4)
     by: Literal["item", "group"] = "item"
+
     beta: float = Field(1.0, ge=0, le=4)
     strength: float = Field(1.0, ge=0, le=1)
-    k: int | None = Field(None, ge=1)  # unless set, the length of the lists that are served
+
     rounds: int = Field(40, ge=1, le=1000)
     step: float = Field(0.25, gt=0)
     decay: float = Field(0.95, gt=0, le=1)
@@ -50,10 +51,13 @@ class ExposureCalibration(PopularityPower):
         is_known = history.popularity > 0
         demand = (history.popularity * (1 - history.popularity / history.n_users)) ** self.beta
         demand[~is_known] = 0
+        demand[history.unavailable] = 0
         members = sparse.eye_array(history.n_items, dtype=np.float32, format="csr")
         if self.by == "group":
             members = history.catalog.membership.shares.astype(np.float32)
-            demand = (history.popularity @ members) ** self.beta
+            on_sale = history.popularity.copy()
+            on_sale[history.unavailable] = 0
+            demand = (on_sale @ members) ** self.beta
         share = demand / (demand.sum() or 1)
 
         users, width = candidates.items.shape

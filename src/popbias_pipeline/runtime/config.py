@@ -19,7 +19,7 @@ from popbias_pipeline.data.split import SplitSettings
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.io.settings import DataSettings, FileSettings, ListColumns, ListSettings
-from popbias_pipeline.models import Model, SampledModel
+from popbias_pipeline.models import AutoModel, Model, SampledModel
 from popbias_pipeline.runtime.tracking import Tracking
 from popbias_pipeline.selection.folds import Protocol
 from popbias_pipeline.selection.tuning.space import Space
@@ -114,18 +114,26 @@ class Settings(Options):
         return {name: self.cells[name] for names in lists for name in names}
 
 
-KEYS = (*Settings.model_fields, "cells_file", "every_model", "search")
+KEYS = (*Settings.model_fields, "cells_file", "every_model", "reranker", "search")
 
 
 def resolve(configured: Mapping[str, Any], overrides: Mapping[str, Any]) -> Settings:
     """Settings from `conf`, then the `cells_file`, then `every_model`, then other overrides.
 
-    `search` goes last, to every cell that does not choose its model already.
+    `reranker` goes to every cell that has one. `search` goes last, to every cell that does not
+    choose its model already.
     """
     values = dict(configured)
     overrides = dict(overrides)
     if cells_file := overrides.pop("cells_file", values.pop("cells_file", None)):
         values |= _read_cells(Path(str(cells_file)))
+    if (treatment := overrides.pop("reranker", None)) is not None:
+        cells = merged(values["cells"], overrides.get("cells", {}))
+        treated = [
+            name for name, cell in cells.items() if isinstance(cell, dict) and cell.get("reranker")
+        ]
+        own = overrides.get("cells", {})
+        overrides["cells"] = merged({name: {"reranker": treatment} for name in treated}, own)
     shared = merged(values.pop("every_model", {}), overrides.pop("every_model", {}))
     if shared:
         if not isinstance(shared, dict) or not set(shared) <= set(SampledModel.model_fields) - {
@@ -139,7 +147,7 @@ def resolve(configured: Mapping[str, Any], overrides: Mapping[str, Any]) -> Sett
             for name, cell in cells.items()
         }
     search = merged(values.pop("search", {}), overrides.pop("search", {}))
-    settings = Settings.parse(merged(values, overrides))
+    settings = _with_two_stages_for_new_items(Settings.parse(merged(values, overrides)))
     if not search:
         return settings
     searching = {
@@ -148,6 +156,21 @@ def resolve(configured: Mapping[str, Any], overrides: Mapping[str, Any]) -> Sett
         if cell.model.kind != "auto"
     }
     return Settings.parse(merged(settings.model_dump(), {"cells": searching}))
+
+
+def _with_two_stages_for_new_items(settings: Settings) -> Settings:
+    """Only that model scores new items. Cells that share an `auto` model go on sharing it."""
+    needy = [
+        cell.model
+        for cell in settings.cells.values()
+        if cell.reranker and cell.reranker.new_items and isinstance(cell.model, AutoModel)
+    ]
+    cells = dict(settings.cells)
+    for name, cell in cells.items():
+        if cell.model in needy:
+            model = cell.model.model_copy(update={"two_stage": "always"})
+            cells[name] = cell.model_copy(update={"model": model})
+    return settings.model_copy(update={"cells": cells})
 
 
 def _changed(model: Model, shared: dict[str, Any]) -> dict[str, Any]:

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.core.overrides import nested
 from popbias_pipeline.data.dataset import Dataset
-from popbias_pipeline.data.split import Split, SplitSettings, cut
+from popbias_pipeline.data.split import Split, cut
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.references import REFERENCES
 from popbias_pipeline.evaluation.settings import checked_length
@@ -23,15 +24,18 @@ from popbias_pipeline.io.lists import read_lists
 from popbias_pipeline.io.log import Kind, Log, read_log
 from popbias_pipeline.io.matching import mismatches
 from popbias_pipeline.io.reading import Reading, as_tables
+from popbias_pipeline.io.serving import read_ids
 from popbias_pipeline.io.tables import source_of
 from popbias_pipeline.models import External
-from popbias_pipeline.recommender.fitting import fit_repair
+from popbias_pipeline.recommender.fitting import FittedRepair, fit_repair
 from popbias_pipeline.recommender.repair import Repair
+from popbias_pipeline.recommender.requests import without_items
 from popbias_pipeline.report.audit import Audit, report_audit
 from popbias_pipeline.report.inputs import Inputs, changed_settings
-from popbias_pipeline.rerankers import AutoReranker, Reranker
+from popbias_pipeline.rerankers import AutoReranker, PopularityPower, Reranker
 from popbias_pipeline.runtime.config import FileOptions
-from popbias_pipeline.selection.folds import halves
+from popbias_pipeline.selection.choice import choose_source
+from popbias_pipeline.selection.folds import Protocol, halves, validation_fold
 from popbias_pipeline.workflows.audit import among, audit_lists
 from popbias_pipeline.workflows.trend import trend
 
@@ -42,29 +46,47 @@ Table: TypeAlias = pd.DataFrame | Path | str
 
 
 class Treatment(NamedTuple):
-    """A repair's re-ranker and, where that is to be searched for, the one kind that it may be."""
+    """What a repair is asked to be. `only` is the one kind that a search may choose, if any."""
 
-    reranker: Reranker
+    reranker: Reranker | None  # None leaves it to what the inputs allow
     only: str | None
+    rescore: bool
+    add_candidates: bool
 
     @classmethod
     def of(
         cls,
         reranker: str | Mapping[str, Any] | None,
-        max_ndcg_loss: float | str | None,
         settings: Mapping[str, Any] | None,
+        *,
+        max_ndcg_loss: float | str | None = None,
+        max_revenue_loss: float | str | None = None,
+        rescore: bool = False,
+        add_candidates: bool = False,
     ) -> tuple["Treatment", dict[str, Any]]:
         """From the arguments and the settings under `reranker`. The others are returned too."""
+        if add_candidates and not rescore:
+            raise UserError(
+                "Our candidates can only be added to re-scored ones. Give --rescore too."
+            )
         others = nested(settings or {})
         given: dict[str, Any] = {}
         for part in (reranker, others.pop("reranker", None)):
-            given |= part if isinstance(part, Mapping) else {"kind": part} if part else {}
+            given |= {"kind": part} if isinstance(part, str) else part or {}
+        budgets = {"max_ndcg_loss": max_ndcg_loss, "max_revenue_loss": max_revenue_loss}
+        given |= {name: limit for name, limit in budgets.items() if limit is not None}
         kind = given.pop("kind", None)
-        if max_ndcg_loss is not None:
-            given["max_ndcg_loss"] = max_ndcg_loss
-        if "max_ndcg_loss" in given:
-            return cls(AutoReranker.parse(given), None if kind == "auto" else kind), others
-        return cls(Reranker.parse({"kind": kind or "exposure"} | given), None), others
+        if budgets.keys() & given.keys():
+            auto = AutoReranker.parse({"max_ndcg_loss": None} | given)
+            return cls(auto, None if kind == "auto" else kind, rescore, add_candidates), others
+        fixed = Reranker.parse({"kind": kind or "exposure"} | given)
+        is_open = rescore and not kind and not given
+        return cls(None if is_open else fixed, None, rescore, add_candidates), others
+
+    @property
+    def kind_of_files(self) -> Kind:
+        """Re-scoring needs the order of the training rows."""
+        return "timed split" if self.rescore else "split"
 
 
 class ExternalSystem:
@@ -77,11 +99,13 @@ class ExternalSystem:
         settings: Mapping[str, Any] | None,
         validation: Table | None = None,
         kind: Kind = "split",
+        exclude: Any = None,
     ) -> None:
         self._kind = kind
         self.options = FileOptions.of(settings)
         self.readings: list[Reading] = []
-        self.trials: pd.DataFrame | None = None
+        self.fitted: FittedRepair | None = None
+        self.excluded = [] if exclude is None else read_ids(exclude)
         self._train = train
         self._test = test
         self._validation = validation
@@ -101,10 +125,16 @@ class ExternalSystem:
         return self.options.protocol.dataset_of(train, item_table)
 
     def candidates(self, table: Table) -> pd.DataFrame:
-        """Read the scored candidates of a repair."""
+        """Read the scored candidates of a repair, less the excluded items."""
         rows = self._lists(table, "the candidates", scored=True)
         self._lowest_is_best = self.readings[-1].lowest_is_best
-        return rows
+        kept = without_items(rows, self.excluded)
+        if self.excluded and len(kept) == len(rows):
+            self.readings[-1].warn(
+                [f"no candidate is among the items to exclude, such as {self.excluded[-1]}."]
+            )
+        self.readings[-1].unused["of excluded items"] += len(rows) - len(kept)
+        return kept
 
     def systems(self, tables: Mapping[str, Table], dated: bool = False) -> dict[str, pd.DataFrame]:
         """Read each system's lists."""
@@ -127,7 +157,8 @@ class ExternalSystem:
             titles=titles_of(self.dataset.catalog.table),
             k=evaluation.k,
             settings=changed_settings(dict(self.options)),
-            repaired_by=repair.cell if repair else None,
+            repair=repair,
+            fitted=self.fitted,
         )
 
     def trend(self, tables: Mapping[str, Table], by: str) -> tuple[pd.DataFrame, Inputs]:
@@ -141,16 +172,31 @@ class ExternalSystem:
         return table, Inputs(*as_tables(self.readings))
 
     def fit(self, candidates: pd.DataFrame, treatment: Treatment, k: int) -> Repair:
-        """Fit a repair. With a budget, the rows that it is chosen on are not scored later."""
+        """Fit a repair. The rows that it is chosen on, if it needs any, are not scored later.
+
+        Re-scoring with no other wish means the fairest lists that are no less accurate.
+        """
         k = checked_length(k, math.inf)
-        is_open = isinstance(treatment.reranker, AutoReranker)
-        if self._validation is not None and not is_open:
+        has_rows = self._log.given_validation is not None or self._log.given_test is not None
+        reranker = treatment.reranker
+        if reranker is None:
+            reranker = AutoReranker(max_ndcg_loss=0) if has_rows else PopularityPower(reorder=True)
+        needs_rows = isinstance(reranker, AutoReranker) or (treatment.rescore and has_rows)
+        if self._validation is not None and not needs_rows:
             raise UserError("Validation rows serve only to meet a budget. Give max_ndcg_loss too.")
-        rows = self._rows_to_choose_on() if is_open else None
+        rows = self._rows_to_choose_on() if needs_rows else None
         model = External(best="lowest" if self._lowest_is_best else "highest")
-        cell = Cell(model=model, reranker=treatment.reranker)
-        repair, self.trials = fit_repair(cell, self.dataset, candidates, k, rows, treatment.only)
-        return repair
+        with threadpool_limits(1):  # so that sums round alike on any machine
+            if treatment.rescore:
+                rescore = choose_source(self.dataset, validation_fold(self.dataset, Protocol()), k)
+                model = External(
+                    best=model.best, rescore=rescore, add_candidates=treatment.add_candidates
+                )
+            cell = Cell(model=model, reranker=reranker)
+            self.fitted = fit_repair(
+                cell, self.dataset, candidates, k, rows, treatment.only, self.excluded
+            )
+        return self.fitted.repair
 
     @cached_property
     def _log(self) -> Log:
@@ -167,9 +213,14 @@ class ExternalSystem:
         return found
 
     def _cut(self, held_out: pd.DataFrame | None) -> Split:
+        """Train, with the `split` settings by which a fold of it would be cut."""
         rows = self._log.rows
-        held_out = rows[:0] if held_out is None else held_out
-        return cut(rows, SplitSettings(), held_out, self.options.evaluation.users)
+        rule = self.options.split.within_train
+        if held_out is None and self._log.given_validation is None:
+            return cut(rows, rule.model_copy(update={"score_on": "nothing"}))
+        return cut(
+            rows, rule, rows[:0] if held_out is None else held_out, self.options.evaluation.users
+        )
 
     def _lists(self, table: Table, name: str, **how: bool) -> pd.DataFrame:
         rows, reading = read_lists(source_of(table, name), self.options.lists, **how)

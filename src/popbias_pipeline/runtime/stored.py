@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from kedro.io import DataCatalog, Version
 
-from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.cells.cell import OF_TREATMENT, Cell
 from popbias_pipeline.cells.plan import Job, namespace
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.errors import UserError
@@ -66,7 +66,7 @@ class StoredRun:
         # Other cells are compared as they are stored: to parse them would need their plug-ins.
         declared = self.manifest.settings["cells"]
         own = declared[name]
-        shared = {key: own[key] for key in ("reranker", "against", "max_ndcg_loss") if key in own}
+        shared = {key: own[key] for key in OF_TREATMENT if key in own}
         owner = next(other for other in names if declared[other] | shared == own)
         job = Job(name, Cell.parse(own), self.manifest.settings["seeds"][0], name, owner)
         for needed in filter(None, [*_served_from(job), job.chosen]):

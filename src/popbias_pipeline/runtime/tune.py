@@ -94,13 +94,13 @@ def _write_choice(trials: Trials, out: Path, title: str) -> Path:
     if chosen is None:
         raise UserError(
             f"None of {len(table) - 1} trials improved {goal.metric} within "
-            f"{goal.max_ndcg_loss:.1%} of NDCG, so no cell was chosen. See {out / 'frontier.png'}, "
-            "and raise --max-ndcg-loss or --trials."
+            f"{goal.budgets['ndcg']:.1%} of NDCG, so no cell was chosen. "
+            f"See {out / 'frontier.png'}, and raise --max-ndcg-loss or --trials."
         )
     changes = [f"{m} {table[m][0]:.3f} to {table[m][chosen]:.3f}" for m in (goal.metric, "ndcg")]
     words = f"Chose {table['treatments'][chosen]}. On the validation split: {', '.join(changes)}."
     log.info("%s", words)
-    budgeted = {"against": ("untreated",), "max_ndcg_loss": goal.max_ndcg_loss}
+    budgeted = {"against": ("untreated",)} | {f"max_{m}_loss": x for m, x in goal.budgets.items()}
     cells = {
         "untreated": trials.tried[0].cell,
         "tuned": trials.tried[chosen].cell.model_copy(update=budgeted),

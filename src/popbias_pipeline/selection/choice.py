@@ -1,31 +1,100 @@
 """A cell's `auto` parts, chosen on a validation fold: first its model, and then its treatment."""
 
-from popbias_pipeline.cells.cell import Cell
+import logging
+from dataclasses import replace
+
+from popbias_pipeline.cells.cell import OF_TREATMENT, Cell
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
-from popbias_pipeline.models import AutoModel
+from popbias_pipeline.evaluation.estimate import Estimate
+from popbias_pipeline.mining import Recency
+from popbias_pipeline.models import AutoModel, Counts, Model, Ridge
+from popbias_pipeline.models.two_stage.model import TooFewHitsError, TwoStage
 from popbias_pipeline.rerankers import AutoReranker, PopularityPower
 from popbias_pipeline.selection.goal import Goal
 from popbias_pipeline.selection.settings_search import search_settings
 from popbias_pipeline.selection.treatments import search_treatments
-from popbias_pipeline.selection.trials import Choice, Trials
+from popbias_pipeline.selection.trials import Choice, Trial, Trials
+
+log = logging.getLogger(__name__)
+
+LEAST_GAIN = 0.02  # of NDCG, for the two-stage model to be chosen
 
 
 def choose_model(cell: Cell, dataset: Dataset, fold: Fold | None, k: int, seed: int) -> Choice:
-    """The model and recency with the highest NDCG. The earlier of two equals wins."""
+    """The model and recency with the highest NDCG. The earlier of two equals wins.
+
+    The two-stage model is slower and harder to explain, so it must be clearly better than the rest.
+    """
     families = _families(cell.model_copy(update={"search": None}), dataset)
     first = families[0][0]
-    if fold is not None and cell.search and not isinstance(cell.model, AutoModel):
+    auto = cell.model if isinstance(cell.model, AutoModel) else None
+    is_forced = auto is not None and auto.two_stage == "always"
+    if fold is not None and cell.search and auto is None:
         return search_settings(first, cell.search, fold, k, seed).choice()
     if fold is None or sum(map(len, families)) == 1:
-        return Choice.untried(first)
+        return Choice.untried(_in_two_stages(cell, []) if is_forced else first)
+
     trials = Trials(Goal(), fold, k)
     for family in families:
-        weights = family[0].learn(fold.dataset, seed)
-        for option in family:
-            trials.add(option, option.rank(fold.dataset, weights, k, fold.known_test_users))
-        del weights  # before the next are made
-    return trials.choice()
+        if not is_forced or _is_source(family[0].model):
+            _try(family, trials, seed)
+    if auto is None or not auto.tries_two_stage(fold.dataset):
+        return trials.choice()
+    simple = trials.best() if trials.tried else None
+    try:
+        _try([_in_two_stages(cell, trials.tried)], trials, seed)
+    except TooFewHitsError as error:
+        if is_forced:
+            raise
+        log.info("%s", error.message)
+        return trials.choice()
+    if is_forced or simple is None or _pays(trials.tried[-1], trials.tried[simple]):
+        return trials.choice(len(trials.tried) - 1)
+    return trials.choice(simple)
+
+
+def choose_source(dataset: Dataset, fold: Fold | None, k: int) -> TwoStage:
+    """The two-stage model over the most accurate source, for a caller who wants no other model."""
+    cell = Cell(model=AutoModel(), recency=Recency(half_life="auto", floor="auto"))
+    if fold is None:
+        return TwoStage()
+    trials = Trials(Goal(), fold, k)
+    for family in _families(cell, replace(dataset, repeatable=False)):
+        if _is_source(family[0].model):
+            _try(family, trials, 0)
+    return _over_best_source(trials.tried)
+
+
+def _try(family: list[Cell], trials: Trials, seed: int) -> None:
+    fold = trials.fold
+    weights = family[0].learn(fold.dataset, seed)
+    for option in family:
+        trials.add(option, option.rank(fold.dataset, weights, trials.k, fold.known_test_users))
+
+
+def _is_source(model: Model) -> bool:
+    """Whether a model is quick enough to be fitted twice, and leads from item to item."""
+    return isinstance(model, Counts) or (isinstance(model, Ridge) and not model.low_rank)
+
+
+def _over_best_source(tried: list[Trial]) -> TwoStage:
+    sources = [trial for trial in tried if _is_source(trial.cell.model)]
+    if not sources:
+        return TwoStage()
+    best = max(sources, key=lambda trial: trial.figures["ndcg"]).cell.model
+    return TwoStage(source=best.model_copy(update={"repeat": 0.0}))
+
+
+def _in_two_stages(cell: Cell, tried: list[Trial]) -> Cell:
+    """The cell with the two-stage model, over the most accurate source that was tried."""
+    model = _over_best_source(tried)
+    return cell.model_copy(update={"model": model, "recency": None, "search": None})
+
+
+def _pays(trial: Trial, simple: Trial) -> bool:
+    gain = Estimate.of_sample(trial.by_user["ndcg"] - simple.by_user["ndcg"])
+    return bool(gain.is_clear and gain.value >= LEAST_GAIN * simple.by_user["ndcg"].mean())
 
 
 def _families(cell: Cell, dataset: Dataset) -> list[list[Cell]]:
@@ -50,13 +119,17 @@ def choose_treatment(
     cell: Cell, trained: Cell, dataset: Dataset, fold: Fold | None, k: int, seed: int
 ) -> Choice:
     """`cell` with the model of `trained` and, if its re-ranker is `auto`, the fairest there is."""
-    own = {name: getattr(cell, name) for name in ("reranker", "against", "max_ndcg_loss")}
+    own = {name: getattr(cell, name) for name in OF_TREATMENT}
     cell = trained.for_catalog(dataset.n_items).model_copy(update=own)
     auto = cell.reranker
     if not isinstance(auto, AutoReranker):
+        if auto and auto.shapes_first_k:
+            cell = cell.model_copy(update={"reranker": auto.for_length(k)})
         return Choice.untried(cell)
     if fold is None:
-        return Choice.untried(cell.model_copy(update={"reranker": auto.sweeps()[0].at(0)}))
+        return Choice.untried(
+            cell.model_copy(update={"reranker": auto.sweeps()[0].at(0).for_length(k)})
+        )
 
     # `shrink` is added to counts of users, and a sample has fewer of those.
     if auto.shrink:

@@ -1,4 +1,4 @@
-"""The one place where a validation fold is cut from training rows."""
+"""The validation fold that choices are made on, and the protocol that it follows."""
 
 import logging
 from typing import Literal
@@ -8,9 +8,9 @@ import pandas as pd
 
 from popbias_pipeline.core.spec import Spec
 from popbias_pipeline.data.dataset import Dataset
-from popbias_pipeline.data.fold import Fold
+from popbias_pipeline.data.fold import Fold, cut_fold
 from popbias_pipeline.data.popularity import GroupSettings, popularity_stats
-from popbias_pipeline.data.split import SplitSettings, cut, rejoined
+from popbias_pipeline.data.split import SplitSettings, rejoined
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 
@@ -45,21 +45,15 @@ def validation_fold(
     """
     rows = rejoined(dataset.train, set_aside)
     given = given if given is not None and len(given) else None
-    share = 1.0
-    if sample and len(rows) > MAX_ROWS:
-        users, ids = pd.factorize(rows["user_id"])
-        is_sampled = np.random.default_rng(0).random(len(ids)) < MAX_ROWS / len(rows)
-        log.info("Choosing on a sample of %d users", is_sampled.sum())
-        share = float(is_sampled[users].mean())
-        rows = rows[is_sampled[users]]
-        given = None if given is None else given[given["user_id"].isin(ids[is_sampled])]
+    most = MAX_ROWS if sample else np.inf
     try:
-        parts = cut(rows, protocol.split.within_train, given, protocol.evaluation.users)
+        fold = cut_fold(dataset, rows, protocol.groups, given, protocol.evaluation.users, most)
     except UserError as error:
         log.warning("No validation split can be cut, so nothing can be chosen. %s", error.message)
         return None
-    earlier = protocol.dataset_of(parts.train, dataset.catalog.table).with_pool(parts.rated)
-    return Fold(earlier, parts.test, share=share)
+    if fold.share < 1:
+        log.info("Choosing on a sample of %d users", fold.dataset.n_users)
+    return fold
 
 
 def halves(test: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:

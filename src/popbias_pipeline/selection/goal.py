@@ -11,23 +11,35 @@ CONFIDENCE = 0.9  # that the budget holds on other rows
 DRIFT = 0.1
 ROUNDING = 1e-9
 GROUP_DISTANCE = "group_distance"
+BALANCE = "ieo_less_gap"  # IEO less the size of the gap, so that neither is won at the other's cost
+CLOSED_GAP = 0.02  # nearer to 0 than this, a gap is closed
 
 
 class Goal(NamedTuple):
-    """The best `metric` that costs at most `max_ndcg_loss` of a reference's NDCG."""
+    """The best `metric` that costs at most these shares of a reference's NDCG and revenue."""
 
     metric: str = "ndcg"
-    max_ndcg_loss: float = 1.0
+    max_ndcg_loss: float | None = None
+    max_revenue_loss: float | None = None
 
-    def affords(self, loss_at_most: Any) -> Any:
-        """Whether a loss of NDCG, with its allowance, is within the budget."""
-        return loss_at_most <= self.max_ndcg_loss + ROUNDING
+    @property
+    def budgets(self) -> dict[str, float]:
+        """The limits that are set, by the metric that each is on."""
+        limits = {"ndcg": self.max_ndcg_loss, "revenue": self.max_revenue_loss}
+        return {metric: limit for metric, limit in limits.items() if limit is not None}
+
+    def affords(self, costs: Any) -> Any:
+        """Whether the losses of a trial, or of each row of a table, are within every budget."""
+        is_within = True
+        for metric, limit in self.budgets.items():
+            is_within &= costs[f"{metric}_loss_at_most"] <= limit + ROUNDING
+        return is_within
 
 
-def assured_ndcg(treated: np.ndarray, reference: np.ndarray) -> float:
-    """The treated NDCG, less an allowance for luck and for drift.
+def assured_mean(treated: np.ndarray, reference: np.ndarray) -> float:
+    """The treated NDCG or revenue, less an allowance for luck and for drift.
 
-    Both arrays have one NDCG a user. The error is the paired one of a ratio of means, times
+    Both arrays have one value a user. The error is the paired one of a ratio of means, times
     sqrt(2), since the rows to come have as much luck as these.
     """
     kept = treated.mean() / (reference.mean() or 1)

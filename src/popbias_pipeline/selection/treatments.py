@@ -6,29 +6,52 @@ from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.models import External, Model
 from popbias_pipeline.rerankers import AutoReranker, ExposureCalibration, Reranker
 from popbias_pipeline.rerankers.auto import Sweep
-from popbias_pipeline.selection.goal import GROUP_DISTANCE, Goal
+from popbias_pipeline.selection.goal import BALANCE, GROUP_DISTANCE, Goal
 from popbias_pipeline.selection.trials import Trial, Trials
 
 STEP = 0.25  # of a re-ranker's full strength
 HALVINGS = 5
+CURVE_POINTS = 11
 
 
 def search_treatments(
-    cell: Cell, candidates: Lists, fold: Fold, k: int, only: str | None = None
+    cell: Cell,
+    candidates: Lists,
+    fold: Fold,
+    k: int,
+    only: str | None = None,
+    reference: Lists | None = None,
 ) -> Trials:
-    """Try what the cell's `auto` re-ranker may become: every kind, or `only` one."""
+    """Try what the cell's `auto` re-ranker may become: every kind, or `only` one.
+
+    The budget is counted against the `reference` lists, or else the candidates' own order.
+    """
     auto = cell.reranker
     assert isinstance(auto, AutoReranker)
-    sweeps = [sweep for sweep in auto.sweeps() if only in (None, sweep.strongest.kind)]
+    of_chances = cell.model.gives_chances
+    sweeps = [s for s in auto.sweeps(of_chances) if only in (None, s.strongest.kind)]
     if not sweeps:
         raise UserError(f"{only} cannot be searched with these settings. Leave one of them out.")
-    metric = GROUP_DISTANCE if auto.by == "group" else auto.metric
-    search = _Search(cell, candidates, Trials(Goal(metric, auto.max_ndcg_loss), fold, k))
+    metric = auto.metric or _usual_metric(cell.model)
+    metric = GROUP_DISTANCE if auto.by == "group" else metric
+    trials = Trials(Goal(metric, auto.max_ndcg_loss, auto.max_revenue_loss), fold, k)
+    trials.reference = trials.scored(cell.trained, reference or candidates)
+    search = _Search(cell, candidates, trials)
     for sweep in sweeps:
         search.along(sweep)
-    return search.trials
+    if reference is not None:  # a repair's report draws the whole curve, also past the budget
+        for share in np.linspace(0, 1, CURVE_POINTS):
+            search.trial(sweeps[0].at(float(share)))
+    return trials
+
+
+def _usual_metric(model: Model) -> str:
+    if not model.gives_chances:
+        return "ieo"
+    return "opportunity_gap" if isinstance(model, External) else BALANCE
 
 
 class _Search:
@@ -36,7 +59,7 @@ class _Search:
         self.cell = cell
         self.candidates = candidates
         self.trials = trials
-        trials.reference = trials.scored(cell.trained, candidates)
+        self.dataset = cell.own(trials.fold.dataset)
         # Prices are learnt from all users. Only the groups' distance needs all of their lists.
         self.listed = candidates
         if trials.goal.metric != GROUP_DISTANCE:
@@ -45,34 +68,47 @@ class _Search:
         self.full_prices: dict[Reranker, np.ndarray] = {}
 
     def along(self, sweep: Sweep) -> None:
-        """Go up in steps until one is too dear, and then halve that step a few times."""
+        """Go up in steps until one goes too far, and then halve that step a few times."""
         for high in np.arange(0, 1 + STEP, STEP):
-            if not self.is_affordable(sweep.at(float(high))):
+            if not self.has_room(sweep.at(float(high))):
                 break
         else:
             return
         low = max(high - STEP, 0)
         for _ in range(HALVINGS):
             middle = (low + high) / 2
-            if self.is_affordable(sweep.at(float(middle))):
+            if self.has_room(sweep.at(float(middle))):
                 low = middle
             else:
                 high = middle
 
-    def is_affordable(self, reranker: Reranker) -> bool:
+    def has_room(self, reranker: Reranker) -> bool:
+        """Whether it keeps the budget and, where the gap is the goal, has not overshot."""
+        trial = self.trial(reranker)
+        aims_at_gap = self.trials.goal.metric in ("opportunity_gap", BALANCE)
+        has_overshot = aims_at_gap and trial.figures["opportunity_gap"] < 0
+        return self.trials.is_affordable(trial) and not has_overshot
+
+    def trial(self, reranker: Reranker) -> Trial:
         if reranker not in self.tried:
-            dataset = self.trials.fold.dataset
-            lists = reranker.rerank(self.listed, dataset, self.prices(reranker), self.trials.k)
-            treated = self.cell.model_copy(update={"reranker": reranker})
-            self.tried[reranker] = self.trials.add(treated, lists)
-        return self.trials.is_affordable(self.tried[reranker])
+            k = self.trials.k
+            fitted = reranker.for_length(k) if reranker.shapes_first_k else reranker
+            lists = fitted.rerank(self.listed, self.dataset, self.prices(fitted), k)
+            self.tried[reranker] = self.trials.add(
+                self.cell.model_copy(update={"reranker": fitted}), lists
+            )
+        return self.tried[reranker]
 
     def prices(self, reranker: Reranker) -> np.ndarray:
+        full = reranker
         strength = 1.0
         if isinstance(reranker, ExposureCalibration):  # one fit serves every strength
             strength = reranker.strength
-            reranker = reranker.model_copy(update={"strength": 1.0})
-        if reranker not in self.full_prices:
-            fitted = reranker.for_length(self.trials.k)
-            self.full_prices[reranker] = fitted.prices(self.candidates, self.trials.fold.dataset)
-        return strength * self.full_prices[reranker]
+            full = reranker.model_copy(update={"strength": 1.0})
+        if full not in self.full_prices:
+            self.full_prices[full] = full.for_length(self.trials.k).prices(
+                self.candidates, self.dataset
+            )
+        return reranker.with_new_item_prices(
+            strength * self.full_prices[full], self.candidates, self.dataset
+        )

@@ -13,8 +13,21 @@ from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.bootstrap import shown_draws
 from popbias_pipeline.evaluation.estimate import Estimate
 from popbias_pipeline.evaluation.groups import distance
-from popbias_pipeline.evaluation.metrics import METRICS, metric_values, objective, user_ndcg
-from popbias_pipeline.selection.goal import GROUP_DISTANCE, ROUNDING, Goal, assured_ndcg
+from popbias_pipeline.evaluation.metrics import (
+    METRICS,
+    metric_values,
+    objective,
+    user_ndcg,
+    user_revenue,
+)
+from popbias_pipeline.selection.goal import (
+    BALANCE,
+    CLOSED_GAP,
+    GROUP_DISTANCE,
+    ROUNDING,
+    Goal,
+    assured_mean,
+)
 
 log = logging.getLogger(__name__)
 
@@ -35,11 +48,11 @@ class Choice(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """A cell's figures on a fold, with each judged user's NDCG and the rows that were hits."""
+    """A cell's figures on a fold, each judged user's `ndcg` and any `revenue`, and its hits."""
 
     cell: Cell
     figures: dict[str, Any]
-    user_ndcg: np.ndarray
+    by_user: dict[str, np.ndarray]
     hits: Shown
 
 
@@ -50,6 +63,11 @@ class Trials:
     """
 
     def __init__(self, goal: Goal, fold: Fold, k: int) -> None:
+        if "revenue" in goal.budgets and fold.spent is None:
+            raise UserError(
+                "A budget of revenue needs prices. Set data.columns.price, for the log or for "
+                "data.items."
+            )
         self.goal = goal
         self.fold = fold
         self.k = k
@@ -67,14 +85,18 @@ class Trials:
             members = fold.dataset.catalog.membership.shares
             exposure = np.bincount(lists.shown, minlength=fold.dataset.n_items) @ members
             figures[GROUP_DISTANCE] = distance(fold.dataset.popularity @ members, exposure)
-        return Trial(cell, figures, user_ndcg(fold, top, self.k)[judged.users], top.where(top.hit))
+        figures[BALANCE] = figures["ieo"] - abs(figures["opportunity_gap"])
+        by_user = {"ndcg": user_ndcg(fold, top, self.k)[judged.users]}
+        if fold.spent is not None:
+            by_user["revenue"] = user_revenue(fold, top)[judged.users]
+        return Trial(cell, figures, by_user, top.where(top.hit))
 
     def add(self, cell: Cell, lists: Lists | None, **notes: Any) -> Trial:
         """Record a cell. One whose training diverged has no lists, and can never be chosen."""
         if lists is None or not np.isfinite(lists.scores).any():
             log.warning("%s diverged, and is left out. Lower its learning_rate.", cell.label)
             figures = dict.fromkeys(METRICS, np.nan) | {"diverged": True}
-            trial = Trial(cell, figures, np.zeros(0), Shown(*np.zeros((5, 0), int)))
+            trial = Trial(cell, figures, {"ndcg": np.zeros(0)}, Shown(*np.zeros((5, 0), int)))
         else:
             trial = self.scored(cell, lists)
             trial.figures["diverged"] = False
@@ -83,20 +105,20 @@ class Trials:
         return trial
 
     def costs(self, trial: Trial) -> dict[str, float]:
-        """A trial's loss of NDCG: as measured, and with the allowance that the budget counts."""
-        before = self._reference.user_ndcg
-        if not (len(trial.user_ndcg) and before.any()):
-            return dict.fromkeys(("ndcg_loss", "ndcg_loss_at_most", "ndcg_assured"), np.nan)
-        kept = assured_ndcg(trial.user_ndcg, before) / before.mean()
-        return {
-            "ndcg_loss": 1 - trial.user_ndcg.mean() / before.mean(),
-            "ndcg_loss_at_most": 1 - kept,
-            "ndcg_assured": kept * self._reference.figures["ndcg"],
-        }
+        """A trial's losses: as measured, and with the allowance that a budget counts."""
+        costs = {}
+        for metric, before in self._reference.by_user.items():
+            after = trial.by_user.get(metric, before[:0])
+            is_known = len(after) > 0 and before.sum() > 0
+            costs[f"{metric}_loss"] = 1 - after.mean() / before.mean() if is_known else np.nan
+            kept = assured_mean(after, before) / before.mean() if is_known else np.nan
+            costs[f"{metric}_loss_at_most"] = 1 - kept
+        assured = (1 - costs["ndcg_loss_at_most"]) * self._reference.figures["ndcg"]
+        return costs | {"ndcg_assured": assured}
 
     def is_affordable(self, trial: Trial) -> bool:
         """Whether a trial keeps the budget."""
-        return self.goal.affords(self.costs(trial)["ndcg_loss_at_most"])
+        return self.goal.affords(self.costs(trial))
 
     def best(self) -> int | None:
         """The number of the trial that meets the goal best. None if no trial keeps the budget."""
@@ -104,11 +126,16 @@ class Trials:
         metric = self.goal.metric
         if metric == "ndcg":
             return int(table["ndcg"].idxmax()) if table["ndcg"].notna().any() else None
-        is_eligible = self.goal.affords(table["ndcg_loss_at_most"]) & table[metric].notna()
+        is_eligible = self.goal.affords(table) & table[metric].notna()
         is_eligible &= ~self._is_more_biased(table)
         if not is_eligible.any():
             return None
         eligible = table[is_eligible]
+        if (
+            metric == "opportunity_gap"
+            and (is_closed := eligible[metric].abs() <= CLOSED_GAP).any()
+        ):
+            return eligible["ndcg"][is_closed].idxmax()  # what is left goes to accuracy
         best = objective(metric, eligible[metric]).idxmax()
         return self._lowest_gap_among_equals(best, eligible) if metric == "ieo" else best
 
@@ -119,9 +146,9 @@ class Trials:
         table.insert(1, "chosen", table.index == chosen)
         return table.assign(cell=[trial.cell.model_dump_json() for trial in self.tried])
 
-    def choice(self) -> Choice:
-        """The best trial or, where none keeps the budget, the most accurate."""
-        chosen = self.best()
+    def choice(self, chosen: int | None = None) -> Choice:
+        """That trial; or else the best or, where none keeps the budget, the most accurate."""
+        chosen = self.best() if chosen is None else chosen
         if chosen is None:
             figures = self._figures()
             accuracy = figures["ndcg"] - self._is_more_biased(figures).astype(float)  # those last
@@ -139,7 +166,7 @@ class Trials:
 
     @property
     def _reference(self) -> Trial:
-        return self.reference or max(self.tried, key=lambda trial: trial.user_ndcg.sum())
+        return self.reference or max(self.tried, key=lambda trial: trial.by_user["ndcg"].sum())
 
     def _figures(self) -> pd.DataFrame:
         return pd.DataFrame([self.costs(trial) | trial.figures for trial in self.tried])

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.evaluation.metrics import METRICS, NEED_TEST, RANGES
+from popbias_pipeline.evaluation.metrics import ALL_METRICS, NEED_TEST, RANGES
 from popbias_pipeline.workflows.audit import Audited
 
 SIGNS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -17,6 +17,10 @@ FEWEST_USERS = 30
 FEWEST_HITS = 10  # of the first lists
 # A change passes only if its interval rules out one that is this much past the limit.
 TOLERANCE = 0.25
+NEEDS = dict.fromkeys(
+    ("new_item_hit_rate", "new_item_share"), "new items, in the test or in data.items"
+)
+NEEDS["revenue"] = "prices: set data.columns.price, for the test file or for data.items"
 
 
 class Condition(NamedTuple):
@@ -29,7 +33,7 @@ class Condition(NamedTuple):
     is_change: bool
 
     @classmethod
-    def parse(cls, text: str, metrics: Collection[str] = METRICS) -> "Condition":
+    def parse(cls, text: str, metrics: Collection[str] = ALL_METRICS) -> "Condition":
         """Read a condition on one of `metrics`, and refuse one that no figure could tell apart."""
         found = re.fullmatch(r"(\w+)([<>]=?)([-+]?(?:\d+\.?\d*|\.\d+))(%?)", text.replace(" ", ""))
         if not found or found[1].lower() not in metrics:
@@ -99,6 +103,8 @@ def verdicts(
     for cell in others or [first]:
         levels = audited.systems[cell].metrics[0].set_index(["metric", "k"])["value"]
         for condition in conditions:
+            if condition.metric not in levels.index.levels[0]:
+                raise UserError(f"{condition.text!r} needs {NEEDS[condition.metric]}.")
             if condition.is_change:
                 scarcity = too_few if condition.metric in NEED_TEST else None
                 rows = pd.concat(comparisons).query("cell == @cell and metric == @condition.metric")

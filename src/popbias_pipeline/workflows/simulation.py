@@ -1,7 +1,11 @@
-"""A feedback loop over true likes (after Zhu et al., 2021). A cell sees only the clicks."""
+"""A feedback loop over true likes (after Zhu et al., 2021).
+
+A cell never sees the likes: only what it showed, and what of that was clicked.
+"""
 
 import logging
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -15,11 +19,12 @@ from popbias_pipeline.core.spec import Spec
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import has
 from popbias_pipeline.data.lists import Lists
-from popbias_pipeline.data.split import SplitSettings, in_history_order
+from popbias_pipeline.data.split import SplitSettings, cut, in_history_order
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.metrics import opportunity_gap
 from popbias_pipeline.evaluation.references import reference_lists
-from popbias_pipeline.recommender.recommender import Recommender
+from popbias_pipeline.objectives.base import Scorer
+from popbias_pipeline.rerankers import AutoReranker, PopularityPower
 from popbias_pipeline.selection.choice import choose_model, choose_treatment
 from popbias_pipeline.selection.folds import Protocol, validation_fold
 
@@ -36,6 +41,17 @@ class Simulation(Spec):
     k: int = Field(10, ge=1, le=1000)
     choose_anew: bool = False  # whether an `auto` treatment is chosen in every round
     show_again: bool = True  # whether an item that was passed over may come again
+    # Which cells learn from what was passed over: by default, those that have a re-ranker.
+    impressions: Literal["treated", "all", "none"] = "treated"
+    # Past clicks follow past lists, and cannot judge a budget. Where a cell learns from
+    # impressions, its `auto` re-ranker is this power of popularity, unless it is chosen anew.
+    power: float = Field(0.4, ge=0, le=4)
+
+    def has_impressions(self, cell: Cell | None) -> bool:
+        """Whether this cell learns from what was passed over."""
+        if cell is None or self.impressions == "none":
+            return False
+        return self.impressions == "all" or cell.reranker is not None
 
 
 def simulate(
@@ -58,13 +74,15 @@ def simulate(
     rng = np.random.default_rng(seed)
     system = _System(name, cell, how, seed, world.user_ids, world.item_ids)
     shown = np.zeros(world.seen.shape, bool)
+    passed_over = np.zeros((3, 0), np.int32)  # user, item and rank
     hits = np.zeros(world.n_items)
     rows = []
     for number in progress(range(1, how.rounds + 1), "round"):
-        users, items, ranks = system.show(in_history_order(clicks, seed), shown, rng)
+        users, items, ranks = system.show(clicks, shown, passed_over, rng)
         is_looked_at = rng.random(len(ranks)) < 1 / np.log2(ranks + 1)
         is_clicked = has(world.seen, users, items) & is_looked_at
         shown[users, items] = True
+        passed_over = np.hstack([passed_over, np.array([users, items, ranks])[:, ~is_clicked]])
         hits += np.bincount(items[is_clicked], minlength=world.n_items)
         new = {
             "user_id": world.user_ids[users[is_clicked]],
@@ -72,10 +90,10 @@ def simulate(
         }
         clicks = pd.concat([clicks, pd.DataFrame(new).assign(timestamp=number)])
         gap = float(opportunity_gap(world.popularity, hits, world.popularity - known_likes))
-        rows.append((name, number, int(hits.sum()), gap, shown.any(axis=0).mean(), seed))
-    return pd.DataFrame(
-        rows, columns=["cell", "round", "clicks", "opportunity_gap", "coverage", "seed"]
-    )
+        chosen = system.chosen.label if system.chosen else ""
+        rows.append((name, number, int(hits.sum()), gap, shown.any(axis=0).mean(), seed, chosen))
+    columns = ["cell", "round", "clicks", "opportunity_gap", "coverage", "seed", "chosen"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 @dataclass
@@ -92,10 +110,15 @@ class _System:
     chosen: Cell | None = None
 
     def show(
-        self, clicks: pd.DataFrame, shown: np.ndarray, rng: np.random.Generator
+        self,
+        clicks: pd.DataFrame,
+        shown: np.ndarray,
+        passed_over: np.ndarray,
+        rng: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The user, item and rank of each place in this round's lists."""
-        known = replace(Dataset.of(clicks), ordered=False)
+        train = cut(clicks, SplitSettings(seed=self.seed, score_on="nothing")).train
+        known = replace(Dataset.of(train), ordered=False)
         everyone = known.with_new_ids(self.user_ids.to_series(), self.item_ids.to_series())
         users = lookup(everyone.user_ids, self.user_ids)
         items = lookup(everyone.item_ids, self.item_ids)
@@ -103,23 +126,55 @@ class _System:
             pool = sparse.csr_array(~shown[np.ix_(users, items)])
             everyone = replace(everyone, pool=pool)
             known = replace(known, pool=pool[: known.n_users, : known.n_items])
+        if self.how.has_impressions(self.cell):
+            own_users = lookup(self.user_ids, known.user_ids)[passed_over[0]]
+            own_items = lookup(self.item_ids, known.item_ids)[passed_over[1]]
+            known = known.having_shown(own_users, own_items, passed_over[2])
         reference = "most_popular" if self.cell else self.name
         parts = [reference_lists(everyone, reference, self.how.k, int(rng.integers(2**32)))]
         if self.cell:
-            recommender = Recommender.fit(self._choose(known), known, self.how.k, self.seed)
             # Users with no click yet get the most popular items.
-            parts = [recommender.lists(self.how.k), parts[0].block(slice(known.n_users, None))]
+            parts = [self._lists(known), parts[0].block(slice(known.n_users, None))]
         rows, columns, ranks = map(np.concatenate, zip(*map(Lists.places, parts), strict=True))
         return users[rows], items[columns], ranks
+
+    def _lists(self, known: Dataset) -> Lists:
+        cell = self._choose(known)
+        k = self.how.k
+        scorer = cell.scorer(known, cell.learn(known, self.seed))
+        if known.passed_over is not None:
+            scorer = _per_look(scorer, known, self.how.known * len(self.user_ids))
+        candidates = cell.rank_by(scorer, known, k)
+        return cell.rerank(candidates, known, cell.prices(candidates, known, k), k)
 
     def _choose(self, known: Dataset) -> Cell:
         """The model is chosen once, and the treatment once or in every round."""
         cell = self.cell
         assert cell
-        if self.chosen is None or (self.how.choose_anew and cell.reranker):
-            protocol = Protocol(split=SplitSettings(seed=self.seed))
-            fold = validation_fold(known, protocol) if cell.is_open else None
-            arguments = known, fold, self.how.k, self.seed
+        how = self.how
+        is_auto = isinstance(cell.reranker, AutoReranker)
+        if is_auto and how.has_impressions(cell) and not how.choose_anew:
+            cell = cell.model_copy(update={"reranker": PopularityPower(power=how.power)})
+        if self.chosen is None or (how.choose_anew and cell.reranker):
+            fold = validation_fold(known, Protocol()) if cell.is_open else None
+            arguments = known, fold, how.k, self.seed
             self.trained = self.trained or choose_model(cell.trained, *arguments).cell
             self.chosen = choose_treatment(cell, self.trained, *arguments).cell
         return self.chosen
+
+
+def _per_look(scorer: Scorer, known: Dataset, first_looks: float) -> Scorer:
+    """Scores grow with an item's clicks, and those with its showings, so divide by its looks.
+
+    The likes that were known at the start stand for `first_looks` at each item.
+    """
+    assert known.passed_over is not None
+    passes = -known.passed_over.expm1()
+    passes -= passes * known.seen
+    looks = (first_looks + known.popularity + passes.sum(axis=0)).astype(np.float32)
+
+    def scores(users: np.ndarray) -> np.ndarray:
+        raw = scorer(users)
+        return (raw - raw.min(axis=1, initial=0, keepdims=True)) / looks
+
+    return scores

@@ -18,6 +18,7 @@ def read_interactions(
     rows = log.rows.assign(held_out=False)
     if log.given_test is not None:
         rows = pd.concat([rows, log.given_test.assign(held_out=True)])
+    rows.attrs = log.rows.attrs
     validation = log.rows[:0] if log.given_validation is None else log.given_validation
     items, of_items = read_items(located(settings), log.rows["item_id"])
     reading, dropped = as_tables(log.readings + of_items)

@@ -53,7 +53,7 @@ def score_pairs(
     cell: Cell,
 ) -> pd.DataFrame:
     """Draws of the pair-wise accuracy, for the paper's Table 2."""
-    dataset = Dataset.of(train, popularity, items)
+    dataset = cell.own(Dataset.of(train, popularity, items))
     return pair_accuracy(cell.scorer(dataset, weights), Fold(dataset, test), evaluation.resamples)
 
 
@@ -61,5 +61,5 @@ def average_scores(
     train: pd.DataFrame, popularity: pd.DataFrame, items: pd.DataFrame, weights: Weights, cell: Cell
 ) -> pd.DataFrame:
     """Each item's mean score, for the plot of scores against popularity."""
-    dataset = Dataset.of(train, popularity, items)
+    dataset = cell.own(Dataset.of(train, popularity, items))
     return item_scores(cell.scorer(dataset, weights), dataset)

@@ -1,4 +1,4 @@
-"""The node that mines a cell's examples."""
+"""The nodes that make what a cell's model learns from."""
 
 import logging
 from collections.abc import Sequence
@@ -20,3 +20,10 @@ def mine_examples(
     for caution in cell.cautions(dataset.ordered):
         log.warning("%s", caution)
     return cell.examples(dataset, seed)
+
+
+def label_candidates(
+    train: pd.DataFrame, popularity: pd.DataFrame, items: pd.DataFrame, cell: Cell, seed: int
+) -> pd.DataFrame:
+    """For the two-stage model: candidates on a fold of train, their signals, and the hits."""
+    return cell.labelled(Dataset.of(train, popularity, items), seed)

@@ -19,6 +19,6 @@ def rank_items(
     evaluation: EvaluationSettings,
 ) -> pd.DataFrame | Lists:
     """The final lists or, where the cell has a re-ranker, the candidates for it."""
-    dataset = Dataset.of(train, popularity, items).with_pool(rated)
+    dataset = cell.own(Dataset.of(train, popularity, items).with_pool(rated))
     lists = cell.rank(dataset, weights, max(evaluation.cutoffs))
     return lists if cell.reranker else lists.frame(dataset.user_ids, dataset.item_ids)

@@ -17,7 +17,7 @@ def rerank_items(
     evaluation: EvaluationSettings,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The final lists, and the items' prices, with which one user can be served alone."""
-    dataset = Dataset.of(train, popularity, items)
+    dataset = cell.own(Dataset.of(train, popularity, items))
     prices = cell.prices(candidates, dataset, evaluation.k)
     lists = cell.rerank(candidates, dataset, prices, max(evaluation.cutoffs))
     return (

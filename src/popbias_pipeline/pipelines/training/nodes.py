@@ -18,9 +18,12 @@ def train_model(
     examples: Sequence[np.ndarray],
     cell: Cell,
     seed: int,
+    labelled: pd.DataFrame | None = None,
 ) -> tuple[Weights, pd.DataFrame, pd.DataFrame]:
     """The weights, the losses by epoch, and the seconds that training took."""
     dataset = Dataset.of(train, popularity, items)
     start = time.perf_counter()
+    if labelled is not None and len(labelled):
+        examples = [labelled.to_numpy()]
     weights, losses = cell.fit(dataset, examples, seed)
     return weights, losses, pd.DataFrame({"seconds": [time.perf_counter() - start]})

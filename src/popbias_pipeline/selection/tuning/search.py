@@ -36,7 +36,7 @@ def search(
         study.enqueue_trial({"training": 0, "reranker": choice})
     for batch in blocks(count, TRIALS_AT_ONCE):
         asked = [study.ask() for _ in range(batch.start, batch.stop)]
-        cells = [space.suggest(one, untreated, trainable) for one in asked]
+        cells = [space.suggest(one, untreated, trainable, trials.k) for one in asked]
         for one, cell, lists in zip(asked, cells, steps.lists(cells, pool), strict=True):
             study.tell(one, _reward(trials, trials.add(cell, lists)))
         best = max(trials.tried, key=lambda trial: _reward(trials, trial)).figures
@@ -50,8 +50,12 @@ def _reward(trials: Trials, trial: Trial) -> float:
     value = objective(trials.goal.metric, trial.figures.get(trials.goal.metric, np.nan))
     if trials.is_affordable(trial) and not np.isnan(value):
         return value
-    loss = np.nan_to_num(trials.costs(trial)["ndcg_loss_at_most"], nan=1)
-    return UNAFFORDABLE * (2 - min((1 - loss) / (1 - trials.goal.max_ndcg_loss), 1))
+    costs = trials.costs(trial)
+    kept = [
+        (1 - np.nan_to_num(costs[f"{metric}_loss_at_most"], nan=1)) / (1 - limit)
+        for metric, limit in trials.goal.budgets.items()
+    ]
+    return UNAFFORDABLE * (2 - min(1, *kept))
 
 
 def treatments(cell: Cell) -> str:

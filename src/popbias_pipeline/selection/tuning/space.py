@@ -63,7 +63,7 @@ class Space(Spec):
             log.warning("These of tune.training are not tried: %s. %s", ", ".join(refusals), first)
         return entries
 
-    def suggest(self, trial: Any, untreated: Cell, trainable: list[dict[str, Any]]) -> Cell:
+    def suggest(self, trial: Any, untreated: Cell, trainable: list[dict[str, Any]], k: int) -> Cell:
         """The cell that an Optuna trial picks: one training entry, and one re-ranker or none."""
         at = trial.suggest_categorical("training", range(len(trainable)))
         parts = {
@@ -73,7 +73,10 @@ class Space(Spec):
         first = -1 if len(trainable) > 1 or not self.rerankers else 0  # -1 is no re-ranker
         choice = trial.suggest_categorical("reranker", range(first, len(self.rerankers)))
         if choice >= 0:
-            parts["reranker"] = suggested(trial, str(choice), Reranker, self.rerankers[choice])
+            usual = {"reorder": True} if untreated.model.gives_chances else {}
+            ranges = usual | self.rerankers[choice]
+            reranker = suggested(trial, str(choice), Reranker, ranges)
+            parts["reranker"] = reranker.for_length(k) if reranker.shapes_first_k else reranker
         return Cell.parse(dict(untreated) | parts)
 
 

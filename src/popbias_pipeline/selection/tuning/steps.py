@@ -44,7 +44,7 @@ class Steps:
             hashlib.sha256(pd.util.hash_pandas_object(table.astype("str")).to_numpy()).hexdigest()
             for table in tables.values()
         ]
-        folder = home / fingerprint(digests, k, seed)
+        folder = home / fingerprint(digests, dataset.train.attrs, k, seed)
         for name, table in tables.items():
             write_table(folder / f"{name}.parquet", table)
         return cls(folder, k, seed)
@@ -106,7 +106,7 @@ class Steps:
             arrays.write_matrices(scratch, weights)
 
     def _rank(self, cell: Cell) -> None:
-        dataset = self._dataset()
+        dataset = cell.own(self._dataset())
         scorer = cell.scorer(dataset, arrays.read_matrices(self._weights(cell)))
         scorer = cell.reranker.rescorer(scorer, dataset) if cell.reranker else scorer
         candidates = rank(scorer, dataset, self._depth(cell), banded=True)

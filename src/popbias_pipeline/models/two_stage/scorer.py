@@ -1,0 +1,159 @@
+"""Users' candidates with their signals, and the chances that the trees give them."""
+
+import threading
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit
+
+from popbias_pipeline.core.blocks import blocks
+from popbias_pipeline.data.dataset import Dataset
+from popbias_pipeline.data.lists import Lists
+from popbias_pipeline.models.base import Weights
+from popbias_pipeline.models.sparse import band_columns
+from popbias_pipeline.models.two_stage import signals
+from popbias_pipeline.models.two_stage.signals import PICKS, SIGNALS, VIEWS
+from popbias_pipeline.models.two_stage.trees import kernels, log_odds
+
+USERS_PER_BLOCK = 64
+FILLER = 1e-12  # the score of an item that is no candidate, times its relative popularity
+VIEW_TABLE = np.array(list(VIEWS.values()), float)
+PICK_TABLE = np.array([(list(VIEWS).index(pick.view), *pick[1:]) for pick in PICKS], np.int64)
+LIMITS = np.array([signals.MOST_OWN, signals.MOST_IN_DEMAND, signals.FEWEST, signals.FEWEST_NEW])
+
+_of_thread = threading.local()
+
+
+def _scratch(n_items: int) -> tuple[np.ndarray, ...]:
+    """Each thread keeps its own: for a large catalog, new arrays would be most of a request."""
+    arrays = getattr(_of_thread, "arrays", None)
+    if arrays is None or len(arrays[1]) != n_items:
+        arrays = _of_thread.arrays = (
+            np.zeros((n_items, len(VIEWS)), np.float32),
+            np.zeros(n_items, np.int8),
+            np.zeros(n_items, np.int64),
+            np.zeros(n_items + 1, np.int32),
+        )
+    return arrays
+
+
+class ChanceScorer:
+    """It needs only the weights and the users' own rows, and so serves a basket too."""
+
+    def __init__(self, weights: Weights, history: Dataset) -> None:
+        self.weights = weights
+        self.history = history
+
+    def describe(
+        self, users: np.ndarray, given: Lists | None = None, adds_ours: bool = True
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Candidates, a row a user; which places are filled; and the signals of those places.
+
+        Any `given` candidates come first, in their places.
+        """
+        weights = self.weights
+        sources = weights["sources"]
+        width = 0 if given is None else given.items.shape[1]
+        found = np.zeros(
+            (len(users), width + (signals.MOST_CANDIDATES if adds_ours else 0)), np.int32
+        )
+        sizes = np.zeros(len(users), np.int64)
+        if given is not None:
+            found[:, :width] = given.items
+            sizes += np.count_nonzero(given.scores > -np.inf, axis=1)
+        rows = np.empty((found.size, len(SIGNALS)), np.float32)
+        by_item = weights["item_signals"]
+        rules = (
+            PICK_TABLE,
+            LIMITS,
+            weights["rarity"][0],
+            weights["in_demand"][0].astype(np.int32),
+            len(by_item) - 1,
+            not self.history.repeatable,
+            adds_ours,
+        )
+        scratch = _scratch(sources.shape[1])
+        unavailable = self.history.unavailable
+        unavailable = unavailable[unavailable < sources.shape[1]]
+        matrix = sources.indptr, sources.indices, sources.data
+        scratch[1][unavailable] = kernels.BARRED
+        try:
+            arguments = self._histories, matrix, VIEW_TABLE, by_item, rules, scratch
+            end = kernels.candidates_and_signals(
+                users.astype(np.int64), *arguments, found, sizes, rows
+            )
+        finally:
+            scratch[1][unavailable] = 0
+        return found, np.arange(found.shape[1]) < sizes[:, None], rows[:end]
+
+    def log_odds(
+        self, users: np.ndarray, given: Lists | None = None, adds_ours: bool = True
+    ) -> Lists:
+        """The same candidates in the same places, with the log odds of a hit as their scores."""
+        parts = []
+        for block in blocks(len(users), USERS_PER_BLOCK) or [slice(0)]:
+            own = None if given is None else given.block(block)
+            found, is_filled, rows = self.describe(users[block], own, adds_ours)
+            scores = np.full(found.shape, -np.inf, np.float32)
+            scores[is_filled] = log_odds(self.weights, rows)
+            parts.append(Lists(users[block], found, scores))
+        return Lists.joined(parts)
+
+    def __call__(self, users: np.ndarray) -> np.ndarray:
+        """These users' scores of every item. Those that are no candidates follow by popularity."""
+        scores = np.tile(FILLER * self.history.catalog.relative_popularity, (len(users), 1))
+        _, items, odds = self.log_odds(users)
+        rows, columns = np.nonzero(odds > -np.inf)
+        scores[rows, items[rows, columns]] = expit(odds[rows, columns])
+        return scores
+
+    def best(self, users: np.ndarray, edges: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """The best k candidates of each band, filled up by popularity if they may be too few."""
+        _, items, odds = self.log_odds(users)
+        lists = Lists(users, items, np.where(odds > -np.inf, expit(odds), odds))
+        if k > signals.FEWEST:
+            lists = self._filled(lists, k)
+        return kernels.best_of_candidates(*lists[1:], edges, band_columns(edges, k))
+
+    def _filled(self, lists: Lists, k: int) -> Lists:
+        history = self.history
+        excluded = history.excluded
+        items = np.zeros((len(lists.users), k), np.int32)
+        scores = np.full(items.shape, -np.inf, np.float32)
+        for row, user in enumerate(lists.users):
+            listed = lists.block(slice(row, row + 1)).shown
+            own = excluded.items[excluded.starts[user] : excluded.starts[user + 1]]
+            taken = np.concatenate([listed, own, history.unavailable])
+            first = np.arange(min(k + len(taken), history.n_items))
+            free = np.setdiff1d(first, taken)[: max(k - len(listed), 0)]
+            items[row, : len(free)] = free
+            scores[row, : len(free)] = FILLER * history.catalog.relative_popularity[free]
+        return Lists(
+            lists.users, np.hstack([lists.items, items]), np.hstack([lists.scores, scores])
+        )
+
+    @cached_property
+    def _histories(self) -> tuple[np.ndarray, ...]:
+        history = self.history
+        now = end_of_log(self.weights)
+
+        def days(times: np.ndarray) -> np.ndarray:
+            if now is None:
+                return np.full(len(times), kernels.UNKNOWN, np.float32)
+            ago = np.maximum((now - times) / signals.DAY, 0)
+            return np.where(np.isnan(ago), kernels.UNKNOWN, ago).astype(np.float32)
+
+        counts = history.counts.astype(np.float32)
+        times = days(history.first_times), days(history.last_times)
+        return history.starts, history.items, history.age, counts, *times
+
+
+def clock_of(now: float | None) -> np.ndarray:
+    """The end of the log as a weight: whether there is one, its day, and its second of that."""
+    return np.array([[now is not None, *divmod(now or 0, signals.DAY)]], np.float32)
+
+
+def end_of_log(weights: Weights) -> float | None:
+    """The time that `clock_of` stored, or None if the model does not read the clock."""
+    has_clock, day, second = weights["clock"][0].tolist()
+    return day * signals.DAY + second if has_clock else None

@@ -1,0 +1,121 @@
+"""What the trees are told of a candidate, and where candidates come from."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from popbias_pipeline.data.dataset import Dataset
+
+DAY = 86_400
+DEMAND_HALF_LIVES = 3, 14, 60  # days
+LATE = 5  # the half-life, in places, of an item's share of what users chose last
+
+# The item-to-item matrices, in the order in which they are stacked.
+MAIN, FOLLOWS, TOGETHER, TEXT = range(4)
+
+
+class View(NamedTuple):
+    """A source's score of a history that is weighted by `0.5 ** (age / half_life) + floor`."""
+
+    source: int
+    half_life: float
+    floor: float = 0.0
+
+
+VIEWS = {
+    "main": View(MAIN, 3, 0.005),
+    "main, long memory": View(MAIN, 20, 0.1),
+    "follows the last items": View(FOLLOWS, 1),
+    "together": View(TOGETHER, np.inf),
+    "text of the last items": View(TEXT, 2),
+    "text": View(TEXT, np.inf),
+}
+
+
+class Pick(NamedTuple):
+    """So many candidates by one view: of any item, with rare ones favoured, or only new ones."""
+
+    view: str
+    size: int
+    favours_rare: bool = False
+    only_new: bool = False
+
+
+PICKS = (
+    Pick("main", 80),
+    Pick("main", 80, favours_rare=True),
+    Pick("main, long memory", 40),
+    Pick("follows the last items", 30),
+    Pick("together", 30, favours_rare=True),
+    Pick("text of the last items", 20),
+    Pick("text", 20),
+    Pick("text", 20, only_new=True),
+)
+MOST_OWN = 100  # of the user's own items, where those may come again
+MOST_IN_DEMAND = 30
+FEWEST = 100  # candidates of a user
+FEWEST_NEW = 10
+MOST_CANDIDATES = sum(pick.size for pick in PICKS) + MOST_OWN + MOST_IN_DEMAND + FEWEST_NEW
+
+# Each signal in the order of the columns, and whether more of it can only help.
+OF_VIEWS = {f"{name}{suffix}": True for name in VIEWS for suffix in ("", ", share of the best")}
+OF_PAIR = {
+    "popularity against the user's recent items": False,
+    "times bought": True,
+    "times bought, against the user's mean": False,
+    "how late in the history": False,
+    "days since last bought": False,
+    "days since first bought": False,
+    "days since last bought, against the user's absence": False,
+}
+OF_USER = {
+    "items in the history": False,
+    "mean times bought": False,
+    "mean popularity": False,
+    "mean popularity of the recent items": False,
+    "days since the user's last row": False,
+}
+OF_ITEM = {
+    "popularity": False,
+    "share of users' last choices": False,
+    "mean times bought by a buyer": False,
+    "mean history of its buyers": False,
+    **{f"demand over {days} days": True for days in DEMAND_HALF_LIVES},
+    "rise in demand": False,
+    "days since its first row": False,
+    "days since its last row": False,
+}
+SIGNALS = OF_VIEWS | OF_PAIR | OF_USER | OF_ITEM
+
+
+def item_signals(history: Dataset, now: float | None) -> np.ndarray:
+    """The signals of OF_ITEM for each known item, and a last row for any item with no interaction.
+
+    Counts are taken against the size of the log, which grows between teaching and use. With no
+    `now`, the clock is not read, and its signals are 0.
+    """
+    size = history.catalog.n_known + 1
+    items = history.items
+
+    def total(weights: np.ndarray) -> np.ndarray:
+        return np.bincount(items, weights, size)
+
+    buyers = np.bincount(items, minlength=size)
+    lengths = np.diff(history.starts)[history.users]
+    late = 0.5 ** (history.age / LATE)
+    signals = np.zeros((size, len(OF_ITEM)), np.float32)
+    signals[:, 0] = np.log1p(buyers * 1e6 / len(items))
+    signals[:, 1] = (total(late) / late.mean() + 5) / (buyers + 5)
+    signals[:, 2] = (total(history.counts) + 5 * history.counts.mean()) / (buyers + 5)
+    signals[:, 3] = total(np.log(lengths / lengths.mean())) / (buyers + 2)
+    if now is None:
+        return signals
+    last_days = (now - history.last_times) / DAY
+    for column, half_life in enumerate(DEMAND_HALF_LIVES, 4):
+        weights = 0.5 ** (last_days / half_life)
+        signals[:, column] = total(weights) / weights.sum()
+    signals[:, 7] = (signals[:, 5] + 1e-5) / (signals[:, 6] + 1e-5)
+    np.maximum.at(signals[:, 8], items, ((now - history.first_times) / DAY).astype(np.float32))
+    signals[:-1, 9] = np.inf
+    np.minimum.at(signals[:, 9], items, last_days.astype(np.float32))
+    return signals

@@ -1,0 +1,145 @@
+"""What a serving call is given, indexed: candidates, a history, and what to hold back."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from popbias_pipeline.core.ids import lookup, place_in_run
+from popbias_pipeline.data.dataset import Basket, Dataset
+from popbias_pipeline.data.lists import Lists
+from popbias_pipeline.data.split import in_history_order
+from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.lists import LARGEST, MASK
+from popbias_pipeline.io.log import IS_CLEAN, read_history
+from popbias_pipeline.io.repeats import collapsed
+from popbias_pipeline.io.serving import read_ids, read_shown
+from popbias_pipeline.io.values import as_list, as_texts
+from popbias_pipeline.rerankers.outliers import without_outliers
+
+MAX_SLOTS = 200_000_000  # users x the longest list
+NO_CANDIDATES = "", "-1"
+
+
+def indexed(candidates: pd.DataFrame, dataset: Dataset) -> tuple[Dataset, Lists]:
+    """The data set with room for the candidates' users and items, and the candidates as arrays."""
+    rows = candidates[candidates["item_id"] != ""].sort_values(["user_id", "rank"])
+    rows = rows.drop_duplicates(["user_id", "item_id"])
+    dataset = dataset.with_new_ids(rows["user_id"], rows["item_id"])
+    line, users = pd.factorize(rows["user_id"])
+    place = place_in_run(line)
+    shape = len(users), int(place.max()) + 1
+    if shape[0] * shape[1] > MAX_SLOTS:
+        raise UserError(
+            f"{shape[0]:,} users with up to {shape[1]:,} candidates are past the limit of "
+            f"{MAX_SLOTS:,} places. Keep a few hundred candidates for each user."
+        )
+    items = np.zeros(shape, np.int32)
+    items[line, place] = lookup(rows["item_id"], dataset.item_ids)
+    scores = np.full(shape, -np.inf)
+    scores[line, place] = rows["score"]
+    return dataset, Lists(lookup(users, dataset.user_ids), items, without_outliers(scores))
+
+
+def as_scores(scores: Any) -> np.ndarray:
+    """One user's scores. A masked entry becomes NaN, which is no candidate."""
+    if type(scores) is not np.ndarray or scores.ndim != 1:
+        scores = as_list(scores, "scores")
+    try:
+        return np.asarray(scores, float)
+    except (TypeError, ValueError):
+        raise UserError("Scores must be numbers.") from None
+
+
+def best_first(ids: list[str], scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of a request's real candidates by falling score, and those scores."""
+    order = (-scores).argsort(kind="stable")
+    scores = scores[order]
+    distinct = set(ids)
+    is_clean = len(distinct) == len(ids) and distinct.isdisjoint(NO_CANDIDATES)
+    if ids and is_clean and scores[-1] > MASK and scores[0] <= LARGEST:
+        return order, scores  # the usual case, which needs no pandas
+    is_kept = (scores > MASK) & ~pd.Index(ids)[order].duplicated()
+    is_kept &= ~np.isin(ids, NO_CANDIDATES)[order]
+    return order[is_kept], scores[is_kept].clip(max=LARGEST)
+
+
+def basket_of(history: Any, dataset: Dataset) -> tuple[Basket, int]:
+    """One user's known items, from ids oldest first or from rows; and how many were unknown.
+
+    As in training, an item stands where it came last if repeats count, and else where it came
+    first.
+    """
+    if isinstance(history, pd.DataFrame):
+        ids, counts, times = _of_rows(history, dataset.repeatable)
+    else:
+        given = as_texts(as_list(history, "history"))
+        counted = Counter(reversed(given)) if dataset.repeatable else dict.fromkeys(given, 1)
+        order = slice(None, None, -1 if dataset.repeatable else 1)
+        ids = list(counted)[order]
+        counts = np.fromiter(counted.values(), np.int32)[order]
+        times = None
+    items = dataset.catalog.indexer.of(ids)
+    is_known = items >= 0
+    times = times and (times[0][is_known], times[1][is_known])
+    basket = Basket(items[is_known], counts[is_known], times)
+    return basket, len(ids) - len(basket.items)
+
+
+def _of_rows(
+    rows: pd.DataFrame, repeatable: bool
+) -> tuple[list[str], np.ndarray, tuple[np.ndarray, np.ndarray] | None]:
+    """A user's rows of a split's `train` are taken as they stand. Others are read as a log."""
+    if not rows.attrs.get(IS_CLEAN) and len(rows):
+        rows = _as_train(rows, repeatable)
+    if rows.empty:
+        return [], np.zeros(0, np.int32), None
+    first = rows["timestamp"].to_numpy()
+    last = rows["last_time"].to_numpy() if "last_time" in rows else first
+    counts = rows["count"].to_numpy() if "count" in rows else np.ones(len(rows), np.int32)
+    order = last.argsort(kind="stable")
+    times = (first[order], last[order]) if rows.attrs.get("has_times", True) else None
+    return rows["item_id"].to_numpy()[order].tolist(), counts[order], times
+
+
+def _as_train(rows: pd.DataFrame, repeatable: bool) -> pd.DataFrame:
+    log, has_times = read_history(rows, "keep" if repeatable else "drop")
+    train = collapsed(in_history_order(log, 0))
+    train.attrs = {"has_times": has_times}
+    return train
+
+
+def restricted(
+    dataset: Dataset,
+    exclude: Any,
+    shown: Any,
+    is_one_user: bool,
+    spare: Mapping[str, int] | None = None,
+) -> Dataset:
+    """The data set, knowing which items to leave out and what its users passed over.
+
+    `spare` has the indices that a request's own new items were given.
+    """
+    if exclude is not None:
+        dataset = dataset.without(dataset.catalog.indexer.of(read_ids(exclude)))
+    if shown is None or (rows := read_shown(shown, not is_one_user)) is None:
+        return dataset
+    items = dataset.catalog.indexer.of(rows["item"])
+    if spare:
+        items = np.array(
+            [spare.get(name, at) for name, at in zip(rows["item"], items, strict=True)]
+        )
+    users = np.zeros(len(rows), int) if is_one_user else lookup(rows["user"], dataset.user_ids)
+    return dataset.having_shown(users, items, rows["rank"].to_numpy())
+
+
+def without_items(candidates: pd.DataFrame, ids: list[str]) -> pd.DataFrame:
+    """A table of candidates less these items, with its ranks closed up."""
+    if not ids:
+        return candidates
+    kept = candidates[~candidates["item_id"].isin(ids)]
+    if kept.empty:
+        raise UserError("Every candidate is excluded. Check the items to exclude.")
+    return kept.assign(rank=kept.groupby("user_id")["rank"].rank().astype(np.int64))
