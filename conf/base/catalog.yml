@@ -244,5 +244,6 @@ true_positive_rate_plot: {<<: *plot, filepath: data/08_reporting/true_positive_r
 scores_plot: {<<: *plot, filepath: data/08_reporting/scores.png}
 losses_plot: {<<: *plot, filepath: data/08_reporting/losses.png}
 who_pays_plot: {<<: *plot, filepath: data/08_reporting/who_pays.png}
+hit_rate_plot: {<<: *plot, filepath: data/08_reporting/hit_rate.png}
 
 report: {<<: *file, filepath: data/08_reporting/report.html}

@@ -2,43 +2,53 @@
 # The paper's cells were chosen on ML-1M's validation split. On another log, use --search.
 cells:
   pairwise_baseline:
+    tuned_on: ML-1M
     model: {kind: pairwise, factors: 64, epochs: 32, learning_rate: 0.56, l2: 0.013}
   pairwise_sam:
+    tuned_on: ML-1M
     model: {kind: pairwise, factors: 64, epochs: 32, learning_rate: 0.18, l2: 0.0074}
     mining: sam
     against: [pairwise_baseline]
   pairwise_reg:
+    tuned_on: ML-1M
     model: {kind: pairwise, factors: 32, epochs: 40, learning_rate: 0.073, l2: 0.0017}
     objective: {kind: reg, weight: 0.023, reading: loss, penalty: square}
     against: [pairwise_baseline]
   pairwise_sam_reg:
+    tuned_on: ML-1M
     model: {kind: pairwise, factors: 32, epochs: 40, learning_rate: 0.21, l2: 0.0079}
     mining: sam
     objective: {kind: reg, weight: 0.043, reading: margin, penalty: abs}
     against: [pairwise_baseline, pairwise_sam, pairwise_reg]
   pointwise_baseline:
+    tuned_on: ML-1M
     model: &pointwise
       {kind: pointwise, factors: 96, epochs: 16, learning_rate: 0.088, l2: 0.013, hidden_l2: 0.76}
   pointwise_sam:
+    tuned_on: ML-1M
     model: {kind: pointwise, factors: 64, epochs: 20, learning_rate: 0.23, l2: 0.0021, hidden_l2: 1.6}
     mining: sam
     against: [pointwise_baseline]
   pointwise_reg:
+    tuned_on: ML-1M
     model: {kind: pointwise, factors: 64, epochs: 4, learning_rate: 0.15, l2: 0.0042, hidden_l2: 1.4}
     objective: {kind: reg, weight: 0.26, reading: loss, penalty: square}
     against: [pointwise_baseline]
   pointwise_sam_reg:
+    tuned_on: ML-1M
     model: {kind: pointwise, factors: 64, epochs: 24, learning_rate: 0.23, l2: 0.0021, hidden_l2: 1.6}
     mining: sam
     objective: {kind: reg, weight: 0.3, reading: loss, penalty: square}
     against: [pointwise_baseline, pointwise_sam, pointwise_reg]
   # sam and reg also weight the observed pair t. This cell does only that.
   pointwise_control:
+    tuned_on: ML-1M
     model: {<<: *pointwise, observed_weight: 4}
     against: [pointwise_baseline]
 
   # The paper's own model, treated at all three stages.
   pairwise_recent: &recent
+    tuned_on: ML-1M
     model: {kind: pairwise, factors: 64, epochs: 24, learning_rate: 0.3, l2: 0.02}
     recency: {half_life: 3, floor: 0.02}
   pairwise_three_stage:

@@ -21,7 +21,8 @@ from popbias_pipeline.recommender.fitting import chosen_cell
 from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.report.audit import Audit
 from popbias_pipeline.runtime.config import FileOptions, settings_of_cell
-from popbias_pipeline.runtime.external import ExternalSystem, Table, Treatment
+from popbias_pipeline.runtime.external import ExternalSystem, Table
+from popbias_pipeline.runtime.treatment import Treatment
 from popbias_pipeline.selection.folds import validation_fold
 
 

@@ -3,8 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from popbias_pipeline import audit, fit
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.popularity import GroupSettings, popularity_stats
 from popbias_pipeline.data.split import SplitSettings, split
+from popbias_pipeline.selection.folds import Protocol, validation_fold
 from support import log_of, skewed_log
 
 times = st.lists(st.lists(st.integers(0, 5), min_size=1, max_size=25), max_size=6)
@@ -64,3 +67,27 @@ def test_groups_cut_at_shares_and_keep_ties_together(counts, groups):
         {"item_id": [str(n) for n, count in enumerate(counts) for _ in range(count)]}
     )
     assert popularity_stats(train, GroupSettings())["group"].tolist() == groups.split()
+
+
+def test_a_balanced_split_takes_as_many_rows_of_every_item_that_can_spare_them(said):
+    said.set_level("INFO")
+    rows = skewed_log(items=300)
+    rule = SplitSettings(balanced=True, per_item=3)
+    train, test = split(rows, rule)
+    users = rows["item_id"].value_counts()
+    assert test["item_id"].value_counts().to_dict() == dict.fromkeys(users.index[users > 6], 3)
+    assert f"{(users <= 6).sum()} items have at most 6 users" in said.text
+    assert split(rows.sample(frac=1, random_state=0), rule)[1].equals(test)
+
+    for dataset in (Dataset.of(train), Dataset.of(split(train, rule, test)[0])):
+        fold = validation_fold(dataset, Protocol())
+        assert set(fold.test["item_id"].value_counts()) == {3}
+        assert set(test["item_id"]) <= set(fold.test["item_id"]) <= set(fold.dataset.item_ids)
+
+
+def test_on_a_balanced_split_the_recommended_treatment_raises_accuracy():
+    settings = {"split.balanced": True, "evaluation.resamples": 40}
+    train, test = split(skewed_log(1500, 200), SplitSettings(balanced=True))
+    lists = {n: fit(train, n, settings=settings).recommend() for n in ("untreated", "recommended")}
+    changes = audit(train, test, lists, settings=settings).differences.set_index("metric")
+    assert changes.loc["recall", "relative"] > 0.1

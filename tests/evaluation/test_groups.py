@@ -25,7 +25,11 @@ def test_an_item_with_several_groups_counts_equally_toward_each(items, tmp_path)
         ["<X>", 2, 0.625, 0.75, 0.75],
         ["Y", 1, 0.125, 0.25, 0.5],
     ]
-    assert "move 25% of its" in found.report and "favours &lt;X&gt; most" in found.report
+    assert "move 25% of its" in found.report and "1 items with no brand" in found.report
+    assert "(favoured)" not in found.report and "(buried)" not in found.report  # none is far off
+    row = found.by_group.iloc[2]
+    assert (row["hits"], row["test_rows"]) == (0.5, 1)
+    assert (row["hit_rate_low"], row["hit_rate_high"]) == pytest.approx((0.0546, 0.9454), abs=1e-4)
     found.save(tmp_path)
     assert len(pd.read_parquet(tmp_path / "by_group.parquet")) == 3 * 3
 
@@ -45,4 +49,4 @@ def test_prices_by_group_bring_exposure_to_demand(log_file, tmp_path):
     plain, priced, budgeted = (distance(t["demand"], t["exposure"]) for t in tables)
     assert priced < plain / 5 and priced <= budgeted < plain
     assert load("exposure.prices")["price"].nunique() == 5
-    assert b"Suppliers and categories" in load("report")
+    assert b"By maker" in load("report")

@@ -68,6 +68,23 @@ def test_intervals_over_seeds_cover_as_claimed():
         ([[0.1] * 3, [3] * 3], "unclear"),
     ],
 )
-def test_a_verdict_needs_both_intervals(seeds, verdict):
+def test_a_verdict_covers_users_and_seeds(seeds, verdict):
     after = [pd.DataFrame({"ieo": draws}) for draws in seeds]
     assert difference(after, [table * 0 for table in after])["verdict"].item() == verdict
+
+
+@pytest.mark.parametrize("seeds", [5, 10])
+@pytest.mark.parametrize(
+    ("of_users", "of_seeds", "of_both"), [(1, 1, 0), (1, 1, 2), (0, 1, 1), (1, 0, 1)]
+)
+def test_equal_systems_get_a_verdict_one_time_in_twenty(seeds, of_users, of_seeds, of_both):
+    rng = np.random.default_rng(0)
+    shape = 101, 3000  # the value and its draws, for each of many made-up comparisons
+    luck = of_users * rng.normal(size=shape)
+    after = []
+    for _ in range(seeds):
+        draws = luck + np.sqrt(seeds) * of_both * rng.normal(size=shape)
+        draws[1:] += draws[0]
+        after.append(pd.DataFrame(draws + np.sqrt(seeds) * of_seeds * rng.normal(size=shape[1])))
+    verdicts = difference(after, [table * 0 for table in after])["verdict"]
+    assert 0.02 < (verdicts != "unclear").mean() < 0.068

@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from popbias_pipeline.commands import main
+from popbias_pipeline.evaluation.metrics import METRICS
 from support import FIXTURES
 
 COUNTS = "interactions", "users", "items", "first_time", "last_time"
@@ -39,6 +40,7 @@ def outcome(args, out):
     if args[0] == "inspect":
         return [json.loads(done.stdout)[key] for key in COUNTS], done.stderr
     table = pd.read_parquet(out / ("reranked" * (args[0] == "rerank")) / "metrics.parquet")
+    table = table[table["metric"].isin(METRICS)]  # a form may have prices that its twin lacks
     return table["value"].fillna(-9).round(6).tolist(), done.stderr
 
 

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.mining import Examples, Miner, PopularNegatives, Recency, Sam, Uniform
 from support import history_of
@@ -76,3 +77,15 @@ def test_sam_refuses_an_odd_number():
 def test_a_log_with_nothing_unobserved_is_refused():
     with pytest.raises(UserError, match="every item"):
         Examples(history_of({0: "ab", 1: "ab"}), Sam(), None, 0)
+
+
+def test_users_can_be_drawn_uniformly():
+    history = history_of({"heavy": range(90), **{user: [100 + user] for user in range(9)}})
+    shares = {}
+    for users in ("by_rows", "uniform"):
+        mining = {"kind": "uniform", "users": users, "rounds": 50}
+        rows = np.concatenate(
+            list(Cell.parse({"model": "pairwise", "mining": mining}).examples(history, 0))
+        )
+        shares[users] = np.mean(rows[:, 0] == 0)
+    assert shares == pytest.approx({"by_rows": 90 / 99, "uniform": 0.1}, abs=0.02)

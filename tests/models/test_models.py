@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.core.lazy import tf
@@ -190,3 +191,34 @@ def test_losses_with_parameters_of_their_own_learn_taste(kind, objective, factor
     assert (
         shown["user_id"].str[1:].astype(int) % 4 == shown["item_id"].astype(int) % 4
     ).mean() > 0.6
+
+
+def test_bc_can_learn_its_bias_part_first_and_then_hold_it(history):
+    def learnt(epochs):
+        model = SMALL["pairwise"] | {"epochs": epochs, "l2": 0, "optimiser": "adam"}
+        cell = {"model": model, "objective": {"kind": "bc", "bias_epochs": 2, "ranking": "dot"}}
+        return Cell.parse(cell), Cell.parse(cell).learn(history, 0)
+
+    cell, first = learnt(1)
+    _, later = learnt(3)
+    start = cell.model.starting_weights(Task(history, [], cell.mining, cell.objective, 0))
+    assert (first["bc_item"] == later["bc_item"]).all()
+    assert (first["bc_item"] != start["bc_item"]).any() and (first["item"] != later["item"]).any()
+    scores = cell.scorer(history, later)(np.arange(3))
+    assert scores == pytest.approx(later["user"][:3] @ later["item"].T)
+
+
+def test_macr_with_the_batchs_gates_has_the_loss_of_every_score_with_every_gate():
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(8, 2)).astype("f4")
+    batch = Batch(scores[:, :1], scores[:, 1:], None, None)
+    batch.user_embeddings = rng.normal(size=(8, 1, 1)).astype("f4")
+    batch.item_embeddings = rng.normal(size=(8, 2, 1)).astype("f4")
+    batch.parameters = {"macr_user": np.ones((1, 1), "f4"), "macr_item": np.ones((1, 1), "f4")}
+    gates = expit(batch.user_embeddings[..., 0]) * expit(batch.item_embeddings[..., 0])
+    fused = scores[:, None] * gates
+    expected = -np.mean(np.log(expit(fused[..., 0])) + np.log(expit(-fused[..., 1])))
+    objective = Cell.parse(
+        {"model": "pairwise", "objective": {"kind": "macr", "gates": "batch"}}
+    ).objective
+    assert float(objective.terms(batch, None).accuracy) == pytest.approx(expected, rel=1e-5)

@@ -133,10 +133,10 @@ def test_new_items_are_ranked_with_the_rest_unless_released_after_the_cut(parts,
 
 def test_a_share_for_new_items_is_kept_spread_and_well_aimed(parts, tmp_path):
     ITEMS.to_parquet(tmp_path / "items.parquet")
-    cell = TWO_STAGE | {"reranker": {"kind": "power", "power": 0, "new_items": 0.2}}
+    cell = TWO_STAGE | {"reranker": {"kind": "power", "power": 0, "new_items": 0.3}}
     lists = fit(parts[0], cell, items=ITEMS, settings=BY_DATE).recommend()
     found = figures(parts, lists, **{"data.items": tmp_path / "items.parquet"})["lists"]
-    assert 0.2 <= found["new_item_share"] < 0.23
+    assert 0.3 <= found["new_item_share"] < 0.31
     assert found["new_item_hit_rate"] > 2 * found["new_item_hit_rate_by_lot"]
     slots = lists["item_id"][~lists["item_id"].isin(parts[0]["item_id"])].value_counts()
     assert slots.max() < 4 * slots.mean()
@@ -151,8 +151,7 @@ def test_an_added_item_is_served_to_a_basket_of_its_like(with_text, tmp_path):
 
     def place(theme):
         basket = ITEMS["item_id"][ITEMS["title"].str.startswith(theme)][:4]
-        found = wider.recommend_for(basket, k=300)["item_id"].tolist()
-        return found.index("fresh")
+        return [*wider.recommend_for(basket, k=100)["item_id"], "fresh"].index("fresh")
 
     assert place("garden") < 50 < place("kitchen")
 

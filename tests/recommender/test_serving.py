@@ -108,4 +108,6 @@ def test_baskets_on_the_command_line(out):
 
 def test_a_model_of_users_says_that_it_cannot_serve_a_basket(history):
     with pytest.raises(UserError, match="pairwise model knows only"):
-        Recommender(Cell.parse({"model": "pairwise"}), history, {}, None).recommend_for(["000"])
+        Recommender(
+            Cell.parse({"model": "pairwise"}), history, {}, history.popularity
+        ).recommend_for(["000"])

@@ -28,13 +28,13 @@ def lists(history, model=EASE):
 def test_missing_lists_lead_and_systems_are_compared_on_the_users_of_both(history):
     systems = {"top": lists(history, "most_popular"), "half": lists(history)[:995]}
     found = audit(*split(skewed_log()), systems, settings=SETTINGS)
-    headline = found.report.partition('class="findings"')[2].partition("</ul>")[0]
+    headline = found.report.partition('class="answer"')[2].partition("</ul>")[0]
     for text in (headline, str(found)):
         assert "no list for 100 of 200 test users" in text and "1 lists shorter than 10" in text
-        assert "On the 99 users for whom both have a full list" in text and "gained" in text
-    assert headline.count("of its recommendations to the most popular") == 2
+        assert "n the 99 users for whom both have a full list" in text
+    assert "more accuracy" in headline and "gained" in str(found)
     assert "treated" not in found.report.partition('id="plotly"')[0]
-    assert "<th>Against</th>" in found.report and "evaluation.resamples=40" in found.report
+    assert "<th>Compared with</th>" in found.report and "evaluation.resamples=40" in found.report
 
 
 def test_two_seeds_are_called_too_few():
@@ -109,11 +109,45 @@ def test_it_fits_a_desk_a_phone_and_a4(history, tmp_path, browser):
     point = browser.find_element("css selector", ".scatterlayer .point")
     browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", point)
     webdriver.ActionChains(browser).move_to_element(point).perform()
-    assert "0." in wait_for(lambda: every(".hovertext", "e.textContent"))[0]
+    hovered = wait_for(lambda: every(".hovertext", "e.textContent"))[0]
+    assert "0." in hovered and any(name in hovered for name in names)
 
     a4 = browser.execute_cdp_cmd("Page.printToPDF", {"paperWidth": 8.27, "paperHeight": 11.69})
     (tmp_path / "a4.pdf").write_bytes(base64.b64decode(a4["data"]))
     printed = subprocess.check_output(["pdftotext", "-layout", tmp_path / "a4.pdf", "-"], text=True)
-    assert printed.count("Its due") >= len(names)  # closed sections too
+    assert printed.count("Fair share") >= len(names)  # closed sections too
     last = pd.read_parquet(tmp_path / names[-1] / "metrics.parquet").query("k == 10")["value"]
     assert all(f"{value:.3f}" in printed for value in last if 0.01 < value < 1)
+
+
+@pytest.mark.slow
+def test_on_a_phone_a_swipe_over_a_plot_scrolls_and_wide_tables_say_so(history, tmp_path, browser):
+    systems = {"top": lists(history, "most_popular"), "ease": lists(history)}
+    audit(*split(skewed_log()), systems, settings=SETTINGS).save(tmp_path)
+    size = {"width": 390, "height": 900, "deviceScaleFactor": 1, "mobile": True}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+    browser.execute_cdp_cmd("Emulation.setTouchEmulationEnabled", {"enabled": True})
+    browser.get((tmp_path / "report.html").as_uri())
+    value = browser.execute_script
+    wait_for(lambda: value("return document.body.dataset.drawn"))
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size | {"width": 380})
+    axis = "return document.querySelector('.chart').layout.yaxis.range"
+    before = value(axis)
+    box = value("return document.querySelector('.nsewdrag').getBoundingClientRect()")
+    start = box["top"] + box["height"] - 20
+    for kind, moved in [
+        ("Start", 0),
+        *(("Move", 20 * step) for step in range(1, 9)),
+        ("End", None),
+    ]:
+        points = [] if moved is None else [{"x": 200, "y": start - moved}]
+        touch = {"type": f"touch{kind}", "touchPoints": points}
+        browser.execute_cdp_cmd("Input.dispatchTouchEvent", touch)
+    assert value("return scrollY") > 80
+    assert value(axis) == pytest.approx(before, abs=0.01)
+    assert not [line for line in browser.get_log("browser") if line["level"] == "SEVERE"]
+    cues = (
+        "return [...document.querySelectorAll('.scroll')].map(e => [e.scrollWidth > e.clientWidth, "
+    )
+    cues = value(cues + "e.classList.contains('wide')])")
+    assert all(is_wide == has_cue for is_wide, has_cue in cues) and any(cue for _, cue in cues)

@@ -110,7 +110,9 @@ def test_shrink_is_scaled_between_the_sample_and_the_log(shrink, monkeypatch):
 
 def test_a_split_that_fails_is_told_by_its_cause(said):
     protocol = Protocol(split=SplitSettings(by="global"))
-    assert validation_fold(Dataset.of(skewed_log().assign(timestamp=5)), protocol) is None
+    rule = protocol.split.model_copy(update={"score_on": "nothing"})
+    train = cut(skewed_log().assign(timestamp=5), rule).train
+    assert validation_fold(Dataset.of(train), protocol) is None
     assert "all have one time" in said.text and "too small" not in said.text
 
 

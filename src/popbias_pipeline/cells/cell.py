@@ -20,7 +20,8 @@ from popbias_pipeline.objectives import Objective, Plain
 from popbias_pipeline.rerankers import AutoReranker, Reranker
 
 log = logging.getLogger(__name__)
-OF_TREATMENT = "reranker", "against", "max_ndcg_loss", "max_revenue_loss"  # not of training
+# These play no part in training.
+OF_TREATMENT = "reranker", "against", "max_ndcg_loss", "max_revenue_loss", "tuned_on"
 
 
 class Search(Spec):
@@ -48,6 +49,7 @@ class Cell(Spec):
     max_ndcg_loss: Share | None = None
     max_revenue_loss: Share | None = None
     search: Search | None = None
+    tuned_on: str | None = None  # the log that its settings were chosen on, for the report
 
     @model_validator(mode="after")
     def _combines(self) -> Self:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from popbias_pipeline.commands import audit, files, rerank, research, runs
+from popbias_pipeline.commands import audit, experiment, files, rerank, research, runs
 from popbias_pipeline.core import logs
 from popbias_pipeline.errors import OUT_OF_MEMORY, UserError
 
@@ -29,5 +29,6 @@ def main() -> None:
     logs.set_up()
 
 
-for command in (*runs.COMMANDS, *files.COMMANDS, audit.audit, rerank.rerank, *research.COMMANDS):
+FOR_SHOPS = audit.audit, rerank.rerank, experiment.experiment
+for command in (*runs.COMMANDS, *files.COMMANDS, *FOR_SHOPS, *research.COMMANDS):
     main.add_command(command)

@@ -1,5 +1,6 @@
 """`popbias audit`: of one moment, as a gate, or over time."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,14 @@ from popbias_pipeline.commands import shared
     "--train",
     "--log",
     "train",
-    type=shared.PATH,
+    type=shared.TABLE,
     required=True,
     help="What the system learnt from. With --by, the whole log.",
 )
-@click.option("--test", type=shared.PATH, help="What its users chose later, for accuracy and IEO.")
+@click.option("--test", type=shared.TABLE, help="What its users chose later, for accuracy and IEO.")
 @click.option(
     "--recommendations",
-    type=shared.PATH,
+    type=shared.TABLE,
     required=True,
     multiple=True,
     help="User, item, and rank or score. Repeat it to compare systems with the first.",
@@ -38,6 +39,7 @@ from popbias_pipeline.commands import shared
     help="Draw the trend of lists that have a time.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@shared.dask
 @shared.tracked
 @shared.settings
 def audit(
@@ -48,6 +50,7 @@ def audit(
     fail_if: tuple[str, ...],
     by: str | None,
     as_json: bool,
+    dask: str | None,
     tracked: bool,
     settings: dict[str, Any],
 ) -> None:
@@ -64,6 +67,7 @@ def audit(
     conditions = [Condition.parse(text) for text in fail_if]
     for condition in conditions:
         condition.check_inputs(len(files), bool(test))
+    settings |= shared.given(dask=dask)
     system = ExternalSystem(train, test, settings, kind="log" if by else "split")
     inputs = [train, *filter(None, [test]), *files.values()]
     k = system.options.evaluation.k
@@ -91,28 +95,21 @@ def audit(
         click.echo(f"MLflow: {hint}", err=True)
     if as_json:
         whole = {"k": k, "passed": not met, "gate": gate, "report": str(report), **tables}
-        click.echo(_as_json(whole))
+        click.echo(shared.as_json(whole))
     else:
         click.echo(f"{words}\n\nReport: {report}")
     shared.close_gate(met)
 
 
-def _as_json(values: dict[str, Any]) -> str:
-    """Tables become records, and NaN null."""
-    import pandas as pd
-
-    plain = {
-        n: v.to_dict("records") if isinstance(v, pd.DataFrame) else v for n, v in values.items()
-    }
-    return pd.Series(plain).to_json(date_format="iso", double_precision=15, indent=1)
-
-
-def _names(paths: tuple[Path, ...]) -> list[str]:
+def _names(paths: tuple[Any, ...]) -> list[str]:
     """Files' own names or, where those are alike, the nearest folders' that differ."""
     from popbias_pipeline.evaluation.references import REFERENCES
 
     parts = [
-        (*p.absolute().parts[1:-1], p.name.removesuffix(".gz").rsplit(".", 1)[0]) for p in paths
+        (*path.absolute().parts[1:-1], path.name.removesuffix(".gz").rsplit(".", 1)[0])
+        if isinstance(path, Path)
+        else (re.sub(r"^\.+$|[/\\:\n]", "_", path.name),)
+        for path in paths
     ]
     for level in zip(*map(reversed, parts), strict=False):
         if len(set(level)) == len(paths):

@@ -1,16 +1,37 @@
 """`popbias rerank`: fit a repair, or apply a saved one."""
 
+import tempfile
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 from popbias_pipeline.commands import shared
 
+if TYPE_CHECKING:
+    from popbias_pipeline.io.databases import Location
+    from popbias_pipeline.recommender.repair import Repair
+    from popbias_pipeline.runtime.external import ExternalSystem
+
+HINT = "With --rescore, a repair also learns from your log, and may cost no accuracy."
+
+
+class _Job(NamedTuple):
+    """Where the candidates come from, and where their lists go."""
+
+    candidates: "Location"
+    shown: "Location | None"
+    k: int
+    out: Path | None
+    name: str  # of the lists' file in `out`
+    to: "Location | None"
+    inputs: list["Location"]
+
 
 @click.command()
-@click.option("--train", type=shared.PATH, help="What the system learnt from.")
-@click.option("--candidates", type=shared.PATH, required=True, help="User, item and score.")
+@click.option("--train", type=shared.TABLE, help="What the system learnt from.")
+@click.option("--candidates", type=shared.TABLE, required=True, help="User, item and score.")
 @click.option(
     "--reranker", help="exposure (the default), power, xquad, calibrated or compensation."
 )
@@ -25,54 +46,53 @@ from popbias_pipeline.commands import shared
 @shared.exclude
 @shared.shown
 @click.option(
-    "--validation", type=shared.PATH, help="Rows to choose on; else half of the test's users."
+    "--validation", type=shared.TABLE, help="Rows to choose on; else half of the test's users."
 )
 @click.option(
     "--repair", "saved", type=shared.FOLDER, help="Apply this saved repair, and fit none."
 )
 @click.option("-k", "--k", type=int, help="The length of a list: 10, or the saved repair's.")
-@click.option("--test", type=shared.PATH, help="With it, the cost is measured too.")
-@shared.results
+@click.option("--test", type=shared.TABLE, help="With it, the cost is measured too.")
+@click.option("--out", type=shared.FOLDER, help="The folder to write to.")
+@click.option("--to", type=shared.TABLE, help="A file, or a database's table, for the lists.")
 @shared.form
+@shared.dask
 @shared.tracked
 @shared.settings
 def rerank(
-    train: Path | None,
-    candidates: Path,
-    reranker: str | None,
-    max_ndcg_loss: float | None,
-    max_revenue_loss: float | None,
-    rescore: bool,
-    add_candidates: bool,
-    exclude: Path | None,
-    shown: Path | None,
-    validation: Path | None,
+    train: "Location | None",
+    candidates: "Location",
+    exclude: "Location | None",
+    shown: "Location | None",
+    validation: "Location | None",
     saved: Path | None,
     k: int | None,
-    test: Path | None,
-    out: Path,
+    test: "Location | None",
+    out: Path | None,
+    to: "Location | None",
     form: str,
+    dask: str | None,
     tracked: bool,
     settings: dict[str, Any],
+    **wishes: Any,
 ) -> None:
     """Make fairer lists from any system's scored candidates, and save the repair.
 
     The re-ranker's own settings go under `reranker`: --set reranker.strength=0.5
     """
-    from popbias_pipeline.core.overrides import merged
     from popbias_pipeline.evaluation.settings import checked_length
-    from popbias_pipeline.io.folders import Files, publish
     from popbias_pipeline.io.storage import refuse_to_overwrite
     from popbias_pipeline.recommender.repair import open_repair
-    from popbias_pipeline.runtime.external import ExternalSystem, Treatment
+    from popbias_pipeline.runtime.external import ExternalSystem
     from popbias_pipeline.runtime.tracking import track_repair
+    from popbias_pipeline.runtime.treatment import Treatment
 
     has_settings = any(key.partition(".")[0] == "reranker" for key in settings)
-    has_budget = max_ndcg_loss is not None or max_revenue_loss is not None
-    if saved and (
-        reranker or has_settings or validation or has_budget or rescore or add_candidates
-    ):
+    has_wishes = any(wish is not None and wish is not False for wish in wishes.values())
+    if saved and (has_settings or has_wishes or validation):
         raise click.UsageError("A saved repair is applied as it is, with no re-ranker or budget.")
+    if not out and (test or tracked or not (saved and to)):
+        raise click.UsageError("Missing option '--out'.")
     repair = open_repair(saved) if saved else None
     if not train and (not repair or test or repair.uses_history):
         raise click.UsageError("Missing option '--train'.")
@@ -80,55 +100,90 @@ def rerank(
         k = repair.k if repair else 10
     if test or k < 1:
         settings = {"evaluation.cutoffs": [checked_length(k)]} | settings
-    if repair and repair.lowest_is_best:
-        settings = {"lists.best": "lowest"} | settings
-    treatment, settings = Treatment.of(
-        reranker,
-        settings,
-        max_ndcg_loss=max_ndcg_loss,
-        max_revenue_loss=max_revenue_loss,
-        rescore=rescore or bool(repair and repair.model.rescore),
-        add_candidates=add_candidates,
-    )
-    if repair and repair.dataset.repeatable:
-        settings = merged({"data": {"repeats": "keep"}}, settings)
-    name = f"recommendations.{form}"
+    if repair:
+        settings = _settings_of(repair) | settings
+        wishes["rescore"] = repair.model.rescore is not None
+    treatment, settings = Treatment.of(settings=settings | shared.given(dask=dask), **wishes)
     inputs = list(filter(None, [train, candidates, test, validation, exclude, shown]))
-    refuse_to_overwrite([out / name], inputs)
+    job = _Job(candidates, shown, k, out, f"recommendations.{form}", to, inputs)
+    refuse_to_overwrite(filter(None, [out and out / job.name, to]), inputs)
 
     system = ExternalSystem(train, test, settings, validation, treatment.kind_of_files, exclude)
-    scored = system.candidates(candidates)
-    parts: dict[str, Files] = {}
-    lines = []
-    if repair is None:
-        repair = system.fit(scored, treatment, k)
-        lines.append(f"Repair: {out / 'repair'}, {repair.reranker.label}")
-        parts["repair"] = {f"repair/{file}": content for file, content in repair.files().items()}
-    elif saved and saved.resolve() not in (out.resolve(), out.resolve() / "repair"):
-        parts["repair"] = {}  # the one that the folder may hold did not give these lists
-    rows = system.parts.train if train else None
-    lists = repair.apply_to_all(scored, rows, k, exclude=system.excluded, shown=shown)
-    trials = {}
-    if system.fitted and system.fitted.trials is not None:
-        trials["trials.parquet"] = system.fitted.trials
-    parts |= {"lists": {name: lists, **trials}, "audit": {}}
-    lines.append(f"Lists:  {out / name}")
+    # A repair that the folder holds goes, unless it is the one that gives these lists.
+    is_own = saved and out and saved.resolve() in (out.resolve(), out.resolve() / "repair")
+    parts: dict[str, Any] = {"audit": {}} if is_own else {"audit": {}, "repair": {}}
     metrics = None
-    if test:
+    if repair and not test:
+        _apply(system, repair, job, parts)
+    else:
+        scored = system.candidates(candidates)
+        repair = repair or system.fit(scored, treatment, k)
+        metrics = _apply_and_audit(system, repair, scored, job, parts, bool(test))
+    if not saved and not treatment.rescore:
+        click.echo(HINT)
+    if tracked and out:
+        click.echo(f"Model:  {track_repair(out, system.options.mlflow, repair, metrics)}")
+
+
+def _settings_of(repair: "Repair") -> dict[str, str]:
+    """How files were read when the repair was fitted."""
+    settings = {"lists.best": "lowest"} if repair.lowest_is_best else {}
+    return settings | ({"data.repeats": "keep"} if repair.dataset.repeatable else {})
+
+
+def _apply(system: "ExternalSystem", repair: "Repair", job: _Job, parts: dict[str, Any]) -> None:
+    """The nightly batch. Its lists wait on the disk, so that a table is locked only briefly."""
+    from popbias_pipeline.io.folders import publish
+    from popbias_pipeline.io.storage import load_blocks, save_blocks, write_blocks
+
+    with tempfile.TemporaryDirectory() as folder:
+        lists = Path(folder, "lists.parquet")
+        write_blocks(lists, system.repaired(repair, job.candidates, job.k, job.shown))
+        if job.out:
+            write = partial(save_blocks, blocks=load_blocks(lists), as_csv=job.name.endswith("csv"))
+            publish(job.out, parts | {"lists": {job.name: write}}, job.inputs)
+            click.echo(f"Lists:  {job.out / job.name}")
+        if job.to:
+            write_blocks(job.to, load_blocks(lists))
+            click.echo(f"Lists:  {job.to}")
+
+
+def _apply_and_audit(
+    system: "ExternalSystem",
+    repair: "Repair",
+    scored: Any,
+    job: _Job,
+    parts: dict[str, Any],
+    has_test: bool,
+) -> Any:
+    """Write the lists, a new repair, and any audit. Returns the lists' metrics, or None."""
+    from popbias_pipeline.io.folders import publish
+    from popbias_pipeline.io.storage import write_table
+
+    out = job.out
+    assert out
+    apply = partial(repair.apply_to_all, scored, system.parts.train, job.k, exclude=system.excluded)
+    lists = apply(shown=job.shown)
+    system.warn_of_stale_items(scored, lists, job.k)
+    parts["lists"] = {job.name: lists}
+    lines = [f"Lists:  {out / job.name}"]
+    if system.fitted:
+        parts["repair"] = {f"repair/{file}": content for file, content in repair.files().items()}
+        lines.insert(0, f"Repair: {out / 'repair'}, {repair.reranker.label}")
+        if system.fitted.trials is not None:
+            parts["lists"]["trials.parquet"] = system.fitted.trials
+    metrics = None
+    if has_test:
         compared = {"original": scored}
-        if treatment.rescore:
-            compared["rescored"] = repair.apply_to_all(
-                scored, rows, k, exclude=system.excluded, treated=False
-            )
+        if repair.model.rescore:
+            compared["rescored"] = apply(treated=False)
         found = system.audit(compared | {"reranked": lists}, repair)
         parts["audit"] = found.files()
         metrics = found.metrics[found.metrics["cell"] == "reranked"]
         lines.append(f"{found}\n\nReport: {out / 'report.html'}")
-    if not saved and not rescore:
-        lines.append(
-            "With --rescore, a repair also learns from your log, and may cost no accuracy."
-        )
-    publish(out, parts, inputs)
+    publish(out, parts, job.inputs)
     click.echo("\n".join(lines))
-    if tracked:
-        click.echo(f"Model:  {track_repair(out, system.options.mlflow, repair, metrics)}")
+    if job.to:
+        write_table(job.to, lists)
+        click.echo(f"Lists:  {job.to}")
+    return metrics

@@ -63,7 +63,7 @@ def table(
 
 
 @click.command()
-@click.argument("likes", type=shared.PATH)
+@click.argument("likes", type=shared.TABLE)
 @click.option("--rounds", type=int, help="30 unless set.")
 @click.option(
     "--cell",
@@ -118,7 +118,7 @@ def simulate(
         tasks = [pool.submit(as_task, job[0], simulate, log.rows, *job) for job in jobs]
         by_seed = pd.concat([task.result() for task in tasks], ignore_index=True)
     means = by_seed.groupby(["cell", "round"], sort=False)[MEASURES].mean().reset_index()
-    page = simulation_page(means, by_seed, given.simulate, Inputs(*as_tables(log.readings)))
+    page = simulation_page(by_seed, given.cells, given.simulate, Inputs(*as_tables(log.readings)))
     files: Files = {"rounds.parquet": means, "rounds_by_seed.parquet": by_seed, "report.html": page}
     publish(out, {"simulation": files}, [likes])
     click.echo("\n".join([*map(" ".join, opening(means)), "", f"Report: {out / 'report.html'}"]))

@@ -121,7 +121,9 @@ def tune(
 @click.option("--run", "run_id", metavar="RUN_ID", help="By default, the latest that finished.")
 @shared.home
 @click.option(
-    "--to", type=shared.PATH, help="A .parquet or .csv file, in place of standard output."
+    "--to",
+    type=shared.TABLE,
+    help="A .parquet or .csv file, or a table, in place of standard output.",
 )
 def recommend(
     users: tuple[str, ...],

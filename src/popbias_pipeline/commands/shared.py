@@ -28,6 +28,20 @@ def _assignments(context: Any, parameter: Any, pairs: tuple[str, ...]) -> dict[s
     return values
 
 
+class _TableType(click.ParamType):
+    """A file, a folder of parts, or a database's table."""
+
+    name = "path"
+
+    def convert(self, value: Any, parameter: Any, context: Any) -> Any:
+        from popbias_pipeline.io.databases import location_of
+
+        return location_of(value)
+
+
+TABLE = _TableType()
+
+
 def share(context: Any, parameter: Any, text: str | None) -> float | None:
     """Read an option such as 5% or 0.05."""
     if text is None:
@@ -53,9 +67,9 @@ home = click.option("--out", type=FOLDER, default=".", help="The folder of data/
 results = click.option("--out", type=FOLDER, required=True, help="The folder to write to.")
 form = click.option("--format", "form", type=click.Choice(["parquet", "csv"]), default="parquet")
 tracked = click.option("--mlflow", "tracked", is_flag=True, help="Log it to MLflow too.")
-log_file = click.argument("file", type=PATH, required=False)
+log_file = click.argument("file", type=TABLE, required=False)
 own_test = click.option(
-    "--test", type=PATH, help="Your own test file. FILE is then the training file."
+    "--test", type=TABLE, help="Your own test file. FILE is then the training file."
 )
 cells = click.option("--cells", type=PATH, help="A file of cells, in place of conf/base/cells.yml.")
 dask = click.option("--dask", metavar="ADDRESS", help="A Dask scheduler, or `local`.")
@@ -64,14 +78,16 @@ revenue_budget = click.option(
     callback=share,
     help="The later spending on listed items that you can give up.",
 )
-exclude = click.option("--exclude", type=PATH, help="A column of item ids that no list may have.")
-shown = click.option("--shown", type=PATH, help="User, item and any rank of what was passed over.")
+exclude = click.option("--exclude", type=TABLE, help="A column of item ids that no list may have.")
+shown = click.option("--shown", type=TABLE, help="User, item and any rank of what was passed over.")
 
 
 def given(**values: Any) -> dict[str, str]:
     """The flags that were given, as settings; `__` stands for a dot."""
     return {
-        key.replace("__", "."): str(value) for key, value in values.items() if value is not None
+        key.replace("__", "."): getattr(value, "with_password", str(value))
+        for key, value in values.items()
+        if value is not None
     }
 
 
@@ -84,3 +100,13 @@ def close_gate(failed: list[dict[str, Any]]) -> None:
         )
     if failed:
         raise SystemExit(GATE_CLOSED)
+
+
+def as_json(values: dict[str, Any]) -> str:
+    """Tables become records, and NaN null."""
+    import pandas as pd
+
+    plain = {
+        n: v.to_dict("records") if isinstance(v, pd.DataFrame) else v for n, v in values.items()
+    }
+    return pd.Series(plain).to_json(date_format="iso", double_precision=15, indent=1)

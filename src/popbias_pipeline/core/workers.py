@@ -5,11 +5,12 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
 
@@ -17,6 +18,8 @@ from popbias_pipeline.core import logs
 from popbias_pipeline.errors import OUT_OF_MEMORY, UserError
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 MOST_WORKERS = 256
 DASK_CONNECT_SECONDS = 10
@@ -34,6 +37,19 @@ def as_task(label: str, function: Callable[..., Any], *args: Any) -> Any:
         raise UserError(OUT_OF_MEMORY) from None
     finally:
         logs.current_cell.reset(token)
+
+
+def in_order(
+    pool: Executor, function: Callable[..., T], jobs: Iterable[tuple[Any, ...]], ahead: int
+) -> Iterator[T]:
+    """Each job's result in turn. Only `ahead` are under way, so that memory stays bounded."""
+    running: deque[Future[T]] = deque()
+    for job in jobs:
+        running.append(pool.submit(as_task, "", function, *job))
+        if len(running) > ahead:
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
 
 
 @contextmanager

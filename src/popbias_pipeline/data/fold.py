@@ -11,7 +11,7 @@ from popbias_pipeline.core.ids import extended, lookup
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.data.popularity import GroupSettings, popularity_stats
-from popbias_pipeline.data.split import cut
+from popbias_pipeline.data.split import IS_TRAIN, cut
 from popbias_pipeline.io.log import IN_TIME
 
 
@@ -162,7 +162,7 @@ def cut_fold(
         rows = rows[is_sampled[codes]]
         given = None if given is None else given[given["user_id"].isin(ids[is_sampled])]
     rows = rows.copy(deep=False)
-    rows.attrs = {IN_TIME: dataset.in_time}
+    rows.attrs = {IN_TIME: dataset.in_time, IS_TRAIN: True}
     parts = cut(rows, dataset.rule, given, users)
     parts.train.attrs[IN_TIME] &= dataset.in_time
     stats = popularity_stats(parts.train, groups, "keep" if dataset.repeatable else "drop")

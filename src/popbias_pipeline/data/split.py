@@ -19,6 +19,7 @@ from popbias_pipeline.io.repeats import collapsed, expanded
 
 log = logging.getLogger(__name__)
 RULE = "popbias_rule"  # in train's `attrs`: the settings by which a fold of it is cut
+IS_TRAIN = "popbias_is_train"  # in the `attrs` of rows that validation is to be cut from
 UNTIL = "popbias_until"  # and the time of its cut, where that is a date
 
 
@@ -30,12 +31,16 @@ class SplitSettings(Spec):
     last: int | None = Field(None, ge=1)
     test_share: float = Field(0.2, gt=0, lt=1)
     seed: int = Field(0, ge=0, lt=2**32)
+    balanced: bool = False  # whether every item gives `per_item` rows, drawn at random
+    per_item: int = Field(4, ge=1)
     score_on: Literal["test", "validation", "nothing"] = "test"
 
     @model_validator(mode="after")
     def _one_rule(self) -> "SplitSettings":
         if self.last and (self.at or self.by == "global"):
             raise ValueError("last cuts each user's history, so leave out at and by")
+        if self.balanced and (self.last or self.at or self.by == "global"):
+            raise ValueError("balanced draws rows from every item, so leave out at, by and last")
         return self
 
     @property
@@ -94,11 +99,35 @@ def in_history_order(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
     return rows.take(order).reset_index(drop=True)
 
 
-def _hold_out(rows: pd.DataFrame, settings: SplitSettings) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Split off the latest share, rounded down: of each user's rows, or of the whole log."""
+def _balanced(rows: pd.DataFrame, settings: SplitSettings, is_validation: bool) -> np.ndarray:
+    """Which rows are held out: `per_item` users of each item that keeps a user to train on.
+
+    An item gives rows to the test only if it can give as many to validation.
+    """
+    is_liked = _is_liked(rows).to_numpy()
+    luck = pd.Series(pair_hash(rows, settings.seed + 3) >> 11)[is_liked]  # floats hold 53 bits
+    items = rows["item_id"][is_liked]
+    places = luck.groupby(items).rank(method="dense")
+    needed = settings.per_item * (1 if is_validation else 2)
+    has_enough = places.groupby(items).transform("max") > needed
+    is_held_out = np.zeros(len(rows), bool)
+    is_held_out[is_liked] = has_enough & (places <= settings.per_item)
+    if few := items[~has_enough].nunique():
+        part = "validation" if is_validation else "test"
+        log.info("%d items have at most %d users, and give the %s no row", few, needed, part)
+    return is_held_out
+
+
+def _hold_out(
+    rows: pd.DataFrame, settings: SplitSettings, is_validation: bool
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Split off the latest share, rounded down, of each user's rows or of the whole log."""
     rows = in_history_order(rows, settings.seed)
     share = Fraction(settings.test_share).limit_denominator(10**6)
-    if settings.at:
+    if settings.balanced:
+        late = _balanced(rows, settings, is_validation)
+        cause = "no item has enough users for split.per_item"
+    elif settings.at:
         late = rows["timestamp"].to_numpy() >= settings.at_seconds
         if late.all() or not late.any():
             first, last = pd.to_datetime(rows["timestamp"].agg(["min", "max"]), unit="s")
@@ -177,7 +206,7 @@ def _before_and_after(
         everything = pd.concat([rows, given_validation, given_test])
         return in_history_order(everything, settings.seed), rows.iloc[:0]
     if given_test is None:
-        before, after = _hold_out(rows, settings)
+        before, after = _hold_out(rows, settings, rows.attrs.get(IS_TRAIN, False))
     elif settings.at:
         raise UserError("Give split.at or a test file, not both.")
     else:
@@ -187,7 +216,7 @@ def _before_and_after(
         return before, after
     if given_validation is None:
         rule = _how_cut(settings, given_test is not None, rows.attrs.get(IN_TIME, False))[RULE]
-        return _hold_out(before, SplitSettings(**rule))
+        return _hold_out(before, SplitSettings(**rule), is_validation=True)
     return before, in_history_order(given_validation, settings.seed)
 
 
@@ -204,7 +233,7 @@ def _how_cut(
     """
     rule = settings.within_train
     is_given = has_given_test or settings.score_on == "nothing"
-    in_time = is_given and given_rows_follow and not rule.last
+    in_time = is_given and given_rows_follow and not (rule.last or rule.balanced)
     in_time |= not has_given_test and rule.by == "global"
     if in_time:
         rule = rule.model_copy(update={"by": "global"})

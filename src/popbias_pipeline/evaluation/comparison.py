@@ -11,7 +11,7 @@ from popbias_pipeline.evaluation.measures import ratio
 
 DIFFERENCE_COLUMNS = [
     *("cell", "against", "metric", "before", "after", "change", "relative"),
-    *("low", "high", "seed_low", "seed_high", "verdict", "seeds"),
+    *("low", "high", "seed_low", "seed_high", "verdict", "seeds", "user_low", "user_high"),
 ]
 
 
@@ -39,8 +39,8 @@ def summarise(metrics: pd.DataFrame) -> pd.DataFrame:
 def difference(after: Sequence[pd.DataFrame], before: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Compare two systems from their bootstrap draws, one table a seed.
 
-    `low` and `high` cover other users, and `seed_low` and `seed_high` other seeds. A verdict needs
-    both intervals to exclude 0.
+    `low` and `high` cover other users and other seeds together, and decide the verdict. Those that
+    start with `user_` or `seed_` cover one of the two.
     """
     shared = [name for name in after[0] if name in before[0]]
     new = np.array([table[shared] for table in after])
@@ -48,10 +48,8 @@ def difference(after: Sequence[pd.DataFrame], before: Sequence[pd.DataFrame]) ->
     changes = new - old  # by seed, draw and metric
     over_users = Estimate.of_draws(changes.mean(axis=0))
     over_seeds = Estimate.of_sample(changes[:, 0])
-    is_clear = over_users.is_clear
-    if len(after) > 1:
-        is_clear &= over_seeds.is_clear
-    change = over_users.value
+    whole = Estimate.of_seeds(changes)
+    change = whole.value
     return pd.DataFrame(
         {
             "metric": shared,
@@ -59,12 +57,14 @@ def difference(after: Sequence[pd.DataFrame], before: Sequence[pd.DataFrame]) ->
             "after": new[:, 0].mean(axis=0),
             "change": change,
             "relative": ratio(change, old[:, 0].mean(axis=0)),
-            "low": over_users.low,
-            "high": over_users.high,
+            "low": whole.low,
+            "high": whole.high,
             "seed_low": over_seeds.low,
             "seed_high": over_seeds.high,
-            "verdict": np.select([~is_clear, change > 0], ["unclear", "higher"], "lower"),
+            "verdict": np.select([~whole.is_clear, change > 0], ["unclear", "higher"], "lower"),
             "seeds": len(after),
+            "user_low": over_users.low,
+            "user_high": over_users.high,
         }
     )
 

@@ -37,6 +37,48 @@ class Estimate(NamedTuple):
         figures = table.mean(), table.sem(), table.count() - 1
         return cls(*(figure.to_numpy().reshape(sample.shape[1:]) for figure in figures))
 
+    @classmethod
+    def of_seeds(cls, draws: np.ndarray) -> "Estimate":
+        """The mean over seeds, from each seed's value and draws, along the first two axes."""
+        over_users = cls.of_draws(draws.mean(axis=0))
+        own = [cls.of_draws(one - draws.mean(axis=0)).error for one in draws]
+        return over_users.with_seeds(draws[:, 0], np.array(own))
+
+    def with_seeds(self, values: np.ndarray, own_errors: np.ndarray) -> "Estimate":
+        """This estimate over users, with the variance between the seeds' `values` added.
+
+        `own_errors` are those over users of each seed's departure from the mean. That part is in
+        both variances, and counts once. The degrees of freedom are Satterthwaite's.
+        """
+        if (seeds := len(values)) == 1:
+            return self
+        between = np.var(values, axis=0, ddof=1) / seeds
+        in_both = np.mean(own_errors**2, axis=0) / (seeds - 1)
+        variance = self.error**2 + np.maximum(between - in_both, 0)
+        spread = between**2 / (seeds - 1) + self.error**4 / self.degrees_of_freedom
+        with np.errstate(divide="ignore", invalid="ignore"):
+            freedom = np.where(spread > 0, variance**2 / spread, np.inf)
+        return Estimate(self.value, np.sqrt(variance), np.maximum(freedom, seeds - 1))
+
+    @classmethod
+    def of_ratio(cls, above: np.ndarray, below: np.ndarray) -> "Estimate":
+        """The ratio of two sums over independent units, with its error by the delta method."""
+        if not below.any():
+            return cls(np.nan, np.nan)
+        value = above.sum() / below.sum()
+        return cls(value, pd.Series(above - value * below).sem() / below.mean())
+
+    def less(self, other: "Estimate") -> "Estimate":
+        """The difference from an independent estimate."""
+        return Estimate(self.value - other.value, np.hypot(self.error, other.error))
+
+    def against(self, other: "Estimate") -> "Estimate":
+        """The change from an independent estimate as a share of it, by the delta method."""
+        if not other.value:
+            return Estimate(np.nan, np.nan)
+        times = self.value / other.value
+        return Estimate(times - 1, np.hypot(self.error, times * other.error) / abs(other.value))
+
     def margin(self, share: float = (1 + CONFIDENCE) / 2) -> Any:
         """How far above the truth the value stays, in this share of samples."""
         return stdtrit(self.degrees_of_freedom, share) * self.error

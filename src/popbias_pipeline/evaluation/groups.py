@@ -1,12 +1,18 @@
 """Exposure against demand, by supplier or category."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from popbias_pipeline.data.membership import Membership
+from popbias_pipeline.evaluation.estimate import Estimate
 from popbias_pipeline.evaluation.measures import ratio
 
-COLUMNS = ["group", "k", "items", "demand", "exposure", "hit_rate", "test_rows"]
+COLUMNS = [
+    *("group", "k", "items", "demand", "exposure", "hit_rate"),
+    *("test_rows", "hits", "hit_rate_low", "hit_rate_high"),
+]
 
 
 def by_group(per_item: pd.DataFrame, item_groups: pd.DataFrame) -> pd.DataFrame:
@@ -18,19 +24,20 @@ def by_group(per_item: pd.DataFrame, item_groups: pd.DataFrame) -> pd.DataFrame:
         names, shares = Membership.of(item_groups, items["item_id"])
         counts = items[["popularity", "exposure", "hits", "test_users"]].to_numpy().T
         demand, exposure, hits, wanted = counts @ shares
-        sizes = np.bincount(shares.indices)
-        rates = ratio(hits, wanted)
-        values = (
-            names,
-            k,
-            sizes,
-            demand / demand.sum(),
-            ratio(exposure, exposure.sum()),
-            rates,
-            wanted,
-        )
-        tables.append(pd.DataFrame(dict(zip(COLUMNS, values, strict=True))))
+        table = pd.DataFrame({"group": names, "k": k, "items": np.bincount(shares.indices)})
+        table["demand"] = demand / demand.sum()
+        table["exposure"] = ratio(exposure, exposure.sum())
+        table = table.assign(hit_rate=ratio(hits, wanted), test_rows=wanted, hits=hits)
+        table["hit_rate_low"], table["hit_rate_high"] = rate_interval(hits, wanted)
+        tables.append(table)
     return pd.concat(tables, ignore_index=True)
+
+
+def rate_interval(hits: Any, rows: Any) -> tuple[Any, Any]:
+    """Wilson's 95% interval of a hit rate. Rows count as independent, so it is a little narrow."""
+    z = Estimate(0, 1).margin()
+    margin = z * np.sqrt(ratio(np.maximum(hits * (rows - hits), 0), rows) + z**2 / 4)
+    return tuple((hits + z**2 / 2 + side * margin) / (rows + z**2) for side in (-1, 1))
 
 
 def distance(demand: np.ndarray, exposure: np.ndarray) -> float:

@@ -82,8 +82,8 @@ def evaluate(fold: Fold, lists: pd.DataFrame, cutoffs: Sequence[int]) -> Evaluat
         users.append(user_results(fold, top, k))
         items.append(item_results(fold, top, k))
         rows += [(metric, k, value) for metric, value in metric_values(fold, top, k).items()]
-    if "new_item_hit_rate" in metrics_of(fold):
-        rows.append((BY_LOT, k, hit_rate_by_lot(fold, top)))
+        if "new_item_hit_rate" in metrics_of(fold):
+            rows.append((BY_LOT, k, hit_rate_by_lot(fold, top)))
     return Evaluation(
         pd.DataFrame(rows, columns=["metric", "k", "value"]),
         pd.concat(users, ignore_index=True),

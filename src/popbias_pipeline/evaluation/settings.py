@@ -29,6 +29,10 @@ class EvaluationSettings(Spec):
     resamples: int = Field(500, ge=20, le=100_000)
     users: Literal["all", "known"] = "all"
     candidates: Literal["all", "test"] = "all"  # `test` ranks only a user's rated test items
+    # An item is buried if it has so many buyers, and gets under this share of its due.
+    buried_buyers: int = Field(10, ge=1)
+    buried_share: float = Field(0.1, gt=0, le=1)
+    stale_days: int = Field(90, ge=1)  # without a sale, for an item to seem discontinued
 
     @property
     def keeps_dislikes(self) -> bool:

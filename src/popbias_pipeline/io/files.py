@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 import python_calamine
 
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.databases import DatabaseTable, Location, refuse_database_file
 from popbias_pipeline.io.settings import FileSettings
 from popbias_pipeline.io.text import read_text
 
@@ -48,12 +49,13 @@ class Grid(NamedTuple):
 
 
 @contextmanager
-def blamed_on(source: Path | pd.DataFrame, own_settings: str | None = None) -> Iterator[None]:
+def blamed_on(source: Location | pd.DataFrame, own_settings: str | None = None) -> Iterator[None]:
     """Name the file in any error about its content, and where under `data` its own settings are."""
     try:
         yield
     except UserError as error:
-        name = source if isinstance(source, Path) else source.attrs.get("source", "the DataFrame")
+        is_frame = isinstance(source, pd.DataFrame)
+        name = source.attrs.get("source", "the DataFrame") if is_frame else source  # type: ignore[union-attr]
         message = f"Cannot use {name}: {error.message}"
         keys = "|".join(FileSettings.model_fields)
         if own_settings and (found := re.search(rf"\bdata\.((?:{keys})(?:\.\w+)?)", message)):
@@ -61,13 +63,16 @@ def blamed_on(source: Path | pd.DataFrame, own_settings: str | None = None) -> I
         raise UserError(message) from None
 
 
-def read_grids(path: Path, settings: FileSettings) -> Iterator[tuple[Grid, dict[str, Any]]]:
+def read_grids(path: Location, settings: FileSettings) -> Iterator[tuple[Grid, dict[str, Any]]]:
     """Each part's cells, with rows numbered from 1, and the values in its folders' names."""
+    if isinstance(path, DatabaseTable):
+        yield Grid(_all_rows(path, settings), True, "a database table"), {}
+        return
     check_size(path, settings)
-    parts = _data_parts(path)
+    parts = data_parts(path)
     rows = 0
     with faults_named(settings):
-        stated = [pq.read_metadata(part).num_rows for part in parts if _is_parquet(part)]
+        stated = [pq.read_metadata(part).num_rows for part in parts if is_parquet(part)]
         settings.check("max_rows", sum(stated))
         for part in parts:
             grid = _grid(part, settings, settings.max_rows - rows)
@@ -78,20 +83,35 @@ def read_grids(path: Path, settings: FileSettings) -> Iterator[tuple[Grid, dict[
             yield grid._replace(cells=cells), values
 
 
-def digest(*paths: Path) -> str:
-    """The SHA-256 of the bytes of files, or of folders of parts, one after another."""
+def digest(*paths: Location) -> str:
+    """The SHA-256 of the bytes of files, of folders of parts or of tables, one after another."""
     sha256 = hashlib.sha256()
     for path in paths:
-        for part in _parts(path):
-            sha256.update("/".join(part.relative_to(path).parts[:-1]).encode())
-            with blamed_on(path), faults_named(FileSettings()), part.open("rb") as file:
-                hashlib.file_digest(file, lambda: sha256)
+        with blamed_on(path), faults_named(FileSettings()):
+            if isinstance(path, DatabaseTable):
+                for batch in path.batches():
+                    sha256.update(batch.to_csv(index=False).encode())
+                continue
+            for part in _parts(path):
+                sha256.update("/".join(part.relative_to(path).parts[:-1]).encode())
+                with part.open("rb") as file:
+                    hashlib.file_digest(file, lambda: sha256)
     return sha256.hexdigest()
 
 
-def check_size(path: Path, settings: FileSettings) -> None:
+def check_size(path: Location, settings: FileSettings) -> None:
     """Refuse a file or folder that is past the limit on megabytes."""
-    settings.check("max_megabytes", sum(part.stat().st_size for part in _parts(path)) / 1e6)
+    if isinstance(path, Path):
+        settings.check("max_megabytes", sum(part.stat().st_size for part in _parts(path)) / 1e6)
+
+
+def _all_rows(table: DatabaseTable, settings: FileSettings) -> pd.DataFrame:
+    batches = [pd.DataFrame()]
+    for batch in table.batches():
+        batches.append(batch)
+        settings.check("max_rows", sum(map(len, batches)))
+    rows = pd.concat(batches)
+    return rows.set_axis(pd.RangeIndex(1, len(rows) + 1))
 
 
 def _parts(path: Path) -> list[Path]:
@@ -100,7 +120,8 @@ def _parts(path: Path) -> list[Path]:
     return sorted(part for part in path.rglob("*") if part.is_file()) if path.is_dir() else [path]
 
 
-def _data_parts(path: Path) -> list[Path]:
+def data_parts(path: Path) -> list[Path]:
+    """The file itself, or those files of a folder that hold its rows."""
     if len(versions := sorted(v for v in path.glob("*/*") if v.name == path.name)) > 1:
         raise UserError(f"it holds the versions of several runs. Name one, such as {versions[-1]}.")
     for mark, name in TABLE_FORMATS.items():
@@ -139,24 +160,29 @@ def faults_named(settings: FileSettings) -> Iterator[None]:
         raise UserError(f"the system cannot read it: {error.strerror}.") from None
 
 
-def _is_parquet(path: Path) -> bool:
+def is_parquet(path: Path) -> bool:
+    """Whether a file is Parquet, by its name or its first bytes."""
     with path.open("rb") as file:
         return path.suffix.lower() in (".parquet", ".pq") or file.read(5) == b"PAR1\x15"
 
 
 def _grid(path: Path, settings: FileSettings, room: int) -> Grid:
-    if _is_parquet(path):
+    if is_parquet(path):
         with pq.ParquetFile(path) as file:
             table = file.read()
-        table = table.cast(pa.schema([_plain(field) for field in table.schema]))
-        # Arrow types keep a whole-number column whole where it has gaps.
-        cells = table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
-        return Grid(cells, True, "Parquet")
+        return Grid(cells_of(table), True, "Parquet")
+    refuse_database_file(path)
     if path.suffix.lower() in WORKBOOKS:
         return _workbook(path, settings)
     if path.suffix.lower() in OTHER_FORMATS:
         raise UserError(f"{path.suffix} is not read. Unpack it, or save it as Parquet or CSV.")
     return Grid(*read_text(path, settings, room))
+
+
+def cells_of(table: pa.Table) -> pd.DataFrame:
+    """An Arrow table's cells. Arrow's types keep a whole-number column whole where it has gaps."""
+    table = table.cast(pa.schema([_plain(field) for field in table.schema]))
+    return table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
 
 
 def _plain(field: pa.Field) -> pa.Field:

@@ -16,6 +16,7 @@ import pandas as pd
 from filelock import FileLock
 
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.databases import Location
 from popbias_pipeline.io.storage import refuse_to_overwrite, save_table, writing
 
 # A table, text, or a function that writes the file at the path that it is given.
@@ -31,9 +32,9 @@ COMMITTED = ".popbias.committed"
 REMOVED = ".removed"  # among the committed files, the list of those that the result replaces
 
 
-def publish(folder: Path, parts: Mapping[str, Files], spare: Iterable[Path] = ()) -> None:
+def publish(folder: Path, parts: Mapping[str, Files], spare: Iterable[Location] = ()) -> None:
     """Replace these parts of the folder's result, all or none. Files in `spare` are inputs."""
-    spared = {path.resolve() for path in spare}
+    spared = {path.resolve() for path in spare if isinstance(path, Path)}
     names = [name for files in parts.values() for name in files]
     refuse_to_overwrite((folder / name for name in names), spared)
     with writing(folder):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.databases import Location
 from popbias_pipeline.io.files import read_grids
 from popbias_pipeline.io.roles import Layout, matches, names_of
 from popbias_pipeline.io.settings import FileSettings
@@ -16,7 +17,7 @@ from popbias_pipeline.io.values import NULL_WORDS
 NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-def read_frame(path: Path, layout: Layout, settings: FileSettings) -> pd.DataFrame:
+def read_frame(path: Location, layout: Layout, settings: FileSettings) -> pd.DataFrame:
     """A file's rows under its header, or else under column numbers. `attrs` say where from."""
     parts = []
     skipped = 0
@@ -36,7 +37,7 @@ def read_frame(path: Path, layout: Layout, settings: FileSettings) -> pd.DataFra
     cells = parts[0] if len(parts) == 1 else _joined(parts, form)
     cells.attrs = {
         "source": str(path),
-        "form": f"{form} in parts" if path.is_dir() else form,
+        "form": f"{form} in parts" if isinstance(path, Path) and path.is_dir() else form,
         "titles": skipped,
     }
     return cells

@@ -82,7 +82,6 @@ def read_lists(
             )
         if dated:
             lists = lists.assign(user_id=users, time=times)
-        reading.announce()
         return lists, reading
 
 

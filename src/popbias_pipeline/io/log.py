@@ -12,6 +12,7 @@ from popbias_pipeline.core.ids import pair_codes, random_times
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io import movielens
 from popbias_pipeline.io.choices import are_liked, of_chosen_events
+from popbias_pipeline.io.databases import Location
 from popbias_pipeline.io.files import blamed_on, check_size, digest
 from popbias_pipeline.io.header import read_frame
 from popbias_pipeline.io.matching import mismatches
@@ -24,6 +25,8 @@ from popbias_pipeline.io.times import as_seconds, has_offsets
 from popbias_pipeline.io.values import parse_numbers, parse_prices
 
 SAMPLE = Path(__file__).parent / "sample" / "ratings.parquet"
+SAMPLE_ITEMS = SAMPLE.with_name("items.parquet")
+EARLIEST_DATE = 10**8  # in 1973; smaller times are places in a history
 REPEATS = "repeats of a user and item"
 TRAIN, VALIDATION, TEST = range(3)  # of two rows of one pair, the earlier part's is kept
 # In the `attrs` of a split's training table, which Parquet keeps: its rows are clean already.
@@ -66,10 +69,12 @@ def located(settings: DataSettings) -> DataSettings:
         return settings.model_copy(
             update={"name": None, "path": path, "items": settings.items or items}
         )
-    return settings.model_copy(update={"path": settings.path or SAMPLE})
+    if settings.path:
+        return settings
+    return settings.model_copy(update={"path": SAMPLE, "items": settings.items or SAMPLE_ITEMS})
 
 
-def data_digest(settings: DataSettings, *paths: Path | None) -> str:
+def data_digest(settings: DataSettings, *paths: Location | None) -> str:
     """The SHA-256 of input files, taken only if they are within the limit on size."""
     for path in filter(None, paths):
         with blamed_on(path):
@@ -122,6 +127,17 @@ def read_history(rows: pd.DataFrame, repeats: Literal["drop", "keep"]) -> tuple[
     if repeats == "drop":
         found = found.sort_values("timestamp", kind="stable").drop_duplicates("item_id")
     return found, has_times
+
+
+def last_sales(source: Source, settings: DataSettings) -> pd.Series:
+    """The Unix time of each item's last row. It is empty where the rows have no readable dates."""
+    try:
+        rows, reading = _read(source, settings, TRAIN, "timed split", False, False)
+    except UserError:  # a caller who needs the times has been told
+        return pd.Series()
+    if "time" not in reading.columns or rows["timestamp"].max() < EARLIEST_DATE:
+        return pd.Series()
+    return rows.groupby("item_id")["timestamp"].max()
 
 
 def read_log(
@@ -242,6 +258,8 @@ def _amounts(rows: pd.DataFrame, others: pd.DataFrame, reading: Reading) -> dict
     amounts = {}
     if "quantity" in rows:
         amounts["quantity"] = parse_numbers(rows["quantity"])
+    elif "count" in others and "repeat_times" in others and "time" not in rows:
+        amounts["quantity"] = parse_numbers(others["count"])[rows.index]  # as a split writes it
     if "price" in rows:
         amounts["value"] = parse_prices(rows["price"]) * amounts.get("quantity", 1)
     elif "value" in others and reading.columns["item"] == "item_id":  # as a split writes it

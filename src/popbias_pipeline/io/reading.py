@@ -1,6 +1,7 @@
 """The account of how one file was read. No row goes unused without a count here."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -29,7 +30,7 @@ class Reading:
 
     @property
     def name(self) -> str:
-        """The file's name, without its folder."""
+        """The file's name, without its folder; or a database's name and its table's."""
         return PurePath(self.source).name
 
     def keep(self, rows: pd.DataFrame, wanted: pd.Series | np.ndarray, reason: str) -> pd.DataFrame:
@@ -38,6 +39,13 @@ class Reading:
             return rows
         self.unused[reason] += int((~wanted).sum())
         return rows[wanted]
+
+    def add(self, other: "Reading") -> None:
+        """Count in the reading of another block of the same file."""
+        self.rows += other.rows
+        self.unused += other.unused
+        told = {re.sub(r"[\d,]", "", caution) for caution in self.cautions}
+        self.cautions += [new for new in other.cautions if re.sub(r"[\d,]", "", new) not in told]
 
     def __str__(self) -> str:
         roles = ", ".join(f"{role} from {column}" for role, column in self.columns.items())

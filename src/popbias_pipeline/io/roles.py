@@ -46,6 +46,9 @@ USUAL_NAMES = {
         "ratings?",
     ),
     "label": ("liked", "labels?|relevance|relevant|rel|target", "(is)?(click|clicked|positive)"),
+    "arm": ("arm(id|name)?", "variant(id|name)?|variation|treatment|bucket|policy|(ab|test)group"),
+    "click": ("(is|was)?click(ed|s)?",),
+    "revenue": ("revenue", "value|amount|spend|spent|sales"),
     "group": (),
     "released": (),
     "title": ("title", f"({_ITEMS})?(title|name)", "description"),
@@ -80,6 +83,7 @@ class Layout(NamedTuple):
 LOG = Layout(("user", "item"), ("time", "rating", "event", "quantity", "price", "label"))
 LISTS = Layout(("user", "item"), ("rank", "score"), "lists")
 DATED_LISTS = LISTS._replace(required=("user", "item", "time"))
+IMPRESSIONS = Layout(("item", "arm", "click"), ("user", "revenue"), "experiment")
 ITEMS = Layout(("item",), ("title", "group", "released", "price"))
 
 

@@ -1,12 +1,12 @@
 """The small inputs of a serving call: items to leave out, and what was shown and passed over."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.databases import DatabaseTable
 from popbias_pipeline.io.files import blamed_on, faults_named
 from popbias_pipeline.io.roles import Layout
 from popbias_pipeline.io.settings import ListSettings
@@ -19,7 +19,7 @@ SHOWN = Layout(("item",), ("user", "rank"), "lists")
 
 def read_ids(given: Any) -> list[str]:
     """Item ids: a collection of them, or a table or file with a column of them."""
-    if not isinstance(given, Path | pd.DataFrame):
+    if not isinstance(given, Source):
         return as_texts(as_list(given, "items to exclude"))
     with blamed_on(given):
         if (column := first_column(given)) is not None:
@@ -31,6 +31,8 @@ def first_column(source: Source) -> pd.Series | None:
     """The cells of a table that has one column. A header among them does no harm: it is no id."""
     if isinstance(source, pd.DataFrame):
         return source.iloc[:, 0] if source.shape[1] == 1 else None
+    if isinstance(source, DatabaseTable):
+        return None
     if source.is_file() and source.suffix.lower() in ("", ".txt", ".csv", ".tsv"):
         with faults_named(ListSettings()):
             lines = pd.Series(source.read_text("utf-8-sig").splitlines(), dtype="str")
@@ -44,7 +46,7 @@ def read_shown(given: Any, needs_users: bool) -> pd.DataFrame | None:
 
     One user's showings may be plain item ids.
     """
-    if not isinstance(given, Path | pd.DataFrame):
+    if not isinstance(given, Source):
         if not (ids := as_texts(as_list(given, "items shown"))):
             return None
         if needs_users:

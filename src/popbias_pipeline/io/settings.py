@@ -5,11 +5,19 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    field_validator,
+    model_validator,
+)
 
 from popbias_pipeline.core.overrides import WORDS, merged
 from popbias_pipeline.core.spec import Spec
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.databases import Location, location_of
 
 
 def _position_if_digits(value: Any) -> Any:
@@ -21,16 +29,22 @@ def _names(value: Any) -> Any:
     return [name.strip() for name in re.split("[,|]", value)] if isinstance(value, str) else value
 
 
+def _absolute(value: Any) -> Location:
+    if not isinstance(value, str | Location):
+        raise ValueError("must be a path")
+    location = location_of(value)
+    return location.absolute() if isinstance(location, Path) else location
+
+
 Column = Annotated[Annotated[int, Field(ge=0)] | str | None, BeforeValidator(_position_if_digits)]
 Text = Annotated[str, BeforeValidator(str)]  # YAML may have made it a number, a date or a boolean
-AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
-ITEM_COLUMNS = (
-    "title",
-    "group",
-    "text",
-    "released",
-    "price",
-)  # of `data.columns`, those that are of the file of items
+Input = Annotated[
+    Location,
+    PlainValidator(_absolute),
+    PlainSerializer(lambda location, mode: str(location) if mode.mode_is_json() else location),
+]
+# Of `data.columns`, those that are of the file of items.
+ITEM_COLUMNS = "title", "group", "text", "released", "price"
 
 
 class ListColumns(Spec):
@@ -109,11 +123,11 @@ class TableSettings(FileSettings):
 class DataSettings(TableSettings):
     """Where the log and its companion files are, how they are read, and which rows count."""
 
-    path: AbsolutePath | None = None
+    path: Input | None = None
     name: Literal["ml-1m", "ml-100k", "ml-latest-small"] | None = None
-    test: AbsolutePath | None = None
-    validation: AbsolutePath | None = None
-    items: AbsolutePath | None = None
+    test: Input | None = None
+    validation: Input | None = None
+    items: Input | None = None
     # How each of those three files is read, where that is not as the log is.
     test_file: TableSettings = TableSettings()
     validation_file: TableSettings = TableSettings()

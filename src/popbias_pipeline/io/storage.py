@@ -4,14 +4,16 @@ import errno
 import os
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.databases import DUCKDB_SUFFIXES, DatabaseTable, Location
 
 PARTIAL = ".partial"
 
@@ -48,7 +50,7 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, "utf-8", newline="")
 
 
-def refuse_to_overwrite(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
+def refuse_to_overwrite(outputs: Iterable[Location], inputs: Iterable[Location | None]) -> None:
     """Refuse if any output is one of the inputs."""
     given = {path.resolve() for path in inputs if path}
     for path in outputs:
@@ -56,10 +58,40 @@ def refuse_to_overwrite(outputs: Iterable[Path], inputs: Iterable[Path | None]) 
             raise UserError(f"That would overwrite the input {path}. Use another --out.")
 
 
-def write_table(path: Path, table: pd.DataFrame) -> None:
+def write_table(path: Location, table: pd.DataFrame) -> None:
     """Parquet, or CSV where the name asks for it. Ids are written as they are, for programs."""
+    write_blocks(path, [table])
+
+
+def write_blocks(path: Location, blocks: Iterable[pd.DataFrame]) -> None:
+    """Write one table, whole or not at all, with only one block of it in memory."""
+    if isinstance(path, DatabaseTable):
+        path.replace(blocks)
+        return
+    if path.suffix in DUCKDB_SUFFIXES:
+        raise UserError(f"Name the table to write in the database, as in {path}#TABLE.")
     with whole_file(path) as scratch:
-        save_table(scratch, table, as_csv=path.suffix == ".csv")
+        save_blocks(scratch, blocks, as_csv=path.suffix == ".csv")
+
+
+def save_blocks(path: Path, blocks: Iterable[pd.DataFrame], as_csv: bool = False) -> None:
+    """Write blocks straight to `path`, for a caller who makes the file appear whole."""
+    with ExitStack() as files:
+        writer = None
+        for number, block in enumerate(blocks):
+            if as_csv:
+                block.to_csv(path, index=False, header=not number, mode="a" if number else "w")
+                continue
+            table = pa.Table.from_pandas(block, preserve_index=False)
+            writer = writer or files.enter_context(pq.ParquetWriter(path, table.schema))
+            writer.write_table(table.cast(writer.schema))
+
+
+def load_blocks(path: Path) -> Iterator[pd.DataFrame]:
+    """The blocks of a table that `save_blocks` wrote as Parquet."""
+    with pq.ParquetFile(path) as file:
+        for group in range(file.num_row_groups):
+            yield file.read_row_group(group).to_pandas()
 
 
 def save_table(path: Path, table: pd.DataFrame, as_csv: bool = False) -> None:

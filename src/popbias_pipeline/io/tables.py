@@ -1,7 +1,6 @@
 """From a file or a DataFrame to columns by role, with the account of how."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.databases import DatabaseTable, Location, location_of
 from popbias_pipeline.io.header import read_frame
 from popbias_pipeline.io.reading import Reading
 from popbias_pipeline.io.roles import Layout, names_of, positions
@@ -17,7 +17,7 @@ from popbias_pipeline.io.settings import FileSettings
 from popbias_pipeline.io.shapes import PLACE, SEVERAL_IDS, reshape
 from popbias_pipeline.io.values import NULL_WORDS, as_ids, without_nulls
 
-Source: TypeAlias = Path | pd.DataFrame
+Source: TypeAlias = Location | pd.DataFrame
 
 
 class Table(NamedTuple):
@@ -31,7 +31,7 @@ class Table(NamedTuple):
 
 def read_table(source: Source, layout: Layout, settings: FileSettings) -> Table:
     """Find the columns of the layout's roles. Ids become text; the rest stay as they are."""
-    cells = read_frame(source, layout, settings) if isinstance(source, Path) else source
+    cells = source if isinstance(source, pd.DataFrame) else read_frame(source, layout, settings)
     about = cells.attrs
     reading = Reading(about.get("source", "the DataFrame"), about.get("form", "DataFrame"))
     cells = pd.DataFrame(cells)  # without the attrs, which pandas would copy at every step
@@ -62,10 +62,10 @@ def read_table(source: Source, layout: Layout, settings: FileSettings) -> Table:
     return Table(rows, others, lines, reading)
 
 
-def source_of(table: pd.DataFrame | Path | str, name: str) -> Source:
-    """A path, or a DataFrame that goes by `name` in messages."""
+def source_of(table: Source | str, name: str) -> Source:
+    """A path, a database's table, or a DataFrame that goes by `name` in messages."""
     if not isinstance(table, pd.DataFrame):
-        return Path(table).expanduser()
+        return location_of(table)
     named = pd.DataFrame(table)
     named.attrs = table.attrs | {"source": name}
     named.attrs.pop("titles", None)  # that count is of a file's rows
@@ -76,6 +76,8 @@ def stored_attributes(source: Source) -> Mapping[Any, Any]:
     """The `attrs` of a DataFrame, or those that pandas saved with a Parquet file."""
     if isinstance(source, pd.DataFrame):
         return source.attrs
+    if isinstance(source, DatabaseTable):
+        return {}
     try:
         return pq.read_schema(source).empty_table().to_pandas().attrs
     except (OSError, pa.ArrowException):  # the reader names the cause

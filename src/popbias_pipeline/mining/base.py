@@ -3,7 +3,7 @@
 import logging
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -21,9 +21,14 @@ ROWS_PER_BLOCK = 4096  # keeps a block's arrays in the processor's cache
 
 
 class Miner(Part):
-    """A way to draw `negatives` unobserved items for each observed pair, in each of `rounds`."""
+    """A way to draw `negatives` unobserved items for each observed pair, in each of `rounds`.
 
-    negatives: int = Field(4, ge=1, le=64)
+    A round has each observed pair once or, with `users: uniform`, as many pairs of users who are
+    drawn with equal chances, however long their histories are.
+    """
+
+    users: Literal["by_rows", "uniform"] = "by_rows"
+    negatives: int = Field(4, ge=1, le=256)
     rounds: int = Field(8, ge=1, le=1000)
     replicates: ClassVar[bool] = False  # whether a point-wise model weights the observed pair t
 
@@ -47,6 +52,10 @@ class Examples(Sequence[np.ndarray]):
         if not has_unobserved.all():
             log.info("%d users have every item and give no examples", (~has_unobserved).sum())
         self._weights = recency.weights(history)[self._rows].astype(float) if recency else None
+        if miner.users == "uniform":
+            users = history.users[self._rows]
+            weights = np.ones(len(users)) if self._weights is None else self._weights
+            self._weights = weights / np.bincount(users, weights)[users]
         with miner.blamed():
             self._sample = miner.sampler(history)
 

@@ -301,3 +301,16 @@ def best_items(
         for item in own:
             sums[item] = 0
             state[item] &= 2
+
+
+@compiled
+def multiply_rows(matrix: Rows, dense: np.ndarray, start: int, out: np.ndarray) -> None:
+    """Add to `out` the rows of a sparse matrix from `start` on, times a dense one."""
+    starts, columns, values = matrix
+    for row in range(len(out)):
+        total = out[row]
+        for entry in range(starts[start + row], starts[start + row + 1]):
+            other = dense[columns[entry]]
+            value = values[entry]
+            for at in range(len(total)):
+                total[at] += value * other[at]

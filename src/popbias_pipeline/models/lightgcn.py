@@ -1,23 +1,23 @@
 """LightGCN (He et al., 2020)."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 from scipy import sparse
 
-from popbias_pipeline.core.blocks import blocks
+from popbias_pipeline.core.blocks import blocks, in_threads
 from popbias_pipeline.core.lazy import Tensor, tf
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.models.base import Task, Weights
 from popbias_pipeline.models.pairwise import Pairwise
 from popbias_pipeline.models.sampled import Start
-from popbias_pipeline.models.trainer import Loss, Trainer, gather, ids_of
+from popbias_pipeline.models.sparse import kernels, rows_of
+from popbias_pipeline.models.trainer import AdamTrainer, Loss, Trainer
 
 FEWEST_STEPS = 8  # of an epoch, however small the log
 SIDES = "user", "item"
-FIRST_MOMENT = 0.9
-SECOND_MOMENT = 0.999
+NODES_PER_BLOCK = 8192
 
 
 class LightGcn(Pairwise):
@@ -34,25 +34,24 @@ class LightGcn(Pairwise):
     l2: float = Field(1e-4, ge=0)
     batch_size: int = Field(2**16, ge=1, le=2**20)
     start: Start = "normal"
+    optimiser: Literal["adam"] = "adam"
     ranges: ClassVar = {"learning_rate": {"log": [0.005, 0.05]}, "l2": {"log": [1e-5, 3e-3]}}
 
-    def trainer(self, task: Task) -> Trainer:
+    def trainer_from(self, weights: Weights, task: Task) -> Trainer:
         """Its batches are as large as the log allows."""
         rows = min(self.batch_size // task.miner.negatives, len(task.history.items) // FEWEST_STEPS)
-        return GraphTrainer(
-            self, self.starting_weights(task), self.loss(task), task.history, max(rows, 1)
-        )
+        return GraphTrainer(self, weights, self.loss(task), task.history, max(rows, 1))
 
 
-def adjacency(history: Dataset) -> sparse.coo_array:
+def adjacency(history: Dataset) -> sparse.csr_array:
     """Users, then items, on both axes."""
     degrees = np.diff(history.starts)[history.users] * history.popularity[history.items]
     links = history.matrix(degrees.astype(np.float32) ** -0.5)
-    return sparse.block_array([[None, links], [links.T, None]], format="csr").tocoo()
+    return sparse.block_array([[None, links], [links.T, None]], format="csr")
 
 
-class GraphTrainer(Trainer):
-    """Adam on every weight. Propagation is linear and symmetric, so it also carries gradients back.
+class GraphTrainer(AdamTrainer):
+    """Propagation is linear and symmetric, so it also carries the gradients back.
 
     As in the authors' code, L2 is on the batch's embeddings before propagation.
     """
@@ -63,31 +62,15 @@ class GraphTrainer(Trainer):
         super().__init__(
             weights, loss, rows=rows, learning_rate=model.learning_rate, l2=model.l2_of
         )
-        self.moments = {name: tf.Variable(np.zeros_like(w)) for name, w in weights.items()}
-        self.accumulators = {name: tf.Variable(np.zeros_like(w)) for name, w in weights.items()}
-        graph = adjacency(history)
         self._layers = model.layers
-        self._count = tf.Variable(0.0)
-        self._graph = tf.raw_ops.SparseTensorToCSRSparseMatrix(
-            indices=np.column_stack(graph.coords).astype(np.int64),
-            values=graph.data,
-            dense_shape=graph.shape,
-        )
+        self._graph = rows_of(adjacency(history))
         # XLA has no sparse product, so the parts on either side of it are compiled apart.
         self._backward = tf.function(self._gradients, jit_compile=True, autograph=False)
         self._adam = tf.function(self._apply, jit_compile=True, autograph=False)
 
-    def _propagated(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
-        total = layer = tf.concat([weights[side] for side in SIDES], 0)
-        for _ in range(self._layers):
-            layer = tf.raw_ops.SparseMatrixMatMul(a=self._graph, b=layer)
-            total += layer
-        parts = tf.split(total / (self._layers + 1), [weights[side].shape[0] for side in SIDES])
-        return weights | dict(zip(SIDES, parts, strict=True))
-
     def weights(self) -> Weights:
         """The embeddings after propagation."""
-        return {name: value.numpy() for name, value in self._propagated(self.variables).items()}
+        return self._propagated(self.variables)
 
     def epoch(self, examples: np.ndarray) -> list[float]:
         """One pass, in order. Returns the mean loss terms."""
@@ -99,28 +82,22 @@ class GraphTrainer(Trainer):
             terms.append(found)
         return list(np.mean(terms, axis=0))
 
-    def _gradients(
-        self, batch: Tensor, weights: dict[str, Tensor]
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(weights)
-            terms = self._loss(batch, gather(weights, batch))
-        gradients = tape.gradient(terms.total, weights, unconnected_gradients="zero")
-        return tf.stack(terms), {name: tf.convert_to_tensor(g) for name, g in gradients.items()}
+    def _propagated(self, tensors: dict[str, Tensor]) -> Weights:
+        weights = {name: np.asarray(tensor) for name, tensor in tensors.items()}
+        layer = np.concatenate([weights[side] for side in SIDES])
+        total = layer.copy()
+        for _ in range(self._layers):
+            layer = self._next_layer(layer)
+            total += layer
+        total /= self._layers + 1
+        return weights | dict(zip(SIDES, np.split(total, [len(weights["user"])]), strict=True))
 
-    def _apply(self, batch: Tensor, gradients: dict[str, Tensor]) -> None:
-        count = self._count.assign_add(1)
-        rate = self._rate * tf.sqrt(1 - SECOND_MOMENT**count) / (1 - FIRST_MOMENT**count)
-        for name, variable in self.variables.items():
-            uses = 1.0
-            moment = self.moments[name]
-            square = self.accumulators[name]
-            if (ids := ids_of(name, batch)) is not None:  # t negatives count as one
-                shares = tf.ones(ids.shape) * (
-                    [1.0] + [1 / max(ids.shape[1] - 1, 1)] * (ids.shape[1] - 1)
-                )
-                uses = tf.math.unsorted_segment_sum(shares, ids, variable.shape[0])[:, None]
-            gradient = gradients[name] + self._l2(name) / self._rows * uses * variable
-            moment.assign_add((1 - FIRST_MOMENT) * (gradient - moment))
-            square.assign_add((1 - SECOND_MOMENT) * (gradient * gradient - square))
-            variable.assign_sub(rate * moment / (tf.sqrt(square) + 1e-10))
+    def _next_layer(self, layer: np.ndarray) -> np.ndarray:
+        """The product with the graph, which is most of a step, on all cores."""
+        product = np.zeros_like(layer)
+
+        def multiply(nodes: slice) -> None:
+            kernels.multiply_rows(self._graph, layer, nodes.start, product[nodes])
+
+        in_threads(multiply, len(layer), NODES_PER_BLOCK, "block of nodes")
+        return product

@@ -11,11 +11,11 @@ from popbias_pipeline.core.blocks import progress
 from popbias_pipeline.core.lazy import Tensor, tf
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.models.base import Fit, Model, Task, Weights, loss_table
-from popbias_pipeline.models.trainer import Loss, Trainer
+from popbias_pipeline.models.trainer import AdamTrainer, Loss, Trainer
 from popbias_pipeline.objectives import Batch, Terms
 
-# Of the embeddings: the paper's U[0, 1], or a deviation of 0.1, which learns sooner.
-Start = Literal["uniform", "normal"]
+# Of the embeddings: the paper's U[0, 1]; a deviation of 0.1, which learns sooner; or Glorot's rule.
+Start = Literal["uniform", "normal", "glorot"]
 
 
 class DivergedError(UserError):
@@ -29,8 +29,9 @@ class SampledModel(Model):
     epochs: int = Field(20, ge=1)
     learning_rate: float = Field(0.1, gt=0)
     l2: float = Field(0.005, ge=0)
-    batch_size: int = Field(256, ge=1, le=2**16)  # (observed, unobserved) pairs
+    batch_size: int = Field(256, ge=1, le=2**18)  # (observed, unobserved) pairs
     start: Start = "uniform"
+    optimiser: Literal["adagrad", "adam"] = "adagrad"
     takes: ClassVar = ("mining", "objective", "recency")
     ranges: ClassVar = {
         "factors": {"choice": [32, 64]},
@@ -40,9 +41,15 @@ class SampledModel(Model):
 
     def initial_weights(self, n_users: int, n_items: int, rng: np.random.Generator) -> Weights:
         """Random embeddings, as `start` says."""
-        draw, scale = (rng.random, 1.0) if self.start == "uniform" else (rng.standard_normal, 0.1)
-        sizes = {"user": n_users, "item": n_items}
-        return {side: scale * draw((n, self.factors), np.float32) for side, n in sizes.items()}
+        weights = {}
+        for side, size in {"user": n_users, "item": n_items}.items():
+            shape = size, self.factors
+            if self.start == "uniform":
+                weights[side] = rng.random(shape, np.float32)
+            else:
+                deviation = 0.1 if self.start == "normal" else (2 / sum(shape)) ** 0.5
+                weights[side] = deviation * rng.standard_normal(shape, np.float32)
+        return weights
 
     def l2_of(self, weight: str) -> float:
         """The penalty on the weight with this name."""
@@ -107,13 +114,22 @@ class SampledModel(Model):
         return terms
 
     def trainer(self, task: Task) -> Trainer:
-        """The optimiser, at the starting weights."""
-        return Trainer(
-            self.starting_weights(task),
-            self.loss(task),
-            rows=max(self.batch_size // task.miner.negatives, 1),
-            learning_rate=self.learning_rate,
-            l2=self.l2_of,
+        """The optimiser at the starting weights, after any warm-up of the objective's own."""
+        weights = self.starting_weights(task)
+        if warm_up := task.objective.warm_up():
+            objective, epochs = warm_up
+            warming = self.trainer_from(weights, task._replace(objective=objective))
+            for epoch in range(epochs):
+                warming.epoch(task.examples[epoch % len(task.examples)])
+            weights |= {n: w for n, w in warming.weights().items() if n not in ("user", "item")}
+        return self.trainer_from(weights, task)
+
+    def trainer_from(self, weights: Weights, task: Task) -> Trainer:
+        """The optimiser, at these weights."""
+        kind = AdamTrainer if self.optimiser == "adam" else Trainer
+        rows = max(self.batch_size // task.miner.negatives, 1)
+        return kind(
+            weights, self.loss(task), rows=rows, learning_rate=self.learning_rate, l2=self.l2_of
         )
 
     def training(self, task: Task) -> Iterator[Callable[[], Fit]]:

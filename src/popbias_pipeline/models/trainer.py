@@ -1,6 +1,7 @@
 """The training loop of every sampled model: thousands of sparse steps in one XLA call."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,8 @@ Loss = Callable[[Tensor, dict[str, Tensor]], Terms]
 
 ROWS_PER_CALL = 2**17
 INITIAL_ACCUMULATOR = 0.01
+FIRST_MOMENT = 0.9
+SECOND_MOMENT = 0.999
 SHARED_RATE = 0.2  # shared weights move at every step, so they take smaller ones
 
 
@@ -69,7 +72,7 @@ class Trainer:
     def epoch(self, examples: np.ndarray) -> list[float]:
         """One pass, in order; the first rows fill the last batch. Returns the mean loss terms."""
         steps = -(-len(examples) // self._rows)
-        per_call = min(steps, ROWS_PER_CALL // self._rows)
+        per_call = min(steps, max(ROWS_PER_CALL // self._rows, 1))
         sums = np.zeros(len(Terms._fields))
         for call in blocks(steps, per_call):
             # Every call has one shape, so the loop is compiled once.
@@ -111,3 +114,46 @@ class Trainer:
             accumulator.scatter_nd_add(ids, squares)
             scale = -self._rate * tf.math.rsqrt(tf.gather(accumulator, ids))
             variable.scatter_nd_add(ids, gradient * scale)
+
+
+class AdamTrainer(Trainer):
+    """Adam on every weight at every step, as most published code has it.
+
+    L2 is on the batch's own embeddings, and t negatives count as one.
+    """
+
+    def __init__(self, weights: Weights, loss: Loss, **settings: Any) -> None:
+        super().__init__(weights, loss, **settings)
+        self.moments = {name: tf.Variable(np.zeros_like(w)) for name, w in weights.items()}
+        self.accumulators = {name: tf.Variable(np.zeros_like(w)) for name, w in weights.items()}
+        self._count = tf.Variable(0.0)
+
+    def _step(self, batch: Tensor) -> Tensor:
+        terms, gradients = self._gradients(batch, self.variables)
+        self._apply(batch, gradients)
+        return terms
+
+    def _gradients(
+        self, batch: Tensor, weights: dict[str, Tensor]
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(weights)
+            terms = self._loss(batch, gather(weights, batch))
+        gradients = tape.gradient(terms.total, weights, unconnected_gradients="zero")
+        return tf.stack(terms), {name: tf.convert_to_tensor(g) for name, g in gradients.items()}
+
+    def _apply(self, batch: Tensor, gradients: dict[str, Tensor]) -> None:
+        count = self._count.assign_add(1)
+        rate = self._rate * tf.sqrt(1 - SECOND_MOMENT**count) / (1 - FIRST_MOMENT**count)
+        for name, variable in self.variables.items():
+            uses = 1.0
+            moment = self.moments[name]
+            square = self.accumulators[name]
+            if (ids := ids_of(name, batch)) is not None:
+                negatives = ids.shape[1] - 1
+                shares = tf.ones(ids.shape) * ([1.0] + [1 / max(negatives, 1)] * negatives)
+                uses = tf.math.unsorted_segment_sum(shares, ids, variable.shape[0])[:, None]
+            gradient = gradients[name] + self._l2(name) / self._rows * uses * variable
+            moment.assign_add((1 - FIRST_MOMENT) * (gradient - moment))
+            square.assign_add((1 - SECOND_MOMENT) * (gradient * gradient - square))
+            variable.assign_sub(rate * moment / (tf.sqrt(square) + 1e-10))

@@ -64,6 +64,10 @@ class Objective(Part):
         """Matrices of its own to learn. One named `user_...` or `item_...` has a row for each."""
         return {}
 
+    def warm_up(self) -> "tuple[Objective, int] | None":
+        """Another objective that learns this one's parameters first, and for how many epochs."""
+        return None
+
     def scorer(self, scorer: Scorer, weights: dict[str, np.ndarray]) -> Scorer:
         """What ranks after training, given the model's own scorer and all learnt weights."""
         return scorer

@@ -1,6 +1,6 @@
 """The bias-aware contrastive loss, BC (Zhang et al., 2022)."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -18,14 +18,16 @@ class BiasContrastive(Objective):
 
     A second softmax learns embeddings of the user's and the item's popularity alone. The margin is
     `1 - sigmoid` of their product, so a pair that popularity does not explain must lie closer.
-    Ranking is by cosine. Unlike the authors' code, it embeds levels of popularity and not each
-    count, and trains both parts at once, with no gradient through the margin.
+    It embeds levels of popularity, where the authors' code embeds each count. That code learns the
+    second softmax alone for some `bias_epochs`, then holds it fixed, and ranks by `dot` product.
     """
 
     kind: str = "bc"
     temperature: float = Field(0.3, gt=0)
     bias_temperature: float = Field(0.1, gt=0)
     weight: float = Field(0.5, gt=0, lt=1)
+    bias_epochs: int = Field(0, ge=0)  # with 0, both parts learn at once
+    ranking: Literal["cosine", "dot"] = "cosine"
     needs_dot_product: ClassVar[bool] = True
     ranges: ClassVar = {"temperature": {"log": [0.1, 1]}}
 
@@ -55,12 +57,18 @@ class BiasContrastive(Objective):
         angles = tf.acos(tf.clip_by_value(cosines[:, :1], -EDGE, EDGE))
         widened = tf.cos(tf.minimum(angles + margin, np.pi))  # past that, wider would score higher
         accuracy = _softmax_loss(tf.concat([widened, cosines[:, 1:]], 1) / self.temperature)
-        return mix(
-            accuracy, _softmax_loss(_cosines(user, item) / self.bias_temperature), self.weight
-        )
+        bias = _softmax_loss(_cosines(user, item) / self.bias_temperature)
+        return mix(accuracy, tf.stop_gradient(bias) if self.bias_epochs else bias, self.weight)
+
+    def warm_up(self) -> tuple[Objective, int] | None:
+        """The softmax of popularity alone."""
+        alone = self.model_copy(update={"weight": 1.0, "bias_epochs": 0})
+        return (alone, self.bias_epochs) if self.bias_epochs else None
 
     def scorer(self, scorer: Scorer, weights: dict[str, np.ndarray]) -> Scorer:
-        """Dot products, divided by the embeddings' lengths."""
+        """Dot products, which for cosines are divided by the embeddings' lengths."""
+        if self.ranking == "dot":
+            return scorer
         user = np.linalg.norm(weights["user"], axis=1) + 1e-12
         item = np.linalg.norm(weights["item"], axis=1) + 1e-12
         return lambda users: scorer(users) / item / user[users, None]

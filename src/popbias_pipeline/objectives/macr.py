@@ -1,6 +1,6 @@
 """Model-agnostic counterfactual reasoning, MACR (Wei et al., 2021)."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -9,18 +9,24 @@ from scipy.special import expit
 from popbias_pipeline.core.lazy import Tensor, tf
 from popbias_pipeline.objectives.base import Batch, Objective, PairLoss, Scorer, Terms
 
+GATES_MET = 16  # rows of a batch, which is in random order
+
 
 class Macr(Objective):
     """Train on `s * sigmoid(i) * sigmoid(u)`, and rank by `(s - c) * sigmoid(i) * sigmoid(u)`.
 
     i and u are linear in the item's and the user's embedding, and each also predicts the label
     alone, with the weights `alpha` and `beta`. All three losses are cross-entropy.
+
+    In the paper a score meets its `own` row's gates. In the authors' code it meets those of every
+    row of the `batch`, of which we take a sample, since the mean of the loss is the same.
     """
 
     kind: str = "macr"
     alpha: float = Field(1e-3, ge=0)
     beta: float = Field(1e-3, ge=0)
     c: float = 1
+    gates: Literal["own", "batch"] = "own"
     ranges: ClassVar = {"alpha": {"log": [1e-4, 1]}, "c": [0.0, 40.0]}
 
     def initial_parameters(
@@ -35,9 +41,16 @@ class Macr(Objective):
         """The loss of the gated score, and those of the two gates alone."""
         user = tf.reduce_sum(batch.user_embeddings * batch.parameters["macr_user"], 2)
         item = tf.reduce_sum(batch.item_embeddings * batch.parameters["macr_item"], 2)
-        fused = (
-            tf.concat([batch.observed, batch.unobserved], 1) * tf.sigmoid(item) * tf.sigmoid(user)
-        )
+        scores = tf.concat([batch.observed, batch.unobserved], 1)
+        item_gates = tf.sigmoid(item)
+        user_gates = tf.sigmoid(user)
+        if self.gates == "batch":
+            rows = scores.shape[0]
+            others = (np.arange(rows)[:, None] + np.arange(min(GATES_MET, rows))) % rows
+            gates = tf.gather(item_gates * user_gates, others)
+            fused = tf.reshape(scores[:, None] * gates, [-1, scores.shape[1]])
+        else:
+            fused = scores * item_gates * user_gates
         accuracy = _cross_entropy(fused)
         branches = self.alpha * _cross_entropy(item) + self.beta * _cross_entropy(
             tf.tile(user, [1, 2])

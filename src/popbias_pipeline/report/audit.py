@@ -6,19 +6,21 @@ from pathlib import Path
 
 import pandas as pd
 
-from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.split import Split
+from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.io.folders import Files, publish
 from popbias_pipeline.io.reading import Reading, as_tables, unused_table
 from popbias_pipeline.recommender.fitting import FittedRepair
-from popbias_pipeline.recommender.repair import Repair
+from popbias_pipeline.report.answer import answer, pitfalls
 from popbias_pipeline.report.console import console
-from popbias_pipeline.report.export import exports
-from popbias_pipeline.report.findings import gather
+from popbias_pipeline.report.export import as_csv, exports
+from popbias_pipeline.report.findings import Findings, gather
+from popbias_pipeline.report.frontier import repair_curve
 from popbias_pipeline.report.glossary import BY_CHANCE
 from popbias_pipeline.report.inputs import Inputs
-from popbias_pipeline.report.page import page
-from popbias_pipeline.report.sentences import Sentence, over_budget
+from popbias_pipeline.report.page import Wording, page
+from popbias_pipeline.report.repair import repair_answer, repair_descriptions, repair_notes
+from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import all_tables, number
 from popbias_pipeline.workflows.audit import Audited
 from popbias_pipeline.workflows.checks import faults, reorders, worded
@@ -26,12 +28,13 @@ from popbias_pipeline.workflows.checks import faults, reorders, worded
 
 @dataclass(repr=False)
 class Audit:
-    """`metrics` has `cell`, `metric`, `k` and `value`; `checks` counts list_checks in the lists."""
+    """`metrics` has `cell`, `metric`, `k` and `value`; `checks` counts faults in the lists."""
 
     metrics: pd.DataFrame
     differences: pd.DataFrame
     checks: pd.DataFrame
     by_group: pd.DataFrame
+    buried: pd.DataFrame
     report: str
     audited: Audited  # all that was measured, for a gate
     _tables: dict[str, pd.DataFrame]
@@ -57,63 +60,101 @@ def report_audit(
     readings: list[Reading],
     *,
     titles: pd.DataFrame,
-    k: int,
+    buried: pd.DataFrame,
+    evaluation: EvaluationSettings,
+    wording: Wording,
     settings: str,
-    repair: Repair | None,
-    fitted: FittedRepair | None,
+    repair: FittedRepair | None,
 ) -> Audit:
     """Every system after the first is compared with the first."""
-    systems, counts, references, shared, _ = audited
-    train = parts.train
+    systems = audited.systems
+    shared = audited.on_shared_users
     test = parts.test
+    k = evaluation.k
     reading, dropped = as_tables(readings)
     inputs = Inputs(reading, pd.concat([dropped, unused_table([("the split", parts.unused)])]))
     first, *others = systems
     against: dict[str, tuple[str, ...]] = dict.fromkeys(others, (first,))
     if repair and len(others) > 1:  # so that a better model cannot hide what the treatment costs
         against[others[-1]] = first, others[0]
-    findings = gather(systems, against, references, test, k)
-    cautions = _of_lists(audited, test["user_id"].nunique(), k) + inputs.cautions()
+    findings = gather(systems, against, audited.references, test, k)
+
+    sentences = answer(findings, shared)
+    cautions = _of_lists(audited, test["user_id"].nunique(), k) + pitfalls(findings, shared)
+    cautions += inputs.cautions()
+    descriptions = {name: f"Your lists, with {worded(audited.checks[name])}." for name in systems}
+    charts = {}
     if repair:
-        cautions = _of_repair(findings.differences, others[-1], repair.cell) + cautions
+        cell = repair.repair.cell
+        sentences = repair_answer(findings.differences, cell)
+        cautions = repair_notes(findings.differences, cell) + cautions
+        descriptions = repair_descriptions(cell)
+        if repair.trials is not None and repair.original:
+            charts["curve"] = repair_curve(repair.trials, repair.original)
+    burial = _of_buried(buried, first, evaluation)
     report = page(
         findings,
-        title=", ".join(systems),
-        descriptions={name: f"Lists as given, with {worded(counts[name])}." for name in systems},
-        facts=inputs.facts(train, test if len(test) else None) | {"Settings": settings},
+        title="a repair" if repair else ", ".join(systems),
+        sentences=sentences,
         cautions=cautions,
-        on_shared_users=shared,
+        descriptions=descriptions,
+        facts=inputs.facts(parts.train, test if len(test) else None) | {"Settings": settings},
         titles=titles,
+        wording=wording,
+        buried=(buried, " ".join(burial)),
+        charts=charts,
     )
-    checks = pd.DataFrame(counts).T.reset_index(names="cell")
+
     tables = {name: table for name, table in all_tables(findings, titles).items() if len(table)}
-    files = exports(tables) | {"report.html": report}
-    tables |= {"summary": findings.summary, "differences": findings.differences, "checks": checks}
-    tables |= inputs._asdict() | ({} if shared is None else {"differences_on_shared_users": shared})
-    for name, system in systems.items():
-        own = {
-            "metrics": system.metrics[0],
-            "per_user": system.per_user,
-            "per_item": system.per_item,
-            "draws": system.draws[0],
-        }
-        own |= {"by_group": system.by_group} if len(system.by_group) else {}
-        folder = f"{name}/" if others else ""
-        tables |= {folder + kind: table for kind, table in own.items()}
+    files = exports(tables) | {"buried.csv": as_csv(buried), "report.html": report}
+    tables |= _tables(audited, findings) | inputs._asdict() | {"buried": buried}
     groups = findings.group_results
-    words = console(findings.summary, findings.differences, k, cautions, groups, shared)
+    notes = [burial, *cautions] if len(buried) else cautions
+    words = console(findings.summary, findings.differences, k, notes, groups, shared)
     metrics = findings.summary.query(f"metric != '{BY_CHANCE}'")[["cell", "metric", "k", "value"]]
     return Audit(
         metrics,
         findings.differences,
-        checks,
+        tables["checks"],
         groups,
+        buried,
         report,
         audited,
         tables,
         files,
         f"At k = {k}:\n{words}",
     )
+
+
+def _tables(audited: Audited, findings: Findings) -> dict[str, pd.DataFrame]:
+    """Where there are several systems, each has its own tables in a folder."""
+    checks = pd.DataFrame(audited.checks).T.reset_index(names="cell")
+    tables = {"summary": findings.summary, "differences": findings.differences, "checks": checks}
+    if audited.on_shared_users is not None:
+        tables["differences_on_shared_users"] = audited.on_shared_users
+    for name, system in audited.systems.items():
+        folder = f"{name}/" if len(audited.systems) > 1 else ""
+        tables[f"{folder}metrics"] = system.metrics[0]
+        tables[f"{folder}per_user"] = system.per_user
+        tables[f"{folder}per_item"] = system.per_item
+        tables[f"{folder}draws"] = system.draws[0]
+        if len(system.by_group):
+            tables[f"{folder}by_group"] = system.by_group
+    return tables
+
+
+def _of_buried(buried: pd.DataFrame, name: str, settings: EvaluationSettings) -> Sentence:
+    words = (
+        f"buries {len(buried):,} items: each has {settings.buried_buyers} buyers or more, and gets "
+        f"under {settings.buried_share:.0%} of its fair share, which is all places in the lists "
+        "times its share of the training rows."
+    )
+    if buried["sales"].notna().any():
+        words += f" Their sales are {number(buried['sales'].sum())}."
+    if buried["slots_after"].notna().any():
+        left = (buried["slots_after"] < settings.buried_share * buried["due"]).sum()
+        words += f" The last system leaves {left:,} of them buried."
+    return Sentence(name, f"{words} All are in buried.csv.")
 
 
 def _of_lists(audited: Audited, test_users: int, k: int) -> list[Sentence]:
@@ -125,25 +166,8 @@ def _of_lists(audited: Audited, test_users: int, k: int) -> list[Sentence]:
         )
         sentences.append(Sentence("These systems", words))
     for name, counts in audited.checks.items():
-        rows = len(audited.systems[name].recommendations)
-        if found := faults(counts, rows, test_users, k):
+        if found := faults(counts, audited.rows[name], test_users, k):
             sentences.append(Sentence(name, f"has {', and '.join(found)}."))
         if "slots" in counts:
             sentences.append(Sentence(f"{name}:", f"{reorders(counts)}."))
-    return sentences
-
-
-def _of_repair(differences: pd.DataFrame, name: str, cell: Cell) -> list[Sentence]:
-    """Whether the repair overspent, or did the opposite of its job."""
-    changes = differences[differences["cell"] == name].drop_duplicates("metric")
-    sentences = []
-    for row in changes.itertuples():
-        sentences += over_budget(row, cell.budgets.get(row.metric), f"--max-{row.metric}-loss")
-    gap = changes.set_index("metric").loc["opportunity_gap"]
-    if abs(gap["after"]) > abs(gap["before"]) + 0.01:
-        words = (
-            "this repair makes the lists more biased, not less. The opportunity gap is fairest at "
-            f"0, and went from {number(gap['before'])} to {number(gap['after'])}."
-        )
-        sentences.insert(0, Sentence(f"{name}:", words))
     return sentences

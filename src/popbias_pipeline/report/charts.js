@@ -1,10 +1,11 @@
-// Draws each .chart from the JSON within it, and makes the page fit to print.
+// Draws each .chart from the JSON within it, links to the page's parts, and makes it fit to print.
 const PRINTED_WIDTH = 680;
 const charts = [...document.querySelectorAll(".chart")];
 
 function draw(chart, width) {
   const { data, layout } = (chart.figure ??= JSON.parse(chart.firstChild.textContent));
-  const axis = { automargin: true, gridcolor: "#ececec", zeroline: false, hoverformat: ".4~g" };
+  // Fixed axes leave a swipe to the page, which then scrolls.
+  const axis = { fixedrange: true, automargin: true, gridcolor: "#ececec", zeroline: false, hoverformat: ".4~g" };
   const names = data.filter((trace) => trace.showlegend).map((trace) => trace.name.length);
   const perLine = Math.max(1, Math.floor((width - 70) / (55 + 6.5 * Math.max(...names))));
   const legend = 20 * Math.ceil(names.length / perLine) + 15;
@@ -15,6 +16,7 @@ function draw(chart, width) {
     margin: { l: 55, r: 15, t: legend, b: 45 },
     font: { family: "system-ui, sans-serif", size: 12 },
     hoverlabel: { namelength: -1 },
+    dragmode: false,
     showlegend: true,
     legend: { orientation: "h", y: 1, yanchor: "bottom", tracegroupgap: 0, maxheight: 1000 },
     xaxis: { ...axis, ...layout.xaxis, ...(isDate && { hoverformat: "%Y-%m-%d" }) },
@@ -22,7 +24,21 @@ function draw(chart, width) {
   }, { displayModeBar: false });
 }
 
-const fitScreen = () => Promise.all(charts.map((chart) => draw(chart, chart.clientWidth)));
+function markWideTables() {
+  for (const box of document.querySelectorAll(".scroll")) box.classList.toggle("wide", box.scrollWidth > box.clientWidth);
+}
+
+function fitScreen() {
+  markWideTables();
+  return Promise.all(charts.map((chart) => draw(chart, chart.clientWidth)));
+}
+
+document.querySelectorAll("h2").forEach((heading, number) => {
+  heading.id = `part-${number + 1}`;
+  const link = Object.assign(document.createElement("a"), { href: `#${heading.id}`, textContent: heading.textContent });
+  document.querySelector("nav").append(link);
+});
+addEventListener("toggle", markWideTables, true);
 
 addEventListener("beforeprint", () => {
   document.querySelectorAll("details").forEach((section) => (section.open = true));

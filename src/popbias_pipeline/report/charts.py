@@ -94,7 +94,7 @@ def for_plotly(chart: Chart) -> list[dict[str, Any]]:
                     "color": colour,
                 }
             }
-            traces.append(shared | own | {"hoverinfo": "x+y+name" if name else "x+y"})
+            traces.append(shared | own | {"hoverinfo": "x+y+name" if name else "skip"})
         layout = {
             f"{axis}axis": {
                 "title": {"text": getattr(panel, axis)},
@@ -103,6 +103,10 @@ def for_plotly(chart: Chart) -> list[dict[str, Any]]:
             | ({"type": "log", "dtick": 1} if axis in panel.logs else {})
             for axis in "xy"
         }
+        for axis in "xy":  # Plotly would take 1-2 for a date
+            values = [value for series in panel.series for value in getattr(series, axis)]
+            if values and isinstance(values[0], str):
+                layout[f"{axis}axis"]["type"] = "category"
         figures.append({"data": traces, "layout": layout})
     return json.loads(
         pd.Series(figures).to_json(orient="values", date_format="iso", double_precision=6)

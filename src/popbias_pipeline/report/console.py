@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import pandas as pd
 
 from popbias_pipeline.report.glossary import BY_CHANCE, label
-from popbias_pipeline.report.groups import groups_of
+from popbias_pipeline.report.groups import Groups
 from popbias_pipeline.report.sentences import Sentence, comparison_of, gain_and_cost
 from popbias_pipeline.report.tables import number, worded
 
-PRINTED = ("ndcg", "ieo", BY_CHANCE, "opportunity_gap", "coverage", "novelty", "arp")
-CHANGES = ("ndcg", "ieo", "opportunity_gap", "coverage")
+PRINTED = ("ndcg", "ieo", BY_CHANCE, "opportunity_gap", "coverage", "novelty", "arp", "revenue")
+CHANGES = ("ndcg", "ieo", "opportunity_gap", "coverage", "revenue")
+NO_LIFT = "is later spending on the listed items, for each user. It is not a causal lift."
 
 
 def console(
@@ -28,17 +29,15 @@ def console(
         lead, changes = comparison_of(str(cell), rows, on_shared_users)
         lines += ["", f"{lead and lead + ', '}{cell} {gain_and_cost(changes)}"]
         lines += [_interval(changes.loc[metric]) for metric in CHANGES if metric in changes.index]
-    more = [*(found.sentence for found in groups_of(group_results)), *cautions]
+    more = [*(Groups(group_results).sentences() if len(group_results) else ()), *cautions]
+    if (summary["metric"] == "revenue").any():
+        more.insert(0, Sentence("Revenue", NO_LIFT))
     if more:
         lines += ["", *map(" ".join, more)]
     return "\n".join(lines)
 
 
 def _interval(row: pd.Series) -> str:
-    def span(low: str, high: str) -> str:
-        return f"{number(row[low], '+')} to {number(row[high], '+')}"
-
-    intervals = span("low", "high")
-    if pd.notna(row["seed_low"]):
-        intervals += f"; over seeds, {span('seed_low', 'seed_high')}"
-    return f"  {label(row.name):<9}{number(row['change'], '+'):>8}  (95% interval {intervals})"
+    span = f"{number(row['low'], '+')} to {number(row['high'], '+')}"
+    over = ", over users and seeds" if row["seeds"] > 1 else ""
+    return f"  {label(row.name):<9}{number(row['change'], '+'):>8}  (95% interval {span}{over})"

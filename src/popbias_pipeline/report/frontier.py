@@ -1,10 +1,13 @@
 """The frontier of accuracy and fairness, and the plot of a search."""
 
+from collections.abc import Mapping
+
 import pandas as pd
 
 from popbias_pipeline.evaluation.metrics import objective
-from popbias_pipeline.report.charts import Panel, Series, png
+from popbias_pipeline.report.charts import Chart, Panel, Series, png
 from popbias_pipeline.report.glossary import label
+from popbias_pipeline.report.plots import ACCURATE, FAIR
 from popbias_pipeline.selection.trials import Trials
 
 
@@ -32,3 +35,17 @@ def frontier_plot(trials: Trials, chosen: int | None, title: str) -> bytes:
         pair = table.loc[[0, chosen]]
         series.append(Series("untreated to chosen", pair["ndcg"], pair[metric], 9))
     return png([Panel("NDCG on validation", label(metric), series)], title)
+
+
+def repair_curve(trials: pd.DataFrame, original: Mapping[str, float]) -> Chart:
+    """Accuracy against the gap over all of a repair's trials, with the chosen and the original."""
+    gap = "opportunity_gap"
+    trials = trials.dropna(subset=gap).sort_values("ndcg", ascending=False)
+    curve = trials[trials[gap] == trials[gap].cummin()]
+    chosen = trials[trials["chosen"]]
+    series = [
+        Series("best treatments", curve["ndcg"], curve[gap], 1, markers=False),
+        Series("your lists", [original["ndcg"]], [original[gap]], 0, None),
+        Series("chosen", chosen["ndcg"], chosen[gap], 2, None),
+    ]
+    return [Panel(ACCURATE, FAIR, series)]

@@ -1,9 +1,34 @@
 """Plain words for the metrics and the parts of a cell."""
 
+import pandas as pd
+
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.evaluation.metrics import BY_LOT
+from popbias_pipeline.evaluation.metrics import ACCURACY, ALL_METRICS, BY_LOT
 from popbias_pipeline.rerankers import AutoReranker
 
+# Every page ends with these, and docs/glossary.md is made from them.
+TERMS = {
+    "cell": "A model with its treatments, which a run trains and scores as one system.",
+    "treatment": "A change to a model's training, or to its lists, that is meant to lessen bias.",
+    "repair": "A treatment of another system's scored candidates, fitted once and then served.",
+    "budget": "The share of accuracy, or of revenue, that a treatment may cost.",
+    "popularity": "The number of users who chose an item in the training rows.",
+    "exposure": "How much an item is shown: the lists that it is in, or its share of all places.",
+    "long tail": "All items but the head: the most popular ones, which hold half of the training "
+    "rows unless that is set otherwise.",
+    "new item": "An item that has no training row.",
+    "hit": "A recommended item that its user chose later.",
+    "NDCG": "Normalised discounted cumulative gain, our measure of accuracy. It is 1 if every list "
+    "leads with its hits, and far lower on sparse data, so compare it within one log.",
+    "opportunity gap": "Our measure of fairness, or just the gap. It is 0 if popularity does not "
+    "help an item to reach the users who want it, near 1 if only bestsellers reach them, and "
+    "below 0 if rare items are favoured.",
+    "IEO": "Item equal opportunity, the paper's measure. It is 1 if every item is equally likely "
+    "to reach the users who want it. It also rises with the number of hits.",
+    "validation": "Rows that are held out of training to choose settings on. The test rows, which "
+    "tell the result, play no part in any choice.",
+    "seed": "The number that fixes training's random draws. Each seed gives its own model.",
+}
 METRIC_WORDS = {
     "ndcg": (
         "NDCG",
@@ -15,13 +40,23 @@ METRIC_WORDS = {
     "isp": ("ISP", "Item statistical parity: how evenly items are shown, wanted or not."),
     "novelty": ("Novelty", "The share of users who have not met a typical recommended item."),
     "coverage": ("Coverage", "The share of the catalog that is recommended at least once."),
-    "arp": ("ARP", "The average popularity, in users, of a recommended item."),
-    "aplt": ("APLT", "The share of recommendations that go to the long tail."),
-    "aclt": ("ACLT", "The share of the long tail that is recommended at least once."),
+    "arp": ("ARP", "Average recommendation popularity: that of a recommended item, in users."),
+    "aplt": ("Long-tail share", "The share of recommendations that go to the long tail (APLT)."),
+    "aclt": ("Long-tail coverage", "The share of the long tail that is ever recommended (ACLT)."),
     "gini": ("Gini", "How unequally recommendations are spread over the catalog."),
-    "pop_rsp": ("PopRSP", "The gap between head and long tail in the chance to be shown."),
-    "pop_reo": ("PopREO", "The same gap in the chance to be shown to a user who wants the item."),
-    "upd": ("UPD", "How far a list's mix of head, mid and tail is from the user's own."),
+    "pop_rsp": (
+        "PopRSP",
+        "Popularity-based ranking statistical parity: how far head and long tail differ in the "
+        "chance to be shown.",
+    ),
+    "pop_reo": (
+        "PopREO",
+        "Popularity-based ranking equal opportunity: the same, among users who want the item.",
+    ),
+    "upd": (
+        "UPD",
+        "User popularity deviation: how far a list's mix of head, mid and tail is from its user's.",
+    ),
     "opportunity_gap": (
         "Gap",
         "The opportunity gap: how much popularity helps an item to reach those who want it. "
@@ -39,8 +74,17 @@ METRIC_WORDS = {
     "new_item_share": ("New-item share", "The share of recommendations that go to new items."),
 }
 BY_CHANCE = "ieo_by_chance"
+OTHER_LABELS = {
+    BY_CHANCE: "IEO at equal chances",
+    BY_LOT: "New-item hit rate at random",
+    "clicks": "Clicks",
+    "click_rate": "Click rate",
+    "aplt_of_clicks": "Long-tail share of clicks",
+    "new_item_share_of_clicks": "New-item share of clicks",
+    "coverage_of_clicks": "Coverage of clicks",
+}
 PART_WORDS = {
-    "pairwise": "pair-wise model (BPR)",
+    "pairwise": "pair-wise model (Bayesian personalised ranking)",
     "pointwise": "point-wise model (a neural factorization machine)",
     "ease": "item-to-item model (EASE)",
     "lightgcn": "graph model (LightGCN)",
@@ -70,15 +114,16 @@ REFERENCE_WORDS = {
 
 def label(metric: str) -> str:
     """What a table or an axis calls a metric."""
-    if metric == BY_CHANCE:
-        return "IEO at equal chances"
-    if metric == BY_LOT:
-        return "New-item hit rate at random"
-    return (
-        METRIC_WORDS[metric][0]
-        if metric in METRIC_WORDS
-        else metric.replace("/", " over ").replace("clicks", "Clicks")
-    )
+    if metric in METRIC_WORDS:
+        return METRIC_WORDS[metric][0]
+    return OTHER_LABELS.get(metric, metric.replace("/", " over "))
+
+
+def meaning(metric: str) -> str:
+    """A metric's definition in words, and which way is better."""
+    way = "Higher" if ALL_METRICS[metric] else "Nearer to 0"
+    aim = "better" if metric in (*ACCURACY, "revenue") else "less biased"
+    return f"{METRIC_WORDS[metric][1]} {way} is {aim}."
 
 
 def budget_words(cell: Cell) -> str:
@@ -87,7 +132,7 @@ def budget_words(cell: Cell) -> str:
     return " and ".join(f"{100 * limit:g}% of {names[m]}" for m, limit in cell.budgets.items())
 
 
-def describe(declared: Cell, chosen: Cell | None, n_items: int) -> str:
+def describe(declared: Cell, chosen: Cell | None, n_items: int, balanced: bool = False) -> str:
     """A cell in a sentence or two, with what it chose for itself if it did."""
     cell = chosen or declared
     parts = cell.model.for_catalog(n_items), cell.mining, cell.objective, cell.reranker
@@ -98,10 +143,17 @@ def describe(declared: Cell, chosen: Cell | None, n_items: int) -> str:
     recency = " that favours recent history" if cell.recency else ""
     words = f"The {model}{recency}, with {' and '.join(treatments) or 'no treatment of bias'}."
     if not chosen:
-        return f"{words} Its settings: {cell.for_catalog(n_items).label}."
+        return f"{words} Its settings were tuned on {cell.tuned_on}." if cell.tuned_on else words
     aim = "the most accurate"
     if declared.search:
         aim = f"the best of {declared.search.trials} trials"
-    if isinstance(declared.reranker, AutoReranker):
+    if isinstance(declared.reranker, AutoReranker) and not balanced:
         aim = f"the fairest for at most {budget_words(declared)}"
-    return f"{words} Chosen on validation as {aim}: {chosen.label}."
+    return f"{words} It was chosen on this log's validation rows as {aim}."
+
+
+def all_settings(cell: Cell) -> str:
+    """Every setting of a cell's parts, as `--set` takes them after the cell's name."""
+    parts = cell.model_dump(include={"model", "mining", "recency", "objective", "reranker"})
+    (flat,) = pd.json_normalize(parts).to_dict("records")
+    return "; ".join(f"{key}={value}" for key, value in flat.items() if value is not None)

@@ -1,12 +1,12 @@
 """What the report says of its input: how each file was read, and which rows were not used."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
 from popbias_pipeline.core.spec import Spec
+from popbias_pipeline.io.databases import Location
 from popbias_pipeline.io.log import REPEATS
 from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import percent
@@ -65,6 +65,7 @@ def changed_settings(groups: Mapping[str, Spec]) -> str:
     values = {name: spec.model_dump(exclude_defaults=True) for name, spec in groups.items()}
     (flat,) = pd.json_normalize(values).to_dict("records") or [{}]
     words = [
-        f"{key}={value.name if isinstance(value, Path) else value}" for key, value in flat.items()
+        f"{key}={value.name if isinstance(value, Location) else value}"
+        for key, value in flat.items()
     ]
     return "; ".join(words) or "the defaults"

@@ -3,21 +3,37 @@
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import pandas as pd
 from markupsafe import Markup
 
-from popbias_pipeline.evaluation.metrics import ACCURACY, METRICS
+from popbias_pipeline.data.popularity import GroupSettings
+from popbias_pipeline.evaluation.metrics import ALL_METRICS
+from popbias_pipeline.io.settings import DataSettings
 from popbias_pipeline.report import glossary, tables
-from popbias_pipeline.report.charts import for_plotly, packed_plotly
+from popbias_pipeline.report.charts import Chart, for_plotly, packed_plotly
 from popbias_pipeline.report.findings import Findings
-from popbias_pipeline.report.groups import groups_of
+from popbias_pipeline.report.groups import Groups
 from popbias_pipeline.report.plots import all_charts
-from popbias_pipeline.report.sentences import Sentence, opening
+from popbias_pipeline.report.sentences import Sentence, profile
 
-COMPARED = ("ndcg", "ieo", "opportunity_gap", "coverage", "novelty", "mid/head")
+COMPARED = ("ndcg", "revenue", "ieo", "opportunity_gap", "coverage", "novelty", "mid/head")
+
+
+class Wording(NamedTuple):
+    """What a page takes from the settings to explain itself."""
+
+    split: str
+    cuts: tuple[float, float]  # the shares of training rows at which the head and the mid end
+    group: str  # the name of the column of suppliers or categories
+
+    @classmethod
+    def of(cls, data: DataSettings, groups: GroupSettings, split: str = "test") -> "Wording":
+        """From the settings of a run or an audit."""
+        column = data.of_file("item_file").columns.group
+        return cls(split, (groups.head, groups.mid), column if isinstance(column, str) else "group")
 
 
 def render(template: str, about: Mapping[str, str] | None = None, **values: Any) -> str:
@@ -35,7 +51,7 @@ def render(template: str, about: Mapping[str, str] | None = None, **values: Any)
         "Release": version("popbias-pipeline"),
     }
     return environment.get_template(template).render(
-        **values, about={**(about or {}), **made}, plotly=packed_plotly()
+        **values, terms=glossary.TERMS, about={**(about or {}), **made}, plotly=packed_plotly()
     )
 
 
@@ -48,56 +64,58 @@ def page(
     findings: Findings,
     *,
     title: str,
+    sentences: Sequence[Sentence],
+    cautions: Sequence[Sentence],
     descriptions: Mapping[str, str],
     facts: Mapping[str, str],
-    cautions: Sequence[Sentence],
     titles: pd.DataFrame,
-    split: str = "test",
+    wording: Wording,
+    settings: Mapping[str, str] | None = None,
     about: Mapping[str, str] | None = None,
-    on_shared_users: pd.DataFrame | None = None,
+    buried: tuple[pd.DataFrame, str] | None = None,
+    charts: Mapping[str, Chart] | None = None,
 ) -> str:
-    """The report of a run or an audit."""
-    groups = list(groups_of(findings.group_results))
+    """The report of a run or an audit. It opens with `sentences`."""
     differences = findings.differences
     items = findings.item_results
     lists = findings.sample_lists.merge(titles, how="left", on="item_id")
     lists = lists.merge(items[["cell", "item_id", "group"]], how="left")
-    exposure = tables.exposure_table(findings, titles)
     worded = {
         name: tables.worded(tables.metric_table(findings, metrics), metrics)
-        for name, metrics in tables.TABLES.items()
+        for name, metrics in (tables.TABLES | tables.MORE_TABLES).items()
     }
     at_k = findings.summary[findings.summary["k"] == findings.k]
+    measured = [name for name in ALL_METRICS if name in at_k["metric"].to_numpy()]
+    groups = findings.group_results
     return render(
         "page.html",
-        scored=findings.is_scored,
-        groups=groups,
         about=about,
         title=title,
-        split=split,
+        sentences=sentences,
+        cautions=cautions,
+        facts=facts,
+        scored=findings.is_scored,
+        split=wording.split,
+        cuts=wording.cuts,
         k=findings.k,
         seeds=int(findings.summary["seeds"].max()),
-        sentences=opening(findings, on_shared_users) + [found.sentence for found in groups],
+        cells=findings.cells,
         descriptions={**descriptions, **glossary.REFERENCE_WORDS},
-        facts=facts,
-        cautions=cautions,
+        profiles={cell: profile(findings, cell) for cell in findings.cells},
+        settings=settings or {},
+        groups=Groups(groups, wording.group) if len(groups) else None,
         tables=worded,
-        all_metrics=tables.worded(
-            at_k[at_k["metric"].isin(METRICS)], list(METRICS), changes=False
-        ).T,
-        metric_words=[
-            (*glossary.METRIC_WORDS[name], better, name in ACCURACY)
-            for name, better in METRICS.items()
-            if name in at_k["metric"].to_numpy()
-        ],
+        all_metrics=tables.worded(at_k, measured, changes=False).T,
+        metric_words=[(glossary.label(name), glossary.meaning(name)) for name in measured],
         differences=differences[differences["metric"].isin(COMPARED)].groupby(
             ["cell", "against"], sort=False
         ),
-        plots=all_charts(findings),
+        plots=all_charts(findings) | dict(charts or {}),
         has_scores=items["mean_score"].notna().any(),
         has_losses=not findings.loss_curves.empty,
-        exposure=_named(exposure).groupby("cell", sort=False),
-        families=findings.families,
+        exposure=_named(tables.exposure_table(findings, titles)).groupby("cell", sort=False),
+        buried=_named(buried[0]) if buried else None,
+        buried_words=buried[1] if buried else "",
         lists=_named(lists).groupby(["user_id", "taste"], sort=False),
     )
 

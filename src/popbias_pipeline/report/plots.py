@@ -12,6 +12,17 @@ from popbias_pipeline.report.charts import Chart, Panel, Series
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.glossary import label
 
+ACCURATE = "NDCG (more accurate →)"
+FAIR = "opportunity gap (0 is fair)"
+TRAINING_ROWS = {
+    "none": 0,
+    "1-2": 2,
+    "3-9": 9,
+    "10-29": 29,
+    "30-99": 99,
+    "100-299": 299,
+    "300+": np.inf,
+}
 BINS = 14
 POINTS = 200
 POPULARITY = "popularity (training users)"
@@ -61,11 +72,11 @@ def long_tail(findings: Findings) -> Chart:
 
 def trade_off(findings: Findings) -> Chart:
     """Each system's accuracy against its fairness."""
-    panel = Panel("NDCG (more accurate →)", "IEO (fairer →)")
+    panel = Panel(ACCURATE, FAIR)
     for look, cell in enumerate([*findings.cells, *REFERENCES]):
         ends = [cell, findings.untreated.get(cell, cell)]
         x = [findings.value(end, "ndcg") for end in ends]
-        y = [findings.value(end, "ieo") for end in ends]
+        y = [findings.value(end, "opportunity_gap") for end in ends]
         panel.series += [
             Series(None, x, y, look, markers=False),
             Series(cell, x[:1], y[:1], look, None),
@@ -81,6 +92,22 @@ def exposure(findings: Findings) -> Chart:
 def true_positive_rate(findings: Findings) -> Chart:
     """The share of an item's test users who were shown it, against its popularity."""
     return _by_popularity(findings, "true_positive_rate", "share of interested users reached")
+
+
+def hit_rate(findings: Findings) -> Chart:
+    """Hits over test rows, by the number of training rows that their item has."""
+
+    def draw(cell: str, look: int) -> list[Series]:
+        items = findings.item_results[findings.item_results["cell"] == cell]
+        bins = pd.cut(
+            items["popularity"], [-1, *TRAINING_ROWS.values()], labels=list(TRAINING_ROWS)
+        )
+        sums = (
+            items.groupby(bins, observed=True)[["hits", "test_users"]].sum().query("test_users > 0")
+        )
+        return [Series(cell, sums.index.astype("str"), sums["hits"] / sums["test_users"], look)]
+
+    return _panels(findings, draw, "training rows of the item", "hit rate")
 
 
 def scores(findings: Findings) -> Chart:
@@ -115,7 +142,16 @@ def who_pays(findings: Findings) -> Chart:
 
 PLOTS = {
     plot.__name__: plot
-    for plot in (long_tail, trade_off, exposure, true_positive_rate, scores, losses, who_pays)
+    for plot in (
+        long_tail,
+        trade_off,
+        exposure,
+        true_positive_rate,
+        hit_rate,
+        scores,
+        losses,
+        who_pays,
+    )
 }
 
 

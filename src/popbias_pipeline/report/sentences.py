@@ -1,4 +1,4 @@
-"""The report's opening: plain sentences, computed from the figures."""
+"""Plain sentences, computed from the figures: on one system, and on a change with its cost."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -20,21 +20,14 @@ class Sentence(NamedTuple):
     rest: str
 
 
-def opening(findings: Findings, on_shared_users: pd.DataFrame | None = None) -> list[Sentence]:
-    """Every system in the same words, and then how it compares.
-
-    `on_shared_users` has the comparisons of systems that do not have lists for the same users.
-    """
-    sentences = []
-    for cell in findings.cells:
-        rest = _on_its_own(findings, cell)
-        if other := findings.untreated.get(cell):
-            rows = findings.differences
-            rows = rows[(rows["cell"] == cell) & (rows["against"] == other)]
-            lead, changes = comparison_of(cell, rows, on_shared_users)
-            rest += f" {lead + ', it' if lead else 'It'} {gain_and_cost(changes)}"
-        sentences.append(Sentence(cell, rest))
-    return sentences
+def profile(findings: Findings, cell: str) -> str:
+    """Where a system's recommendations go, beside what users chose and what chance would do."""
+    missed = percent(1 - findings.value(cell, "coverage"))
+    at_random = percent(1 - findings.value("random", "coverage"))
+    return (
+        f"It {head_share(findings, cell)}. It never shows {missed} of the catalog, where random "
+        f"lists would leave out {at_random}."
+    )
 
 
 def overspent(differences: pd.DataFrame, cells: Mapping[str, Cell]) -> list[Sentence]:
@@ -86,31 +79,23 @@ def gain_and_cost(changes: pd.DataFrame) -> str:
     ieo = changes.loc["ieo"]
     gap = changes.loc["opportunity_gap"]
     ndcg = changes.loc["ndcg"]
-    fairness = f"{_fairness(ieo, 'IEO')}, {_fairness(gap, 'the opportunity gap')},"
+    fairness = f"{_fairness(gap, 'the opportunity gap')}, {_fairness(ieo, 'IEO')},"
     if np.isnan(ieo.change):
         fairness = "has no IEO or opportunity gap to compare, for lack of hits,"
     return f"{fairness} and {_accuracy(ndcg)}, against {ndcg.against}."
 
 
-def _on_its_own(findings: Findings, cell: str) -> str:
-    aplt = findings.value(cell, "aplt")
-    coverage = findings.value(cell, "coverage")
+def head_share(findings: Findings, cell: str) -> str:
+    """A system's share for the head, against the head's share of users' choices."""
     items = findings.item_results[findings.item_results["cell"] == cell]
     head = items["group"] == "head"
     when = "later" if findings.is_scored else "past"
     choices = items["test_users" if findings.is_scored else "popularity"]
-    demand = choices[head].sum() / choices.sum()
-    words = (
-        f"gives {percent(1 - aplt)} of its recommendations to the most popular "
-        f"{percent(head.mean())} of items, which draw {percent(demand)} "
-        f"of users' {when} choices, and never shows {percent(1 - coverage)} of the catalog."
+    return (
+        f"gives {percent(1 - findings.value(cell, 'aplt'))} of its recommendations to the most "
+        f"popular {percent(head.mean())} of items, which draw "
+        f"{percent(choices[head].sum() / choices.sum())} of users' {when} choices"
     )
-    if not findings.is_scored:
-        return words
-    ndcg = number(findings.value(cell, "ndcg"))
-    ieo = number(findings.value(cell, "ieo"))
-    gap = number(findings.value(cell, "opportunity_gap"))
-    return f"{words} Its NDCG is {ndcg}, its IEO {ieo} and its opportunity gap {gap}."
 
 
 def _unclear(row: Any, what: str) -> str:

@@ -1,8 +1,14 @@
 """The page of a feedback loop."""
 
+from collections.abc import Mapping
+
 import pandas as pd
 
+from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.report import plots
+from popbias_pipeline.report.answer import GAP
+from popbias_pipeline.report.charts import Chart
+from popbias_pipeline.report.glossary import REFERENCE_WORDS
 from popbias_pipeline.report.inputs import Inputs
 from popbias_pipeline.report.page import render
 from popbias_pipeline.report.sentences import Sentence
@@ -10,10 +16,11 @@ from popbias_pipeline.report.tables import number, percent
 from popbias_pipeline.workflows.simulation import Simulation
 
 MEASURES = ["clicks", "opportunity_gap", "coverage"]
+LEAST_EFFECT = 0.02  # on the gap; a smaller one is none
 
 
 def opening(rounds: pd.DataFrame) -> list[Sentence]:
-    """From the means over seeds."""
+    """How every system ended, from the means over seeds."""
     return [
         Sentence(
             str(cell),
@@ -26,21 +33,89 @@ def opening(rounds: pd.DataFrame) -> list[Sentence]:
     ]
 
 
+def lasting(gaps: pd.Series) -> str:
+    """Whether and when a treatment fades, from its gap less the untreated one's, by round."""
+    gain = -gaps
+    if not gain.max() >= LEAST_EFFECT:
+        return "never had a clearly smaller gap"
+    best = gain.idxmax()
+    words = f"had its largest lead in round {best}, a gap that was smaller by {number(gain[best])}"
+    faded = gain.index[(gain.index > best) & (gain < gain[best] / 2)]
+    if gain.iloc[-1] < gain[best] / 2:
+        return f"{words}. That fades: under half of it is left by round {faded[0]}"
+    return f"{words}. That does not fade: it ends at {number(gain.iloc[-1])}"
+
+
 def simulation_page(
-    rounds: pd.DataFrame, by_seed: pd.DataFrame, how: Simulation, inputs: Inputs
+    by_seed: pd.DataFrame, cells: Mapping[str, Cell], how: Simulation, inputs: Inputs
 ) -> str:
-    """The report, from the means over seeds and from each seed's rounds."""
-    values = by_seed.melt(["cell", "round"], MEASURES, "metric").groupby(
-        ["cell", "round", "metric"], sort=False
-    )
-    bands = values["value"].agg(value="mean", low="min", high="max").reset_index()
+    """The report, from each seed's rounds."""
+    by_cell = {str(name): rows for name, rows in by_seed.groupby("cell", sort=False)}
+    pairs = {
+        name: cells[name].against[0]
+        for name in by_cell.keys() & cells.keys()
+        if cells[name].against[:1] and cells[name].against[0] in by_cell
+    }
+    means = by_seed.groupby(["cell", "round"], sort=False)[MEASURES].mean()
+    values = by_seed.set_index(["cell", "seed", "round"])[MEASURES].abs()
+    effects = {
+        f"{name} less {other}": values.loc[name] - values.loc[other]
+        for name, other in pairs.items()
+    }
+    effect = pd.concat(effects, names=["cell"]).reset_index() if effects else by_seed[:0]
+    sentences = [_verdict(name, other, means) for name, other in sorted(pairs.items())[:2]]
+    ends = {sentence.subject: sentence.rest for sentence in opening(means.reset_index())}
+    sentences = sentences or [Sentence(name, ends[name]) for name in list(ends)[:1]]
     return render(
         "simulation.html",
         title=f"a feedback loop over {inputs.reading['file'][0]}",
         how=how,
         seeds=by_seed["seed"].nunique(),
-        sentences=opening(rounds),
+        sentences=[*sentences, Sentence("", GAP)],
         cautions=inputs.cautions(),
-        plots={"rounds": plots.over_time(bands, "round", MEASURES)},
+        descriptions={
+            name: f"{_described(name, cells.get(name), rows, how)} It {ends[name]}"
+            for name, rows in by_cell.items()
+        },
+        lasting=[
+            Sentence(name, f"{lasting(table['opportunity_gap'].groupby('round').mean())}.")
+            for name, table in zip(pairs, effects.values(), strict=True)
+        ],
+        plots={
+            "rounds": _over_rounds(by_seed, MEASURES),
+            "effect": _over_rounds(effect, MEASURES[:2]),
+        },
         facts=inputs.facts(None, None),
     )
+
+
+def _over_rounds(by_seed: pd.DataFrame, measures: list[str]) -> Chart:
+    rows = by_seed.melt(["cell", "round"], measures, "metric")
+    values = rows.groupby(["cell", "round", "metric"], sort=False)["value"]
+    bands = values.agg(value="mean", low="min", high="max").reset_index()
+    return plots.over_time(bands, "round", measures)
+
+
+def _verdict(name: str, other: str, means: pd.DataFrame) -> Sentence:
+    before = means.loc[other].iloc[-1]
+    after = means.loc[name].iloc[-1]
+    gain = abs(before["opportunity_gap"]) - abs(after["opportunity_gap"])
+    fairness = "about as fair as"
+    if abs(gain) >= LEAST_EFFECT:
+        fairness = "fairer than" if gain > 0 else "less fair than"
+    words = (
+        f"ends {fairness} {other}, with an opportunity gap of {number(after['opportunity_gap'])} "
+        f"against {number(before['opportunity_gap'])}, and {after['clicks']:,.0f} clicks against "
+        f"{before['clicks']:,.0f}."
+    )
+    return Sentence(name, words)
+
+
+def _described(name: str, cell: Cell | None, rows: pd.DataFrame, how: Simulation) -> str:
+    if cell is None:
+        return REFERENCE_WORDS[name]
+    last = rows[rows["round"] == rows["round"].max()]
+    source = (
+        "its clicks and what was passed over" if how.has_impressions(cell) else "its clicks alone"
+    )
+    return f"It learns from {source}, and ended as {' or '.join(last['chosen'].unique())}."

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from popbias_pipeline.evaluation.metrics import BY_LOT
 from popbias_pipeline.evaluation.pairs import PAIRS
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.glossary import BY_CHANCE, label
@@ -14,6 +15,11 @@ TABLES = {
     "table1": ("ndcg", "ieo", BY_CHANCE, "opportunity_gap"),
     "table2": PAIRS,
     "table3": ("novelty", "coverage", "ieo"),
+}
+# These are on the page alone, where they apply.
+MORE_TABLES = {
+    "revenue": ("revenue",),
+    "new_items": ("new_item_share", "new_item_hit_rate", BY_LOT),
 }
 EXTREMES = 5
 ENOUGH_SEEDS = 5
@@ -58,13 +64,20 @@ def number(value: float, sign: str = "") -> str:
 
 
 def percent(share: float, sign: str = "") -> str:
-    """A share as a percentage, with a decimal where it is under a tenth."""
-    return "n/a" if np.isnan(share) else f"{share:{sign},.{int(abs(share) < 0.1)}%}"
+    """A share as a percentage, with the decimals that keep it from reading as none or all."""
+    if np.isnan(share):
+        return "n/a"
+    from_an_end = min(abs(share), abs(1 - abs(share)))
+    digits = int(abs(share) < 0.1)
+    while 1e-9 < from_an_end <= 0.005 / 10**digits:
+        digits += 1
+    return f"{share:{sign},.{digits}%}"
 
 
 def doubt(row: Any) -> str:
     """Why a change is unclear: it may be clear over users, with too few seeds to be sure of it."""
-    return "too few seeds" if row.low * row.high > 0 and row.seeds < ENOUGH_SEEDS else "unclear"
+    is_clear_over_users = row.user_low * row.user_high > 0
+    return "too few seeds" if is_clear_over_users and row.seeds < ENOUGH_SEEDS else "unclear"
 
 
 def worded(table: pd.DataFrame, metrics: Sequence[str], changes: bool = True) -> pd.DataFrame:
@@ -86,9 +99,11 @@ def worded(table: pd.DataFrame, metrics: Sequence[str], changes: bool = True) ->
             change += f", {doubt(row)}"
         return f"{text} ({change})"
 
+    if table.empty:
+        return pd.DataFrame()
     entries = table.assign(entry=[entry(row) for _, row in table.iterrows()])
     wide = entries.pivot(index="cell", columns="metric", values="entry")
     wide = wide.reindex(index=table["cell"].unique(), columns=[m for m in metrics if m in wide])
     if changes and table["against"].notna().any():
-        wide["Against"] = table.groupby("cell")["against"].first().fillna("")
+        wide["Compared with"] = table.groupby("cell")["against"].first().fillna("")
     return wide.rename(columns=label).rename_axis(index=None, columns=None)

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from popbias_pipeline.report import plots
+from popbias_pipeline.report.answer import GAP
 from popbias_pipeline.report.glossary import label
 from popbias_pipeline.report.inputs import Inputs
 from popbias_pipeline.report.page import render
@@ -10,7 +11,11 @@ from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import number
 from popbias_pipeline.workflows.trend import Course, course
 
-STEADY = {"opportunity_gap": "the opportunity gap", "aplt": "the long tail's share", "ndcg": "NDCG"}
+STEADY = {
+    "opportunity_gap": "the opportunity gap",
+    "aplt": "the long tail's share",
+    "ndcg": "accuracy",
+}
 MOST_DATES = 4  # in a sentence
 SIZED = "ieo", "coverage", "gini"  # these move with the number of users in a period
 
@@ -95,7 +100,7 @@ def trend_page(trend: pd.DataFrame, by: str, inputs: Inputs) -> str:
         title=f"{', '.join(trend['cell'].unique())}, by {by}",
         by=by,
         k=trend["k"].iloc[0],
-        sentences=opening(trend),
+        sentences=[*opening(trend), Sentence("", GAP)],
         cautions=cautions(trend, by) + inputs.cautions(),
         plots=drawn,
         tables={cell: rows.droplevel(0) for cell, rows in table.groupby("cell", sort=False)},

@@ -98,6 +98,13 @@ class AutoReranker(Reranker):
             found.append(sweep(Compensation, "alpha", alpha=1.6, over="candidates"))
         return list(dict.fromkeys(found))
 
+    def powers(self) -> list[Sweep]:
+        """Powers of popularity to past 1, unless the given settings rule that kind out."""
+        if not self.given.keys() <= PopularityPower.model_fields.keys() - {"power"}:
+            return []
+        shapes = ({"power": 1.6, "shrink": shrink} | self.given for shrink in (1, 10))
+        return [Sweep(PopularityPower(**shape), "power") for shape in shapes]
+
     def choose(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
         """Only what it chooses can re-rank."""
         raise UserError("An auto re-ranker must first be chosen, as `popbias run` does.")

@@ -18,6 +18,7 @@ from popbias_pipeline.data.popularity import GroupSettings
 from popbias_pipeline.data.split import SplitSettings
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import EvaluationSettings
+from popbias_pipeline.io.impressions import ExperimentSettings
 from popbias_pipeline.io.settings import DataSettings, FileSettings, ListColumns, ListSettings
 from popbias_pipeline.models import AutoModel, Model, SampledModel
 from popbias_pipeline.runtime.tracking import Tracking
@@ -25,6 +26,7 @@ from popbias_pipeline.selection.folds import Protocol
 from popbias_pipeline.selection.tuning.space import Space
 from popbias_pipeline.workflows.simulation import Simulation
 
+OF_FILE_COMMANDS = "mlflow", "experiment", "workers", "dask"
 RESERVED = ("most_popular", "random", "params", "parameters")
 
 
@@ -54,17 +56,21 @@ class FileOptions(Options):
 
     lists: ListSettings
     mlflow: Tracking = Tracking()
+    experiment: ExperimentSettings = ExperimentSettings()
+    workers: int | None = Field(None, ge=1)
+    dask: str | None = None
 
     @classmethod
     def of(cls, settings: Mapping[str, Any] | None) -> Self:
         """From dotted keys. Lists are read as the data is, but for what `lists` sets."""
         values = nested(settings or {})
         own = values.pop("lists", {})
-        shared = {key: value for key, value in values.items() if key != "mlflow"}
+        shared = {key: value for key, value in values.items() if key not in OF_FILE_COMMANDS}
         data = Options.parse(shared).data
         inherited = data.model_dump(include=set(FileSettings.model_fields) - {"shape"})
         inherited["columns"] = data.columns.model_dump(include=set(ListColumns.model_fields))
-        return cls.parse(values | {"lists": merged(inherited, own)})
+        experiment = merged(inherited, values.pop("experiment", {}))
+        return cls.parse(values | {"lists": merged(inherited, own), "experiment": experiment})
 
 
 def _folder_name(name: str) -> str:

@@ -4,89 +4,51 @@ import logging
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping
-from functools import cached_property
-from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Iterator, Mapping
+from functools import cached_property, partial
+from typing import Any, TypeAlias
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.core.overrides import nested
+from popbias_pipeline.core.ids import Indexer
 from popbias_pipeline.data.dataset import Dataset
+from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.split import Split, cut
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.references import REFERENCES
 from popbias_pipeline.evaluation.settings import checked_length
 from popbias_pipeline.io.items import read_items, titles_of
 from popbias_pipeline.io.lists import read_lists
-from popbias_pipeline.io.log import Kind, Log, read_log
+from popbias_pipeline.io.log import Kind, Log, last_sales, read_log
 from popbias_pipeline.io.matching import mismatches
 from popbias_pipeline.io.reading import Reading, as_tables
 from popbias_pipeline.io.serving import read_ids
-from popbias_pipeline.io.tables import source_of
+from popbias_pipeline.io.tables import Source, source_of
 from popbias_pipeline.models import External
 from popbias_pipeline.recommender.fitting import FittedRepair, fit_repair
 from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.recommender.requests import without_items
 from popbias_pipeline.report.audit import Audit, report_audit
 from popbias_pipeline.report.inputs import Inputs, changed_settings
-from popbias_pipeline.rerankers import AutoReranker, PopularityPower, Reranker
+from popbias_pipeline.report.page import Wording
+from popbias_pipeline.rerankers import AutoReranker, PopularityPower
+from popbias_pipeline.runtime.batch import batch_of
 from popbias_pipeline.runtime.config import FileOptions
+from popbias_pipeline.runtime.treatment import Treatment
 from popbias_pipeline.selection.choice import choose_source
 from popbias_pipeline.selection.folds import Protocol, halves, validation_fold
 from popbias_pipeline.workflows.audit import among, audit_lists
+from popbias_pipeline.workflows.checks import DeepRows
+from popbias_pipeline.workflows.stock import buried_items, stale_promotion
 from popbias_pipeline.workflows.trend import trend
 
 log = logging.getLogger(__name__)
 
+TOLD = "data", "split", "groups", "evaluation", "lists"  # the settings that a report shows
 CHOSEN_ON = "test rows that the repair was chosen on"
-Table: TypeAlias = pd.DataFrame | Path | str
-
-
-class Treatment(NamedTuple):
-    """What a repair is asked to be. `only` is the one kind that a search may choose, if any."""
-
-    reranker: Reranker | None  # None leaves it to what the inputs allow
-    only: str | None
-    rescore: bool
-    add_candidates: bool
-
-    @classmethod
-    def of(
-        cls,
-        reranker: str | Mapping[str, Any] | None,
-        settings: Mapping[str, Any] | None,
-        *,
-        max_ndcg_loss: float | str | None = None,
-        max_revenue_loss: float | str | None = None,
-        rescore: bool = False,
-        add_candidates: bool = False,
-    ) -> tuple["Treatment", dict[str, Any]]:
-        """From the arguments and the settings under `reranker`. The others are returned too."""
-        if add_candidates and not rescore:
-            raise UserError(
-                "Our candidates can only be added to re-scored ones. Give --rescore too."
-            )
-        others = nested(settings or {})
-        given: dict[str, Any] = {}
-        for part in (reranker, others.pop("reranker", None)):
-            given |= {"kind": part} if isinstance(part, str) else part or {}
-        budgets = {"max_ndcg_loss": max_ndcg_loss, "max_revenue_loss": max_revenue_loss}
-        given |= {name: limit for name, limit in budgets.items() if limit is not None}
-        kind = given.pop("kind", None)
-        if budgets.keys() & given.keys():
-            auto = AutoReranker.parse({"max_ndcg_loss": None} | given)
-            return cls(auto, None if kind == "auto" else kind, rescore, add_candidates), others
-        fixed = Reranker.parse({"kind": kind or "exposure"} | given)
-        is_open = rescore and not kind and not given
-        return cls(None if is_open else fixed, None, rescore, add_candidates), others
-
-    @property
-    def kind_of_files(self) -> Kind:
-        """Re-scoring needs the order of the training rows."""
-        return "timed split" if self.rescore else "split"
+Table: TypeAlias = Source | str
 
 
 class ExternalSystem:
@@ -110,6 +72,7 @@ class ExternalSystem:
         self._test = test
         self._validation = validation
         self._lowest_is_best = False
+        self._deep: dict[str, DeepRows] = {}
 
     @cached_property
     def parts(self) -> Split:
@@ -142,24 +105,46 @@ class ExternalSystem:
             raise UserError(
                 f"Give each system a name that could be a folder's, and is not one of {REFERENCES}."
             )
-        return {name: self._lists(table, name, dated=dated) for name, table in tables.items()}
+        if dated or self.options.evaluation.keeps_dislikes:  # both need every row
+            return {name: self._lists(table, name, dated=dated) for name, table in tables.items()}
+        return {name: self._first_places(table, name) for name, table in tables.items()}
 
     def audit(self, systems: Mapping[str, pd.DataFrame], repair: Repair | None = None) -> Audit:
         """Score the systems against the first. The last may be what a `repair` made of that."""
         evaluation = self.options.evaluation
+        test = self.parts.test
         if len(rated := self.parts.rated):
             systems = {name: among(rated, lists) for name, lists in systems.items()}
-        audited = audit_lists(self.dataset.with_pool(rated), self.parts.test, systems, evaluation)
+        audited = audit_lists(self.dataset.with_pool(rated), test, systems, evaluation, self._deep)
+        per_item = [system.per_item for system in audited.systems.values()]
+        buried = buried_items(per_item, self.dataset, test, evaluation)
         return report_audit(
             audited,
             self.parts,
             self.readings,
             titles=titles_of(self.dataset.catalog.table),
-            k=evaluation.k,
-            settings=changed_settings(dict(self.options)),
-            repair=repair,
-            fitted=self.fitted,
+            buried=buried[~buried["item_id"].isin(self.excluded)].reset_index(drop=True),
+            evaluation=evaluation,
+            wording=Wording.of(self.options.data, self.options.groups),
+            settings=changed_settings({name: getattr(self.options, name) for name in TOLD}),
+            repair=(self.fitted or FittedRepair(repair)) if repair else None,
         )
+
+    def repaired(self, repair: Repair, table: Table, k: int, shown: Any) -> Iterator[pd.DataFrame]:
+        """A saved repair's lists, a block of users at a time."""
+        apply = partial(repair.apply_to_all, k=k, exclude=self.excluded, shown=shown)
+        with batch_of(source_of(table, "the candidates"), self.options) as batch:
+            blocks = batch.lists(self.readings, scored=True)
+            yield from batch.map(apply, ((rows, self._history(repair, rows)) for rows in blocks))
+
+    def warn_of_stale_items(self, candidates: pd.DataFrame, lists: pd.DataFrame, k: int) -> None:
+        """Add a caution where the repaired `lists` have more items that stopped selling."""
+        assert self._train is not None
+        dates = last_sales(source_of(self._train, "train"), self.options.data)
+        before = candidates["item_id"][candidates["rank"] <= k]
+        days = self.options.evaluation.stale_days
+        if words := stale_promotion(before, lists["item_id"], dates, days):
+            self.readings[0].warn([f"the repair {words}"])
 
     def trend(self, tables: Mapping[str, Table], by: str) -> tuple[pd.DataFrame, Inputs]:
         """Audit dated lists period by period."""
@@ -224,13 +209,46 @@ class ExternalSystem:
 
     def _lists(self, table: Table, name: str, **how: bool) -> pd.DataFrame:
         rows, reading = read_lists(source_of(table, name), self.options.lists, **how)
+        reading.announce()
+        self._check_spelling(rows, reading)
+        self.readings.append(reading)
+        return rows
+
+    def _first_places(self, table: Table, name: str) -> pd.DataFrame:
+        """A system's lists. Those of a large table end at the largest cut-off."""
+        with batch_of(source_of(table, name), self.options) as batch:
+            readings: list[Reading] = []
+            blocks = batch.lists(readings)
+            if batch.is_large:
+                deep = self._deep[name] = DeepRows(Fold(self.dataset, self.parts.test))
+                depth = max(self.options.evaluation.cutoffs)
+                blocks = (deep.cut_off(rows, depth) for rows in blocks)
+            rows = pd.concat(blocks)
+        self._check_spelling(rows, readings[0])
+        self.readings += readings
+        return rows
+
+    def _check_spelling(self, rows: pd.DataFrame, reading: Reading) -> None:
         if self._train is not None:
             known = self._log.rows
             for role in ("user", "item"):
                 ids = f"{role}_id"
                 reading.warn(mismatches(role, rows[ids], known[ids], "the training data"))
-        self.readings.append(reading)
-        return rows
+
+    def _history(self, repair: Repair, block: pd.DataFrame) -> pd.DataFrame | None:
+        """The stretch of train that has a block's users, if the repair needs it."""
+        if not repair.uses_history:
+            return None
+        users = self._users.of(block["user_id"].unique())
+        users = users[users >= 0]
+        if not len(users):
+            return None
+        starts = self.dataset.starts
+        return self.parts.train[starts[users.min()] : starts[users.max() + 1]]
+
+    @cached_property
+    def _users(self) -> Indexer:
+        return Indexer(self.dataset.user_ids)
 
     def _rows_to_choose_on(self) -> pd.DataFrame:
         if self._log.given_validation is not None:

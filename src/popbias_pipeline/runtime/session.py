@@ -32,7 +32,7 @@ class Session(KedroSession):
     """The session of `kedro run` and `popbias run` alike."""
 
     def __init__(self, session_id: str, **options: Any) -> None:
-        """ExternalSystem a Kedro project, the package's own `conf` serves."""
+        """Outside a Kedro project, the package's own `conf` serves."""
         folder = Path(options.get("project_path") or find_kedro_project(Path.cwd()) or Path.cwd())
         if "{" in str(folder.absolute()) or "}" in str(folder.absolute()):
             raise UserError(

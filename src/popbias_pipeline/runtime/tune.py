@@ -78,7 +78,9 @@ def _untreated_and_fold(cell: Cell, name: str, settings: Settings) -> tuple[Cell
     if cell.is_open:
         k = settings.evaluation.k
         cell = as_task(name, choose_model, cell, dataset, cut_fold(), k, settings.seeds[0]).cell
-    mining = Uniform(negatives=cell.mining.negatives, rounds=cell.mining.rounds)
+    mining = Uniform(
+        negatives=cell.mining.negatives, rounds=cell.mining.rounds, users=cell.mining.users
+    )
     plain = {"mining": mining, "objective": Plain()}
     return cell.for_catalog(dataset.n_items).model_copy(update=plain), fold
 
@@ -105,7 +107,10 @@ def _write_choice(trials: Trials, out: Path, title: str) -> Path:
         "untreated": trials.tried[0].cell,
         "tuned": trials.tried[chosen].cell.model_copy(update=budgeted),
     }
-    declared = {name: c.model_dump(mode="json", exclude_none=True) for name, c in cells.items()}
+    declared = {
+        name: cell.model_dump(mode="json", exclude_none=True) | {"tuned_on": title}
+        for name, cell in cells.items()
+    }
     text = yaml.safe_dump({"cells": declared, "pipelines": {"tuned": list(cells)}}, sort_keys=False)
     write_text(out / "tuned.yml", f"# {words}\n{text}")
     return out / "tuned.yml"

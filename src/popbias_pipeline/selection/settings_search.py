@@ -17,6 +17,7 @@ from popbias_pipeline.selection.tuning.space import STAGES
 log = logging.getLogger(__name__)
 
 EPOCHS_BETWEEN_CHECKS = 4
+MOST_CHECKS = 12
 PATIENCE = 2  # checks with no better NDCG
 MOST_USERS = 2500
 RANDOM_TRIALS = 4
@@ -26,12 +27,14 @@ def search_settings(cell: Cell, search: Search, fold: Fold, k: int, seed: int) -
     """Try settings that Optuna suggests, and score each every few epochs until it stops gaining.
 
     An untreated cell aims at NDCG. A treated one aims at IEO, within a budget against its own most
-    accurate trial, since NDCG alone would switch the treatment off.
+    accurate trial, since NDCG alone would switch the treatment off. On a balanced split it would
+    not, so there all aim at NDCG.
     """
     import optuna
 
     is_treated = bool(cell.training_treatments.keys() - {"recency"})
-    goal = Goal("ieo", search.max_ndcg_loss) if is_treated else Goal()
+    aims_at_ieo = is_treated and not fold.dataset.rule.balanced
+    goal = Goal("ieo", search.max_ndcg_loss) if aims_at_ieo else Goal()
     trials = Trials(goal, fold.sampled(MOST_USERS), k)
     space = {stage: (part := getattr(cell, stage)).model_dump() | part.ranges for stage in STAGES}
     for stage, ranges in search.ranges.items():
@@ -82,6 +85,9 @@ def _checkpoints(
         for epoch, fit in enumerate(
             model.model_copy(update={"epochs": max_epochs}).training(task), 1
         ):
-            if epoch % EPOCHS_BETWEEN_CHECKS == 0 or epoch == max_epochs:
+            if (
+                epoch % max(max_epochs // MOST_CHECKS, EPOCHS_BETWEEN_CHECKS) == 0
+                or epoch == max_epochs
+            ):
                 stopped = model.model_copy(update={"epochs": epoch})
                 yield cell.model_copy(update={"model": stopped}), fit().weights

@@ -1,5 +1,7 @@
 """The search among re-rankers of given candidates: strengthen each until the budget is spent."""
 
+from itertools import product
+
 import numpy as np
 
 from popbias_pipeline.cells.cell import Cell
@@ -15,6 +17,7 @@ from popbias_pipeline.selection.trials import Trial, Trials
 STEP = 0.25  # of a re-ranker's full strength
 HALVINGS = 5
 CURVE_POINTS = 11
+PEAK_POINTS = 17
 
 
 def search_treatments(
@@ -35,13 +38,17 @@ def search_treatments(
     sweeps = [s for s in auto.sweeps(of_chances) if only in (None, s.strongest.kind)]
     if not sweeps:
         raise UserError(f"{only} cannot be searched with these settings. Leave one of them out.")
-    metric = auto.metric or _usual_metric(cell.model)
+    is_balanced = fold.dataset.rule.balanced  # there, fairer is more accurate
+    metric = auto.metric or ("ndcg" if is_balanced else _usual_metric(cell.model))
     metric = GROUP_DISTANCE if auto.by == "group" else metric
     trials = Trials(Goal(metric, auto.max_ndcg_loss, auto.max_revenue_loss), fold, k)
     trials.reference = trials.scored(cell.trained, reference or candidates)
     search = _Search(cell, candidates, trials)
     for sweep in sweeps:
         search.along(sweep)
+    if metric == "ndcg":  # its peak lies between the steps, and may be at a small shrink
+        for sweep, share in product(auto.powers(), np.linspace(0, 1, PEAK_POINTS)):
+            search.trial(sweep.at(float(share)))
     if reference is not None:  # a repair's report draws the whole curve, also past the budget
         for share in np.linspace(0, 1, CURVE_POINTS):
             search.trial(sweeps[0].at(float(share)))

@@ -17,7 +17,7 @@ from popbias_pipeline.evaluation.references import reference_metrics
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.io.items import item_groups_of
 from popbias_pipeline.io.matching import require_match
-from popbias_pipeline.workflows.checks import list_checks, worded
+from popbias_pipeline.workflows.checks import DeepRows, list_checks, worded
 
 log = logging.getLogger(__name__)
 MOST_SHARED = 0.2  # of the smaller system's users, for two systems that are apart
@@ -35,6 +35,7 @@ class Audited(NamedTuple):
     references: pd.DataFrame
     on_shared_users: pd.DataFrame | None
     apart: bool
+    rows: dict[str, int]  # of each system's lists
 
 
 def audit_lists(
@@ -42,20 +43,25 @@ def audit_lists(
     test: pd.DataFrame,
     lists: Mapping[str, pd.DataFrame],
     settings: EvaluationSettings,
+    deep: Mapping[str, DeepRows],
 ) -> Audited:
-    """Check that the files' ids match, and score each system's lists as they are given."""
+    """Check that the files' ids match, and score each system's lists as they are given.
+
+    `deep` has the counts of any rows that were cut off a system's lists.
+    """
     if len(test):
         require_match(
             "item of the test data", test["item_id"], dataset.item_ids, "the training data"
         )
     users = test["user_id"] if len(test) else dataset.user_ids
     against = "the test data" if len(test) else "the training data"
-    everyone = pd.concat([test["user_id"], *(rows["user_id"] for rows in lists.values())])
+    everyone = pd.concat([rows["user_id"].drop_duplicates() for rows in (test, *lists.values())])
     whole = Fold(dataset, test, everyone)
     groups = item_groups_of(dataset.catalog.table)
     apart = _are_apart([set(rows["user_id"].unique()) for rows in lists.values()])
     systems = {}
     checks = {}
+    sizes = {name: len(rows) for name, rows in lists.items()}
     for name, rows in lists.items():
         require_match(f"user of {name}", rows["user_id"], users, against)
         require_match(
@@ -63,6 +69,10 @@ def audit_lists(
         )
         fold = Fold(dataset, _of_users(test, rows["user_id"]), everyone) if apart else whole
         checks[name] = list_checks(fold, rows, settings.k)
+        if name in deep:
+            sizes[name] += deep[name].rows
+            for check, count in deep[name].counts.items():
+                checks[name][check] += count
         log.info("%s: %s", name, worded(checks[name]))
         metrics, per_user, per_item = evaluate(fold, rows, settings.cutoffs)
         draws = metric_draws(fold, rows, settings.k, settings.resamples)
@@ -72,7 +82,8 @@ def audit_lists(
         log.info("%s is scored", name)
     shared = [] if apart else list(_on_shared_users(dataset, test, lists, settings))
     references = reference_metrics(whole, settings.cutoffs)
-    return Audited(systems, checks, references, pd.concat(shared) if shared else None, apart)
+    on_shared_users = pd.concat(shared) if shared else None
+    return Audited(systems, checks, references, on_shared_users, apart, sizes)
 
 
 def _are_apart(users: list[set[str]]) -> bool:

@@ -1,10 +1,12 @@
 """What is odd about a system's lists, and what of that a reader must know to trust a figure."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
+from popbias_pipeline.core.ids import Indexer
 from popbias_pipeline.data.fold import Fold, has
 
 NOTABLE = 0.1  # of the listed rows
@@ -31,6 +33,34 @@ def list_checks(fold: Fold, lists: pd.DataFrame, k: int) -> dict[str, int]:
         flags = is_top, is_reorder, shown.hit & is_top, shown.hit & is_reorder
         found |= dict(zip(REORDERS, flags, strict=True))
     return {name: int(flags.sum()) for name, flags in found.items()}
+
+
+class DeepRows:
+    """The counts of `list_checks` among rows past every cut-off, which need not be kept."""
+
+    def __init__(self, fold: Fold) -> None:
+        self.counts: Counter[str] = Counter()
+        self.rows = 0
+        self._dataset = fold.dataset
+        self._users = Indexer(fold.dataset.user_ids)
+        self._items = Indexer(fold.item_ids)
+
+    def cut_off(self, lists: pd.DataFrame, depth: int) -> pd.DataFrame:
+        """The rows of these users' lists down to `depth`. The others are counted."""
+        is_deep = lists["rank"].to_numpy() > depth
+        users, user_ids = pd.factorize(lists["user_id"])
+        items, item_ids = pd.factorize(lists["item_id"])
+        order = np.argsort(lists["rank"].to_numpy(), kind="stable")
+        is_repeat = np.empty(len(lists), bool)
+        is_repeat[order] = pd.Series((users * len(item_ids) + items)[order]).duplicated()
+        users = self._users.of(user_ids)[users[is_deep]]
+        items = self._items.of(item_ids)[items[is_deep]]
+        is_seen = has(self._dataset.excluded.seen, users, np.where(users < 0, -1, items))
+        self.counts["repeated_items"] += int(np.sum(is_repeat[is_deep] & (items >= 0)))
+        self.counts["unknown_items"] += int(np.sum(items < 0))
+        self.counts["items_already_seen"] += int(is_seen.sum())
+        self.rows += len(items)
+        return lists[~is_deep]
 
 
 def worded(counts: Mapping[str, int]) -> str:

@@ -11,6 +11,7 @@ import pandas as pd
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.metrics import ALL_METRICS, NEED_TEST, RANGES
 from popbias_pipeline.workflows.audit import Audited
+from popbias_pipeline.workflows.experiment import Experiment
 
 SIGNS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 FEWEST_USERS = 30
@@ -114,6 +115,29 @@ def verdicts(
                 verdict = judged_level(condition, levels[condition.metric, k])
             found.append({"cell": cell, "condition": condition.text, **verdict})
     return found
+
+
+def experiment_verdicts(conditions: list[Condition], found: Experiment) -> list[dict[str, Any]]:
+    """Each condition for each arm but the control. Arms of the wrong sizes pass no change."""
+    doubt = None
+    if (fewest := found.arms["units"].min()) < FEWEST_USERS:
+        doubt = f"an arm has {fewest} {found.unit}, and it takes {FEWEST_USERS}"
+    results = []
+    for condition in conditions:
+        rows = found.differences[found.differences["metric"] == condition.metric]
+        if rows.empty:
+            needs = "a revenue column" if condition.metric == "revenue" else "--train"
+            raise UserError(f"{condition.text!r} needs {needs}.")
+        for _, row in rows.iterrows():
+            if not condition.is_change:
+                verdict = judged_level(condition, row["after"])
+            else:
+                verdict = judged_change(condition, row, doubt)
+                if not (verdict["met"] or found.fits_plan):
+                    reason = "the arms' sizes do not fit the plan, experiment.sizes"
+                    verdict |= {"met": True, "reason": reason}
+            results.append({"cell": row["arm"], "condition": condition.text, **verdict})
+    return results
 
 
 def judged_level(condition: Condition, value: float) -> dict[str, Any]:

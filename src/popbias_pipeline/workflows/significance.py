@@ -29,21 +29,23 @@ class Results(NamedTuple):
 
 
 def p_value(results: Results, cell: str, baseline: str, metric: str, k: int) -> float:
-    """Two-sided. With several seeds it is the larger of two: over users, and over seeds."""
+    """Two-sided, over users and any seeds together."""
     after = results.systems[cell]
     before = results.systems[baseline]
     if metric in USER_MEANS:
         changes = _values(after.per_user, metric, k) - _values(before.per_user, metric, k)
-        over_users = Estimate.of_sample(changes.mean(axis=0))
+        estimate = Estimate.of_sample
     elif k == results.k and after.draws and metric in after.draws[0]:
         changes = _values(after.draws, metric) - _values(before.draws, metric)
-        over_users = Estimate.of_draws(changes.mean(axis=0))
+        estimate = Estimate.of_draws
     else:
         return np.nan
     new = [table[table["metric"] == metric] for table in after.metrics]
     old = [table[table["metric"] == metric] for table in before.metrics]
-    over_seeds = Estimate.of_sample((_values(new, "value", k) - _values(old, "value", k)).ravel())
-    return float(np.maximum(over_users.p_value, np.nan_to_num(over_seeds.p_value)))
+    by_seed = (_values(new, "value", k) - _values(old, "value", k)).ravel()
+    mean = changes.mean(axis=0)
+    own_errors = np.array([estimate(one - mean).error for one in changes])
+    return float(estimate(mean).with_seeds(by_seed, own_errors).p_value)
 
 
 def _values(tables: list[pd.DataFrame], column: str, k: int | None = None) -> np.ndarray:

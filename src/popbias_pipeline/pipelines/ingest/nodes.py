@@ -20,6 +20,7 @@ def read_interactions(
         rows = pd.concat([rows, log.given_test.assign(held_out=True)])
     rows.attrs = log.rows.attrs
     validation = log.rows[:0] if log.given_validation is None else log.given_validation
-    items, of_items = read_items(located(settings), log.rows["item_id"])
+    is_ours = "source" in raw_log.attrs  # a dataset of the user's must not get the sample's items
+    items, of_items = read_items(located(settings) if is_ours else settings, log.rows["item_id"])
     reading, dropped = as_tables(log.readings + of_items)
     return rows, validation, dropped, reading, items, titles_of(items), item_groups_of(items)

@@ -13,10 +13,11 @@ from popbias_pipeline.evaluation.comparison import System
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.io.settings import DataSettings
 from popbias_pipeline.report import charts, glossary
+from popbias_pipeline.report.answer import answer, confounded, pitfalls
 from popbias_pipeline.report.export import exports
 from popbias_pipeline.report.findings import Findings, gather
 from popbias_pipeline.report.inputs import Inputs, changed_settings
-from popbias_pipeline.report.page import page
+from popbias_pipeline.report.page import Wording, page
 from popbias_pipeline.report.plots import all_charts
 from popbias_pipeline.report.sentences import overspent
 from popbias_pipeline.report.tables import all_tables
@@ -77,6 +78,9 @@ def write_report(
         "each user's interactions" if split.within_train.by == "user" else "all interactions"
     )
     latest = f"each user's last {split.last}" if split.last else latest
+    latest = (
+        f"{split.per_item} random rows of each item that has enough" if split.balanced else latest
+    )
     held_out = f"the rows of {data.test.name}" if data.test else latest
     held_out = f"the rows from {split.at} on" if split.at else held_out
     if split.score_on == "validation":
@@ -93,17 +97,25 @@ def write_report(
     facts["Settings"] = changed_settings(
         {"data": data, "split": split, "groups": groups, "evaluation": evaluation}
     )
+    chosen = {name: parts.get(f"chosen.{name}") for name in findings.cells}
     descriptions = {
-        name: glossary.describe(cells[name], parts.pop(f"chosen.{name}", None), n_items)
-        for name in findings.cells
+        name: glossary.describe(cells[name], chosen[name], n_items, split.balanced)
+        for name in chosen
     }
+    fitted = {name: (chosen[name] or cells[name]).for_catalog(n_items) for name in chosen}
+    for name in fitted:
+        if cells[name].search:
+            fitted[name] = fitted[name].model_copy(update={"tuned_on": "this log"})
+    cautions = overspent(findings.differences, cells) + pitfalls(findings)
     return page(
         findings,
         title="raw_log" if reading["read_as"][0].startswith("DataFrame") else data.label,
+        sentences=answer(findings),
+        cautions=cautions + confounded(findings, fitted) + inputs.cautions(),
         descriptions=descriptions,
         facts=facts,
-        cautions=inputs.cautions() + overspent(findings.differences, cells),
         titles=titles,
-        split=split.score_on,
+        wording=Wording.of(data, groups, split.score_on),
+        settings={name: glossary.all_settings(cell) for name, cell in fitted.items()},
         about=about,
     )

@@ -1,0 +1,119 @@
+"""A large table of lists, cut into blocks of whole users. DuckDB orders it, out of core."""
+
+import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.databases import ROWS_PER_BATCH, DatabaseTable
+from popbias_pipeline.io.files import blamed_on, cells_of, data_parts, faults_named, is_parquet
+from popbias_pipeline.io.roles import matches
+from popbias_pipeline.io.settings import ListSettings
+from popbias_pipeline.io.storage import save_blocks
+from popbias_pipeline.io.tables import Source
+
+log = logging.getLogger(__name__)
+
+ROWS_PER_BLOCK = 400_000
+SMALL = 5  # blocks; a table of no more is read whole
+BYTES_PER_ROW = 25  # of a CSV file, roughly
+MEMORY = "400MB"  # that DuckDB may use before it spills to the temporary folder
+PARQUET = "read_parquet(getvariable('files'), union_by_name = true, hive_types_autocast = false)"
+CSV = "read_csv(getvariable('files'), header = true, all_varchar = true, comment = '')"
+
+
+def user_blocks(source: Source, settings: ListSettings) -> Iterator[Source]:
+    """Tables that `read_lists` takes, in the order of their users. A small source is its own.
+
+    So is one that needs our own reader: a workbook, JSON, or text with no plain header.
+    """
+    if isinstance(source, pd.DataFrame):
+        yield source
+        return
+    with tempfile.TemporaryDirectory() as folder, blamed_on(source), faults_named(settings):
+        files = _large_files(source, settings, Path(folder, "copy.parquet"))
+        options = {"temp_directory": folder, "memory_limit": MEMORY, "threads": 2}
+        with duckdb.connect(config=options) as db:  # type: ignore[arg-type]
+            db.execute("SET enable_progress_bar = false")
+            batches = _in_order_of_users(db, files, settings) if files else None
+            if batches is None:
+                yield source
+                return
+            log.info("%s is large, and is read in blocks of users", source.name)
+            for block in _whole_users(batches):
+                cells = cells_of(block.drop_columns("popbias_user")).set_index("popbias_row")
+                cells.index = pd.Index(cells.index.to_numpy("int64"))
+                cells.attrs = {"source": str(source), "form": "blocks of users", "titles": 0}
+                yield cells
+
+
+def _large_files(source: Path | DatabaseTable, settings: ListSettings, copy: Path) -> list[Path]:
+    """The files that DuckDB is to read, or none if the source is small or of another format."""
+    most = SMALL * ROWS_PER_BLOCK
+    if isinstance(source, DatabaseTable):
+        with closing(source.batches()) as batches:  # type: ignore[type-var]
+            head = list(islice(batches, most // ROWS_PER_BATCH + 1))
+            if sum(map(len, head)) <= most:
+                return []
+            save_blocks(copy, map(_as_text, chain(head, batches)))
+        return [copy]
+    parts = data_parts(source)
+    if parts and all(map(is_parquet, parts)):
+        return parts if sum(pq.read_metadata(part).num_rows for part in parts) > most else []
+    is_plain = all(part.name.lower().endswith((".csv", ".tsv", ".csv.gz")) for part in parts)
+    is_plain &= settings.encoding == "utf-8" and not (settings.separator or settings.quote)
+    is_large = sum(part.stat().st_size for part in parts) > most * BYTES_PER_ROW
+    return parts if is_plain and is_large and settings.header is not False else []
+
+
+def _as_text(batch: pd.DataFrame) -> pd.DataFrame:
+    """A SQL column's type may differ between batches. DuckDB's own types cannot."""
+    return batch.astype({n: "str" for n in batch if not isinstance(batch[n].dtype, pd.ArrowDtype)})
+
+
+def _in_order_of_users(db: Any, files: list[Path], settings: ListSettings) -> Iterator[Any] | None:
+    """Batches with each row's user and its number, or None where no column is plainly the user."""
+    table = PARQUET if is_parquet(files[0]) else CSV
+    db.execute("SET VARIABLE files = $1", [list(map(str, files))])
+    try:
+        names = db.sql(f"FROM {table}").columns
+    except duckdb.Error:
+        return None
+    given = settings.columns.user
+    found = [given] if isinstance(given, int) else matches(names, "user", settings)
+    if len(found) != 1 or found[0] >= len(names) or (table == CSV and isinstance(given, int)):
+        return None
+    query = f"""
+        SELECT *, coalesce(trim(#{found[0] + 1}::VARCHAR), '') AS popbias_user
+        FROM (SELECT *, row_number() OVER () AS popbias_row FROM {table})
+        ORDER BY popbias_user, popbias_row"""
+    try:
+        return iter(db.sql(query).to_arrow_reader(ROWS_PER_BLOCK))
+    except duckdb.Error as error:
+        raise UserError(" ".join(str(error).split())[:300]) from None
+
+
+def _whole_users(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """A batch's last user waits for the next, which may have more of their rows.
+
+    The last block takes in the rest, since a reader judges a file's habits poorly from few rows.
+    """
+    waiting = pa.Table.from_batches([next(batches)])
+    for batch in batches:
+        rows = pa.concat_tables([waiting, pa.Table.from_batches([batch])])
+        users = rows["popbias_user"]
+        cut = pc.index(users, users[len(waiting)]).as_py() if len(batch) == ROWS_PER_BLOCK else 0
+        if cut:
+            yield rows[:cut]
+        waiting = rows[cut:]
+    yield waiting

@@ -1,0 +1,129 @@
+"""The read-out of an online test, as a page and for the terminal."""
+
+from typing import Any
+
+import pandas as pd
+
+from popbias_pipeline.report.charts import Chart, Panel, Series
+from popbias_pipeline.report.glossary import label
+from popbias_pipeline.report.inputs import Inputs
+from popbias_pipeline.report.page import render
+from popbias_pipeline.report.sentences import Sentence
+from popbias_pipeline.report.tables import number, percent
+from popbias_pipeline.workflows.experiment import Experiment
+
+POPULARITY = {
+    True: "Popularity comes from the training rows, and an item with none is new.",
+    False: "No --train was given, so popularity is the control's clicks, and no item is new. "
+    "Each half of the test is judged by the other half's clicks.",
+}
+LEANING = {
+    "higher": "shows more of the long tail than",
+    "lower": "shows less of the long tail than",
+    "unclear": "does not clearly show more or less of the long tail than",
+}
+
+
+def experiment_page(found: Experiment, inputs: Inputs, has_train: bool) -> str:
+    """The report."""
+    return render(
+        "experiment.html",
+        title=f"an online test in {inputs.reading['file'][0]}",
+        sentences=_answer(found),
+        cautions=_cautions(found) + inputs.cautions(),
+        arms=_arms(found),
+        tables=_tables(found),
+        unit=found.unit,
+        popularity=POPULARITY[has_train],
+        plots={"changes": _chart(found)},
+        facts=inputs.facts(None, None),
+    )
+
+
+def in_words(found: Experiment, has_train: bool) -> str:
+    """The same for the terminal."""
+    parts = [_arms(found).to_string()]
+    parts += [f"{arm}:\n{table.to_string()}" for arm, table in _tables(found).items()]
+    sentences = [" ".join(sentence).strip() for sentence in _answer(found) + _cautions(found)]
+    return "\n\n".join([*parts, "\n".join([*sentences, POPULARITY[has_train]])])
+
+
+def _answer(found: Experiment) -> list[Sentence]:
+    sentences = []
+    for arm, rows in found.differences.groupby("arm", sort=False):
+        tail = rows.set_index("metric").loc["aplt"]
+        words = (
+            f"{LEANING[tail.verdict]} {tail.against}: {percent(tail.after)} of its impressions, "
+            f"against {percent(tail.before)}."
+        )
+        sentences.append(Sentence(str(arm), words))
+        budgeted = rows.dropna(subset="budget").itertuples()
+        sentences += [Sentence("", _of_budget(row, found.unit)) for row in budgeted]
+    return sentences
+
+
+def _of_budget(row: Any, unit: str) -> str:
+    words = (
+        f"Its {label(row.metric).lower()} changed by {percent(row.relative, '+')} "
+        f"({percent(row.relative_low, '+')} to {percent(row.relative_high, '+')}), "
+    )
+    budget = f"the budget, a loss of {100 * row.budget:g}%"
+    if row.within_budget != "unclear":
+        return f"{words}which is {'within' if row.within_budget == 'yes' else 'over'} {budget}."
+    words += f"so the test cannot tell whether that is within {budget}"
+    if pd.isna(row.units_needed):
+        return f"{words}."
+    return f"{words}; it would take about {row.units_needed:,.0f} {unit} in each arm."
+
+
+def _cautions(found: Experiment) -> list[Sentence]:
+    sentences = []
+    if not found.fits_plan:
+        sizes = ", ".join(
+            f"{a.arm} {a.units:,} for {a.planned:,.0f}" for a in found.arms.itertuples()
+        )
+        words = (
+            f"do not fit the plan ({sizes}). Either experiment.sizes is not your plan, which is "
+            "equal arms unless set, or the assignment is broken and no figure here can be trusted."
+        )
+        sentences.append(Sentence("The arms' sizes", words))
+    if found.in_several_arms:
+        words = "are in more than one arm, and are left out. Check how users are assigned."
+        sentences.append(Sentence(f"{found.in_several_arms:,} users", words))
+    if not found.has_users:
+        words = (
+            "so intervals are over rows. One user's rows are alike, so the true intervals are "
+            "wider. If there is a column of users, set experiment.columns.user."
+        )
+        sentences.append(Sentence("The log has no user ids,", words))
+    return sentences
+
+
+def _arms(found: Experiment) -> pd.DataFrame:
+    arms = found.arms.set_index("arm").rename_axis(None).map("{:,.0f}".format)
+    return arms.rename(columns={"units": found.unit}).rename(columns=str.capitalize)
+
+
+def _tables(found: Experiment) -> dict[str, pd.DataFrame]:
+    tables = {}
+    for arm, rows in found.differences.groupby("arm", sort=False):
+        rows = rows.set_index(rows["metric"].map(label).rename(None))
+        signed = rows[["change", "low", "high"]].map(number, sign="+")
+        columns = {"Control": rows["before"].map(number), "This arm": rows["after"].map(number)}
+        columns["Change"] = signed["change"] + " (" + signed["low"] + " to " + signed["high"] + ")"
+        tables[str(arm)] = pd.DataFrame(columns | {"Verdict": rows["verdict"]})
+    return tables
+
+
+def _chart(found: Experiment) -> Chart:
+    panels = []
+    for look, (arm, rows) in enumerate(found.differences.groupby("arm", sort=False), 1):
+        rows = rows.dropna(subset="relative")[::-1]
+        names = rows["metric"].map(label).tolist()
+        series = [Series(None, [0] * len(names), names, 0, "dot", markers=False)]
+        for name, row in zip(names, rows.itertuples(), strict=True):
+            ends = [100 * row.relative_low, 100 * row.relative_high]
+            series.append(Series(None, ends, [name, name], look, markers=False))
+        series.append(Series(str(arm), 100 * rows["relative"], names, look, None))
+        panels.append(Panel("change from the control, %", "", series))
+    return panels

@@ -1,0 +1,93 @@
+"""The nightly batch and a large audit, in blocks that are made small here; and the shop's lists."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from popbias_pipeline import audit, fit, fit_repair, split
+from popbias_pipeline.io import user_blocks
+from popbias_pipeline.io.databases import location_of
+from support import lists_of, log_of, popbias, seasonal_shop
+
+ORDERS, ITEMS = seasonal_shop()
+KEEP = {"data.repeats": "keep"}
+TRAIN, TEST = split(ORDERS, settings=KEEP | {"split.by": "global"})
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shop")
+    candidates = fit(TRAIN, {"model": "counts"}, settings=KEEP).recommend(k=40)
+    candidates = candidates[["user_id", "item_id", "score"]].sample(frac=1, random_state=0)
+    candidates.iloc[::97, 1] = "unknown"
+    fit_repair(TRAIN, candidates, "exposure", rescore=True, settings=KEEP).save(folder / "repair")
+    for name, table in {"train": TRAIN, "test": TEST, "lists": candidates}.items():
+        table.to_parquet(folder / f"{name}.parquet")
+    candidates.to_csv(folder / "lists.csv", index=False)
+    location_of(f"sqlite:///{folder}/shop.db#lists").replace([candidates])
+    return folder
+
+
+def in_small_blocks(monkeypatch):
+    monkeypatch.setattr(user_blocks, "ROWS_PER_BLOCK", 1500)
+    monkeypatch.setattr(user_blocks, "BYTES_PER_ROW", 10)
+
+
+@pytest.mark.parametrize(
+    ("source", "flag"),
+    [
+        ("{}/lists.parquet", "--set=workers=1"),
+        ("{}/lists.csv", "--set=workers=1"),
+        ("sqlite:///{}/shop.db#lists", "--set=workers=1"),
+        pytest.param("{}/lists.parquet", "--dask=local", marks=pytest.mark.slow),
+    ],
+)
+def test_blocks_give_the_lists_of_the_small_path(shop, source, flag, tmp_path, monkeypatch):
+    command = "rerank", "--repair", shop / "repair", "--train", shop / "train.parquet"
+    popbias(*command, "--candidates", source.format(shop), "--out", tmp_path)
+    in_small_blocks(monkeypatch)
+    table = f"{tmp_path}/shop.duckdb#tonight"
+    said = popbias(*command, "--candidates", source.format(shop), flag, "--to", table).output
+    assert "in blocks of users" in said
+    found = pd.concat(location_of(table).batches()).to_numpy().tolist()
+    assert found == pd.read_parquet(tmp_path / "recommendations.parquet").to_numpy().tolist()
+
+
+def test_blocks_give_the_figures_of_the_small_path(shop, monkeypatch):
+    settings = {"workers": 1, "evaluation.resamples": 40}
+    small = audit(TRAIN, TEST, shop / "lists.parquet", settings=settings)
+    in_small_blocks(monkeypatch)
+    large = audit(TRAIN, TEST, shop / "lists.parquet", settings=settings)
+    assert large.audited.systems["lists"].recommendations["rank"].max() == 20
+    assert small.checks[["unknown_items", "items_already_seen"]].all(axis=None)
+    for name in ("metrics", "checks", "buried"):
+        pd.testing.assert_frame_equal(getattr(large, name), getattr(small, name))
+
+
+def test_revenue_is_what_was_spent_on_listed_items():
+    test = log_of({1: "bc", 2: "cd", 3: "a"}).assign(price=[2, 3, 3, None, 10], quantity=2)
+    found = audit(log_of({1: "a", 2: "ab", 3: "bcd"}), test, lists_of({1: "bd", 2: "cd", 3: "e"}))
+    assert found.metrics.query("metric == 'revenue'")["value"].iloc[0] == pytest.approx(10 / 3)
+    assert "1 rows have no price" in str(found) and "not a causal lift" in found.report
+
+
+def test_the_buried_list_has_every_item_with_many_buyers_and_few_slots(tmp_path):
+    lists = fit(TRAIN, {"model": "most_popular"}, settings=KEEP).recommend()
+    ITEMS.assign(title="=" + ITEMS["title"], price=2).to_csv(tmp_path / "items.csv", index=False)
+    settings = KEEP | {"data.items": tmp_path / "items.csv", "evaluation.buried_buyers": 20}
+    audit(TRAIN, TEST, lists, settings=settings).save(tmp_path)
+    buried = pd.read_parquet(tmp_path / "buried.parquet").set_index("item_id")
+    buyers = TRAIN["item_id"].value_counts()
+    assert set(buried.index) == set(buyers.index[buyers >= 20]) - set(lists["item_id"])
+    assert np.allclose(buried["due"], len(lists) * buyers[buried.index] / len(TRAIN))
+    sold = TEST.groupby("item_id")["count"].sum().reindex(buried.index, fill_value=0)
+    assert buried["sales"].tolist() == (2 * sold).tolist()
+    assert pd.read_csv(tmp_path / "buried.csv")["title"].str.startswith("'=").all()
+
+
+@pytest.mark.parametrize(("power", "warns"), [(0, False), (3, True)])
+def test_a_repair_that_promotes_what_stopped_selling_says_so(shop, power, warns, tmp_path):
+    files = "--train", shop / "train.parquet", "--candidates", shop / "lists.parquet"
+    flags = "--reranker=power", f"--set=reranker.power={power}", "--set=evaluation.stale_days=10"
+    said = popbias("rerank", *files, *flags, "--out", tmp_path).output
+    assert ("have not sold for 10 days" in said) == warns

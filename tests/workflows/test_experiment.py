@@ -1,0 +1,86 @@
+"""Made-up online tests, whose users differ much in how often they click."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from popbias_pipeline.data.popularity import GroupSettings
+from popbias_pipeline.io.impressions import ExperimentSettings
+from popbias_pipeline.workflows.experiment import read_out
+from support import popbias
+
+
+def impressions(users=2000, loss=0.0, seed=0, share=0.5):
+    rng = np.random.default_rng(seed)
+    user = np.arange(users).repeat(rng.geometric(0.1, users))
+    is_new = (rng.random(users) < share)[user]
+    click = rng.random(len(user)) < rng.beta(1, 2, users)[user] * (1 - loss * is_new)
+    rows = pd.DataFrame({"user_id": user, "item_id": rng.zipf(1.3, len(user)) % 900}).astype("str")
+    return rows.assign(arm=np.where(is_new, "new", "control"), click=click)
+
+
+def read(rows, **settings):
+    return read_out(rows, None, GroupSettings(), ExperimentSettings(**settings))
+
+
+def test_equal_arms_get_a_verdict_one_time_in_twenty():
+    found = pd.concat(read(impressions(600, seed=seed)).differences for seed in range(150))
+    rates = (found["verdict"] != "unclear").groupby(found["metric"]).mean()
+    assert 0.02 <= rates["click_rate"] <= 0.09 and rates.max() <= 0.1
+
+
+def test_it_answers_whether_the_loss_is_within_the_budget():
+    def answer(rows, budget):
+        return read(rows, max_click_loss=budget).differences.iloc[0]
+
+    assert answer(impressions(loss=0.3), 0.05)["within_budget"] == "no"
+    assert answer(impressions(), 0.2)["within_budget"] == "yes"
+    needed = answer(impressions(400), 0.1)["units_needed"]
+    answers = [
+        answer(impressions(int(2 * needed), seed=n), 0.1)["within_budget"] for n in range(30)
+    ]
+    assert 0.6 < answers.count("yes") / 30 < 0.97
+
+
+def test_coverage_is_compared_at_equal_size():
+    found = read(impressions(4000, share=0.1), sizes={"control": 9, "new": 1})
+    assert found.fits_plan
+    assert found.differences.set_index("metric")["verdict"]["coverage"] == "unclear"
+
+
+def test_the_command_checks_the_arms_and_gates(tmp_path):
+    rows = impressions(loss=0.3, share=0.3).assign(revenue=lambda rows: 2.5 * rows["click"])
+    rows = pd.concat([rows, rows[:1].assign(arm="new"), rows[:1].assign(arm="control")])
+    rows.to_csv(tmp_path / "shown.csv", index=False)
+    command = "experiment", tmp_path / "shown.csv", "--out", tmp_path / "out"
+    output = popbias(*command).stdout
+    assert "do not fit the plan" in output and "1 users are in more than one arm" in output
+    assert "popularity is the control's clicks" in output and "over the budget" in output
+    found = pd.read_parquet(tmp_path / "out/differences.parquet").set_index("metric")
+    kept = rows[rows["user_id"] != "0"]
+    rates = kept.groupby("arm")["click"].mean()
+    assert found.loc["click_rate", "change"] == pytest.approx(rates["new"] - rates["control"])
+    spent = kept.groupby(["arm", "user_id"])["revenue"].sum()
+    assert found.loc["revenue", "after"] == pytest.approx(spent["new"].mean())
+
+    planned = "--set=experiment.sizes={control: 70, new: 30}"
+    closed = popbias(*command, planned, "--fail-if=click_rate<-5%", "--json", fails=True)
+    assert closed.exit_code == 3 and not json.loads(closed.stdout)["passed"]
+    popbias(*command, planned, "--fail-if=click_rate<-50%")
+    assert "experiment.sizes" in popbias(*command, "--fail-if=click_rate<-50%", fails=True).stderr
+
+
+def test_with_train_it_tells_new_items_and_without_users_it_warns(tmp_path):
+    rows = impressions()
+    rows[["user_id", "item_id"]].to_csv(tmp_path / "train.csv", index=False)
+    rows.loc[(rows["arm"] == "new") & (rows.index % 5 == 0), "item_id"] = "fresh"
+    rows.drop(columns="user_id").rename(columns={"arm": "side"}).to_csv(tmp_path / "shown.csv")
+    command = "experiment", tmp_path / "shown.csv", "--train", tmp_path / "train.csv"
+    assert "experiment.columns.arm" in popbias(*command, "--out", tmp_path, fails=True).stderr
+    output = popbias(*command, "--set=experiment.columns.arm=side", "--out", tmp_path).stdout
+    assert "intervals are over rows" in output
+    found = pd.read_parquet(tmp_path / "differences.parquet").set_index("metric")
+    assert found.loc["new_item_share", "change"] == pytest.approx(0.2, abs=0.01)
+    assert found.loc["aplt", "verdict"] == "higher"
