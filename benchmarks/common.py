@@ -35,23 +35,31 @@ def in_turns(jobs):
     return pd.DataFrame(times).median()
 
 
+def watched(*arguments):
+    """A command's seconds, and by time its largest process's GB and all of its processes'."""
+    start, samples = time.time(), []
+    command = [Path(sys.executable).with_name("popbias"), *arguments]
+    run = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while run.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            sizes = [process.memory_info().rss / 1e9 for process in (run, *run.children())]
+            samples.append((time.time(), max(sizes), sum(sizes)))
+        time.sleep(0.1)
+    if run.returncode:
+        raise subprocess.CalledProcessError(run.returncode, command)
+    memory = pd.DataFrame(samples, columns=["time", "process_gb", "total_gb"]).set_index("time")
+    return time.time() - start, memory
+
+
 def watched_run(path, *options):
     """Seconds from process start to exit, and each stage's core-seconds and memory.
 
     `process_gb` is the largest process, and `total_gb` all of them, while the stage ran.
     """
     with tempfile.TemporaryDirectory() as out:
-        command = [Path(sys.executable).with_name("popbias"), "run", path, "--out", out, *options]
-        start, samples = time.time(), []
-        run = psutil.Popen(command, stderr=subprocess.DEVNULL)
-        while run.poll() is None:
-            with suppress(psutil.NoSuchProcess):
-                sizes = [process.memory_info().rss / 1e9 for process in (run, *run.children())]
-                samples.append((time.time(), max(sizes), sum(sizes)))
-            time.sleep(0.1)
-        seconds, manifest = time.time() - start, Manifest.read(Path(out))
+        seconds, memory = watched("run", path, "--out", out, *options)
+        manifest = Manifest.read(Path(out))
         disk = sum(file.stat().st_size for file in Path(out).rglob("*") if file.is_file())
-    memory = pd.DataFrame(samples, columns=["time", "process_gb", "total_gb"]).set_index("time")
     stages = pd.DataFrame(
         {"stage": name.rpartition(".")[2], "seconds": stage.seconds}
         | memory.loc[stage.start - 0.1 : stage.start + stage.seconds].max().to_dict()

@@ -1,9 +1,9 @@
-"""What LightGCN reaches on a fixed split within a limit of time, at k = 20.
+"""What LightGCN reaches on a fixed split, at k = 20.
 
-    uv run --group bench python benchmarks/lightgcn.py TRAIN TEST [--minutes 20]
+    uv run --group bench python benchmarks/lightgcn.py TRAIN TEST [--epochs 80]
 
-It runs with its default settings and new negatives in every epoch, and nothing is chosen: the last
-line is the result. Minutes are those of the processor, for mining and training, on one core.
+Users are drawn uniformly, negatives are new in every epoch, and the learning rate falls to 0.
+Nothing is chosen: the last line is the result. Minutes are for mining and training.
 """
 
 import time
@@ -17,32 +17,30 @@ from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.evaluation.metrics import metric_values
 from popbias_pipeline.models import Task
 
-EPOCHS = 1000
-
 
 @click.command(help=__doc__)
 @click.argument("train", type=Path)
 @click.argument("test", type=Path)
-@click.option("--minutes", default=20.0)
-def main(train, test, minutes):
+@click.option("--epochs", default=80)
+def main(train, test, epochs):
     fold = fold_of(train, test=test)
-    model, mining = {"kind": "lightgcn", "epochs": EPOCHS}, {"kind": "uniform", "rounds": EPOCHS}
+    model = {"kind": "lightgcn", "epochs": epochs, "anneal": True}
+    mining = {"kind": "uniform", "rounds": epochs, "users": "uniform"}
     cell, history = Cell.parse({"model": model, "mining": mining}), fold.dataset
     task = Task(history, cell.examples(history, 0), cell.mining, cell.objective, 0)
-    spent, start = 0, time.process_time()
+    wall = processor = 0
+    start = time.perf_counter(), time.process_time()
     with threadpool_limits(1):
         for epoch, fit in enumerate(cell.model.training(task), 1):
-            spent += (time.process_time() - start) / 60
-            is_last = spent * (epoch + 1) / epoch > minutes
-            if is_last or epoch % 15 == 0:
-                found = metric_values(
-                    fold, fold.match_indices(cell.rank(history, fit().weights, 20)), 20
-                )
+            wall += (time.perf_counter() - start[0]) / 60
+            processor += (time.process_time() - start[1]) / 60
+            if epoch % 20 == 0 or epoch == epochs:
+                top = fold.match_indices(cell.rank(history, fit().weights, 20))
+                found = metric_values(fold, top, 20)
                 figures = ", ".join(f"{name} {found[name]:.4f}" for name in ("recall", "ndcg"))
-                print(f"epoch {epoch}, {spent:.1f} minutes: {figures}", flush=True)
-            if is_last:
-                break
-            start = time.process_time()
+                spent = f"{wall:.1f} minutes ({processor:.1f} of one core)"
+                print(f"epoch {epoch}, {spent}: {figures}", flush=True)
+            start = time.perf_counter(), time.process_time()
 
 
 if __name__ == "__main__":

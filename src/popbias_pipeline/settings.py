@@ -13,5 +13,5 @@ CONFIG_LOADER_ARGS = {"base_env": "base", "default_run_env": "local"}
 CONTEXT_CLASS = Context
 SESSION_CLASS = Session
 HOOKS = (RunHooks(),)  # add your own beside it
-# kedro-viz's hooks follow only Kedro's own sequential runner, and warn on every other run.
+# kedro-viz's hooks follow only Kedro's own sequential runner, so runtime/viz.py does their work.
 DISABLE_HOOKS_FOR_PLUGINS = ("kedro-viz", "kedro-telemetry")

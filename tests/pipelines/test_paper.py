@@ -46,6 +46,9 @@ def test_mlflow_has_one_comparable_run_for_each_cell(paper):
     client, runs = mlflow_runs(paper)
     stored = open_run(paper)
     assert {run.info.run_name for run in runs} == set(stored.cells)
+    labels = {run.data.params["label"] for run in runs}
+    assert len(labels) == len(runs) and max(map(len, labels)) <= 10  # where Compare cuts them
+    assert {run.data.params["pipeline"] for run in runs} == {"paper"}
     assert {run.info.status for run in runs} == {"FINISHED"}
     assert len({(*sorted(run.data.params), *sorted(run.data.metrics)) for run in runs}) == 1
     run = runs[0]

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from popbias_pipeline import open_run
+from popbias_pipeline.pipelines.ingest import pipeline as ingest
 from popbias_pipeline.runtime.manifest import Manifest
 from support import EASE, QUICK_CELLS, cells_file, mlflow_runs, popbias, skewed_log
 
@@ -73,3 +74,17 @@ def test_a_manifest_from_a_newer_release_is_refused(tmp_path):
     (tmp_path / "data/runs/x").mkdir(parents=True)
     (tmp_path / "data/runs/x/manifest.json").write_text(json.dumps({"format_version": 99}))
     assert "Upgrade" in popbias("recommend", "--out", tmp_path, fails=True).stderr
+
+
+def test_kedro_viz_finds_the_run_and_the_sizes_of_its_datasets(log_file, quick_cells, tmp_path):
+    from kedro_viz.api.rest.responses.run_events import transform_events_to_structured_format
+    from kedro_viz.integrations.kedro.hooks_utils import hash_node
+
+    (tmp_path / "pyproject.toml").touch()
+    popbias("run", log_file, "--cells", quick_cells, "--out", tmp_path)
+    events = json.loads((tmp_path / ".viz/kedro_pipeline_events.json").read_text())
+    shown = transform_events_to_structured_format(events)
+    assert shown.pipeline.status == "success" and shown.pipeline.duration > 0
+    assert hash_node(ingest.create_pipeline().nodes[0]) in shown.nodes
+    assert shown.datasets[hash_node("train")].size > 0
+    assert json.loads((tmp_path / ".viz/stats.json").read_text())["train"]["rows"] == 3200

@@ -112,3 +112,11 @@ def first_rows(path: Path, count: int) -> tuple[list[str], list[dict[str, Any]]]
     with pq.ParquetFile(path) as file:
         batch = next(file.iter_batches(count), file.schema_arrow.empty_table())
     return batch.schema.names, batch.to_pylist()
+
+
+def shape_of(path: Path) -> dict[str, int]:
+    """The `rows` and `columns` of a stored table, without reading it. Another file has neither."""
+    if path.suffix != ".parquet":
+        return {}
+    metadata = pq.read_metadata(path)
+    return {"rows": metadata.num_rows, "columns": metadata.num_columns}

@@ -35,6 +35,7 @@ class LightGcn(Pairwise):
     batch_size: int = Field(2**16, ge=1, le=2**20)
     start: Start = "normal"
     optimiser: Literal["adam"] = "adam"
+    anneal: bool = False  # whether the learning rate falls in a straight line, to 0 at the end
     ranges: ClassVar = {"learning_rate": {"log": [0.005, 0.05]}, "l2": {"log": [1e-5, 3e-3]}}
 
     def trainer_from(self, weights: Weights, task: Task) -> Trainer:
@@ -63,6 +64,7 @@ class GraphTrainer(AdamTrainer):
             weights, loss, rows=rows, learning_rate=model.learning_rate, l2=model.l2_of
         )
         self._layers = model.layers
+        self._fall = 1 / model.epochs if model.anneal else 0.0
         self._graph = rows_of(adjacency(history))
         # XLA has no sparse product, so the parts on either side of it are compiled apart.
         self._backward = tf.function(self._gradients, jit_compile=True, autograph=False)
@@ -80,6 +82,7 @@ class GraphTrainer(AdamTrainer):
             found, gradients = self._backward(batch, self._propagated(self.variables))
             self._adam(batch, self._propagated(gradients))
             terms.append(found)
+        self._rate_left.assign_sub(self._fall)
         return list(np.mean(terms, axis=0))
 
     def _propagated(self, tensors: dict[str, Tensor]) -> Weights:

@@ -127,6 +127,7 @@ class AdamTrainer(Trainer):
         self.moments = {name: tf.Variable(np.zeros_like(w)) for name, w in weights.items()}
         self.accumulators = {name: tf.Variable(np.zeros_like(w)) for name, w in weights.items()}
         self._count = tf.Variable(0.0)
+        self._rate_left = tf.Variable(1.0)  # the share of the learning rate that is in force
 
     def _step(self, batch: Tensor) -> Tensor:
         terms, gradients = self._gradients(batch, self.variables)
@@ -145,6 +146,7 @@ class AdamTrainer(Trainer):
     def _apply(self, batch: Tensor, gradients: dict[str, Tensor]) -> None:
         count = self._count.assign_add(1)
         rate = self._rate * tf.sqrt(1 - SECOND_MOMENT**count) / (1 - FIRST_MOMENT**count)
+        rate *= self._rate_left
         for name, variable in self.variables.items():
             uses = 1.0
             moment = self.moments[name]

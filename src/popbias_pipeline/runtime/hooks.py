@@ -97,9 +97,9 @@ class RunHooks:
 
     @hook_impl
     def on_node_error(self, node: Node) -> None:
-        """Note which cell the error struck."""
+        """Note which node the error struck."""
         if self._run:
-            self._run.failed_in = node.namespace
+            self._run.failed = node
 
     @hook_impl
     def on_pipeline_error(self) -> None:

@@ -27,6 +27,7 @@ from popbias_pipeline.runtime.datasets import is_artifact, stock_class
 from popbias_pipeline.runtime.manifest import RUNS, Artifact, Manifest, Stage, folder_lock
 from popbias_pipeline.runtime.stored import StoredRun, recommender_of
 from popbias_pipeline.runtime.tracking import Results, Tracker
+from popbias_pipeline.runtime.viz import write_for_viz
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +44,8 @@ class Run:
         self.settings = context.settings
         self.catalog = catalog
         self.started: dict[str, float] = {}
-        self.failed_in: str | None = None
+        self.failed: Node | None = None
+        self.pipeline = pipeline
         given = run_params["pipeline_names"] or [DEFAULT]
         whole = Pipeline([pipelines[name] for name in given])
         names = "+".join(given).split("+")
@@ -168,11 +170,17 @@ class Run:
                 with suppress(UserError):  # the first error is the one to show
                     self.manifest.write(self.folder)
                 with suppress(UserError):
-                    self.tracker.abandon(failed=status != "interrupted", namespace=self.failed_in)
+                    self.tracker.abandon(
+                        failed=status != "interrupted",
+                        namespace=self.failed.namespace if self.failed else None,
+                    )
                 if any(name.endswith(".examples") for name in self.manifest.artifacts):
                     log.info(
                         "To go on from here, add from_run=%s to the settings", self.manifest.run_id
                     )
+            with suppress(UserError, OSError, ValueError):  # a picture is not worth a run
+                failed = self.failed.name if self.failed else None
+                write_for_viz(self.folder, self.manifest, self.pipeline, failed)
             self.lock.release()
 
     def _closing_words(self) -> str:

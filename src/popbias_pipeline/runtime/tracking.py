@@ -27,6 +27,10 @@ log = logging.getLogger(__name__)
 UNUSED = "-"
 
 
+LONGEST_LABEL = 10
+SHORT_WORDS = {"pairwise": "pr", "pointwise": "pt", "baseline": "base", "sam_reg": "s+r"}
+
+
 class Tracking(Spec):
     """The MLflow experiment, and the cells to log there as models."""
 
@@ -112,13 +116,17 @@ class Tracker:
         }
         tags = {"run_id": manifest.run_id, "pipeline": "+".join(manifest.pipelines)}
         taken = self.store.names()
-        for job in progress(jobs, "opening MLflow run"):
+        shared["pipeline"] = tags["pipeline"]
+        for number, job in enumerate(progress(jobs, "opening MLflow run"), len(taken) + 1):
             run = manifest.mlflow_runs[job.namespace] = self.store.start(
                 _unused(job.namespace, taken), tags, source
             )
             self._jobs.append(job)
             self.unfinished += (job,)
-            self.store.log(run, shared | {"cell": job.name, "seed": job.seed})
+            self.store.log(
+                run,
+                shared | {"cell": job.name, "label": _label(number, job.name), "seed": job.seed},
+            )
 
     def close(self, job: Job, results: Results | None, status: str = "FINISHED") -> None:
         """The cell's settings are logged only now, when it is known which model trained."""
@@ -176,6 +184,13 @@ class Tracker:
 def _unused(name: str, taken: set[str]) -> str:
     """`cell`, then `cell (2)` and so on, so that MLflow's comparison tells them apart."""
     return next(n for n in chain([name], (f"{name} ({n})" for n in count(2))) if n not in taken)
+
+
+def _label(number: int, cell: str) -> str:
+    """MLflow's Compare plot cuts values at ten characters, and merges those that are alike."""
+    for word, short in SHORT_WORDS.items():
+        cell = cell.replace(word, short)
+    return f"{number} {cell.replace('_', ' ')}"[:LONGEST_LABEL]
 
 
 def _points(results: Results) -> list[Point]:

@@ -1,6 +1,6 @@
 """Paired tests between stored systems, corrected for their number."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +32,7 @@ def p_value(results: Results, cell: str, baseline: str, metric: str, k: int) -> 
     """Two-sided, over users and any seeds together."""
     after = results.systems[cell]
     before = results.systems[baseline]
+    estimate: Callable[[np.ndarray], Estimate]
     if metric in USER_MEANS:
         changes = _values(after.per_user, metric, k) - _values(before.per_user, metric, k)
         estimate = Estimate.of_sample
