@@ -91,7 +91,7 @@ def report_audit(
         descriptions = repair_descriptions(cell)
         if repair.trials is not None and repair.original:
             charts["curve"] = repair_curve(repair.trials, repair.original)
-    burial = _of_buried(buried, first, evaluation)
+    burial = _of_buried(buried, first, evaluation, "the scored rows" if len(test) else "train")
     report = page(
         findings,
         title="a repair" if repair else ", ".join(systems),
@@ -143,14 +143,16 @@ def _tables(audited: Audited, findings: Findings) -> dict[str, pd.DataFrame]:
     return tables
 
 
-def _of_buried(buried: pd.DataFrame, name: str, settings: EvaluationSettings) -> Sentence:
+def _of_buried(
+    buried: pd.DataFrame, name: str, settings: EvaluationSettings, rows: str
+) -> Sentence:
     words = (
         f"buries {len(buried):,} items: each has {settings.buried_buyers} buyers or more, and gets "
         f"under {settings.buried_share:.0%} of its fair share, which is all places in the lists "
         "times its share of the training rows."
     )
     if buried["sales"].notna().any():
-        words += f" Their sales are {number(buried['sales'].sum())}."
+        words += f" Their sales in {rows} are {number(buried['sales'].sum())}."
     if buried["slots_after"].notna().any():
         left = (buried["slots_after"] < settings.buried_share * buried["due"]).sum()
         words += f" The last system leaves {left:,} of them buried."

@@ -47,13 +47,13 @@ def repair_descriptions(cell: Cell) -> dict[str, str]:
     """What each of a repair's systems is."""
     assert cell.reranker
     words = {ORIGINAL: "Your own lists."}
-    source = "Your"
+    source = "your"
     if cell.model.gives_chances:
         added = ", and some of ours," if getattr(cell.model, "add_candidates", False) else ""
         words[RESCORED] = f"Your candidates{added} in the order of their learnt chance of a hit."
-        source = "Those re-scored"
+        source = "the re-scored"
     treatment = PART_WORDS.get(cell.reranker.kind, f"lists re-ranked by {cell.reranker.kind}")
-    words[RERANKED] = f"The repair. {source} {treatment}: {cell.reranker.label}."
+    words[RERANKED] = f"The repair: {source} {treatment}. Its settings are {cell.reranker.label}."
     return words
 
 

@@ -91,9 +91,9 @@ def worded(table: pd.DataFrame, metrics: Sequence[str], changes: bool = True) ->
         text = number(row["value"])
         if not np.isnan(row["sd"]):
             text += f" ± {number(row['sd'])}"
-        if not changes or pd.isna(row["against"]):
+        if not changes or pd.isna(row["against"]) or row["before"] == row["value"] == 0:
             return text
-        in_points = row["metric"] in (*PAIRS, "opportunity_gap")
+        in_points = row["metric"] in (*PAIRS, "opportunity_gap") or row["before"] == 0
         change = number(row["change"], "+") if in_points else percent(row["relative"], "+")
         if row["verdict"] == "unclear":
             change += f", {doubt(row)}"
