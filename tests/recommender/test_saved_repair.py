@@ -91,7 +91,10 @@ def test_the_command_saves_applies_and_logs_a_repair(candidates, tmp_path, monke
     request = pd.DataFrame(
         {"items": [list(one["item_id"])], "scores": [list(one["score"].fillna(-1e9))]}
     )
-    assert mlflow.pyfunc.load_model(folder).predict(request)["items"][0] == batch
+    model = mlflow.pyfunc.load_model(folder)
+    assert model.predict(request)["items"][0] == batch
+    assert batch[0] not in model.predict(request, params={"exclude": batch[:1]})["items"][0]
+    assert model.predict(request.assign(shown=[batch[:1] * 9]))["items"][0][0] != batch[0]
 
     whole = pd.DataFrame({"items": [[70, 998, 999]], "scores": [[1, 3, 2]]})
     assert mlflow.pyfunc.load_model(folder).predict(whole)["items"][0] == [998, 999, 70]

@@ -73,8 +73,9 @@ def _clicks(column: pd.Series, reading: Reading) -> pd.Series:
 def _revenue(column: pd.Series, clicks: pd.Series, reading: Reading) -> pd.Series:
     values = parse_prices(column)
     name = reading.columns["revenue"]
-    if missing := (values.isna() & clicks).sum():
-        reading.cautions.append(f"{missing:,} clicked rows have no {name}, and add nothing.")
+    is_expected = clicks | without_nulls(column).notna()
+    if missing := (values.isna() & is_expected).sum():
+        reading.cautions.append(f"{missing:,} rows have no number as {name}, and add nothing.")
     if returns := (values < 0).sum():
         reading.cautions.append(
             f"{returns:,} rows have a negative {name}, as returns do, and are taken off revenue."

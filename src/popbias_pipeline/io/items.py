@@ -69,6 +69,8 @@ def read_items(
     table = table.reset_index()
     if len(chosen):
         _tell_coverage(table, chosen, reading)
+    if "price" in table and (unpriced := table["price"].isna().sum()):
+        reading.cautions.append(f"{unpriced:,} items have no price, and add nothing to revenue.")
     if 0 < (blank := table[content.name].isna().sum()) < len(table):
         reading.coverage += f"; {blank:,} items have no {content.name}"
     reading.announce()

@@ -23,7 +23,9 @@ def read_ids(given: Any) -> list[str]:
         return as_texts(as_list(given, "items to exclude"))
     with blamed_on(given):
         if (column := first_column(given)) is not None:
-            return as_ids(column, "the item").dropna().tolist()
+            # Apart, so that a header does not keep 17.0 below it from reading as 17.
+            parts = (as_ids(part, "the item").dropna() for part in (column[:1], column[1:]))
+            return pd.concat(parts).tolist()
         return read_table(given, ID_LIST, ListSettings()).rows["item"].dropna().tolist()
 
 
@@ -36,6 +38,7 @@ def first_column(source: Source) -> pd.Series | None:
     if source.is_file() and source.suffix.lower() in ("", ".txt", ".csv", ".tsv"):
         with faults_named(ListSettings()):
             lines = pd.Series(source.read_text("utf-8-sig").splitlines(), dtype="str")
+        lines = lines[(lines.str.strip() != "") & ~lines.str.fullmatch("sep=.")]
         if not lines.str.contains(r"[,;\t|]").any():
             return lines.str.strip('"')
     return None

@@ -115,6 +115,10 @@ def parse_prices(column: pd.Series) -> pd.Series:
     if not pd.api.types.is_numeric_dtype(column):
         currency = r"^(?:[A-Z]{3}|[$€£¥₹])\s*|\s*(?:[A-Z]{3}|[$€£¥₹])$"
         column = column.astype("str").str.strip().str.replace(currency, "", regex=True)
+        column = column.str.replace("[ \u00a0\u202f']", "", regex=True)  # between thousands
+        if not column.str.contains(r",\d\d?$|,\d{4}").any():  # no comma is a decimal mark
+            has_thousands = column.str.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+")
+            column = column.mask(has_thousands, column.str.replace(",", ""))
         # Beside a decimal mark, the other one can only part thousands.
         column = column.mask(column.str.fullmatch(r"-?[\d,]+\.\d+"), column.str.replace(",", ""))
         column = column.mask(column.str.fullmatch(r"-?[\d.]+,\d+"), column.str.replace(".", ""))

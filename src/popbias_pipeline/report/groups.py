@@ -29,8 +29,9 @@ class Groups(NamedTuple):
             for cell, rows in self.results.groupby("cell", sort=False)
         ]
 
-    def table(self) -> pd.DataFrame:
-        """The same groups under every system: the first one's extremes, and all groups by size."""
+    def table(self, of_hits: bool = False) -> pd.DataFrame:
+        """Every system's exposure or hits in the first one's extreme groups, and in all by size."""
+        entry = _hits if of_hits else lambda sums: percent(sums["exposure"])
         first = self.results[self.results["cell"] == self.results["cell"].iloc[0]]
         favoured, buried = _extremes(first)
         members = {f"{group} (favoured)": [group] for group in favoured[:EXTREMES]}
@@ -41,7 +42,7 @@ class Groups(NamedTuple):
             members[f"{ungrouped:,} items with no {self.name}"] = [NO_GROUP]
         columns = {"Demand": [percent(_sums(first, own)["demand"]) for own in members.values()]}
         for cell, rows in self.results.groupby("cell", sort=False):
-            columns[f"{cell} "] = [_entry(_sums(rows, own)) for own in members.values()]
+            columns[f"{cell} "] = [entry(_sums(rows, own)) for own in members.values()]
         return pd.DataFrame(columns, list(members))
 
     def _in_words(self, rows: pd.DataFrame) -> str:
@@ -84,11 +85,10 @@ def _sums(rows: pd.DataFrame, groups: list[str]) -> pd.Series:
     return rows.loc[rows["group"].isin(groups), SUMMED].sum()
 
 
-def _entry(sums: pd.Series) -> str:
+def _hits(sums: pd.Series) -> str:
     hits = sums["hits"]
     wanted = sums["test_rows"]
     if not wanted:
-        return percent(sums["exposure"])
+        return "n/a"
     low, high = rate_interval(hits, wanted)
-    hit_rate = f"{hits:,.0f} hits of {wanted:,.0f} ({max(low, 0):.1%} to {high:.1%})"
-    return f"{percent(sums['exposure'])}; {hit_rate}"
+    return f"{hits:,.0f} of {wanted:,.0f} ({max(low, 0):.1%} to {high:.1%})"

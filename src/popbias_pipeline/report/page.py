@@ -121,4 +121,4 @@ def page(
 
 
 def _named(items: pd.DataFrame) -> pd.DataFrame:
-    return items.assign(name=items["title"].fillna(items["item_id"]))
+    return items.assign(name=items["title"].fillna(items["item_id"]).astype("str"))

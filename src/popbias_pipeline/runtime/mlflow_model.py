@@ -11,10 +11,10 @@ from popbias_pipeline.recommender import Recommender, open_repair
 
 
 class Served(mlflow.pyfunc.PythonModel):
-    """Each row is a request, and the parameter `k` is the length of the lists.
+    """Each row is a request, the parameter `k` is the lists' length, and `exclude` names items.
 
     A cell takes a `user_id`, or a basket of `items`. A repair takes `items`, their `scores` and,
-    optionally, the user's `history`.
+    optionally, the user's `history`. With `items`, a row may also name what was `shown`.
     """
 
     def load_context(self, context: Any) -> None:
@@ -26,30 +26,35 @@ class Served(mlflow.pyfunc.PythonModel):
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         """The lists of all requests."""
-        k = (params or {}).get("k", 10)
+        params = params or {}
+        how = {"k": params.get("k", 10), "exclude": params.get("exclude") or None}
         requests = model_input.to_dict("records")
         if self.repair:
-            return pd.DataFrame({"items": [self._repaired(request, k) for request in requests]})
+            return pd.DataFrame({"items": [self._repaired(request, how) for request in requests]})
         if "items" in model_input:
-            lists = pd.concat([self._list(n, row, k) for n, row in enumerate(requests)])
+            lists = pd.concat([self._list(n, row, how) for n, row in enumerate(requests)])
         elif "user_id" in model_input:
-            lists = self.recommender.recommend(model_input["user_id"], k).assign(unknown_items=0)
+            lists = self.recommender.recommend(model_input["user_id"], **how).assign(
+                unknown_items=0
+            )
         else:
             raise UserError("Give a user_id, or a basket of items.")
         lists = lists.reset_index(drop=True)
         return lists.assign(score=lists["score"].astype(object).where(~lists["fallback"], None))
 
-    def _repaired(self, request: dict[str, Any], k: int) -> list[Any]:
-        return self.repair.apply(
-            request["items"], request["scores"], _list_in(request, "history"), k
-        )
+    def _repaired(self, request: dict[str, Any], how: dict[str, Any]) -> list[Any]:
+        history = _list_in(request, "history")
+        shown = _list_in(request, "shown") or None
+        return self.repair.apply(request["items"], request["scores"], history, shown=shown, **how)
 
-    def _list(self, number: int, request: dict[str, Any], k: int) -> pd.DataFrame:
+    def _list(self, number: int, request: dict[str, Any], how: dict[str, Any]) -> pd.DataFrame:
         user = request.get("user_id")
         basket = _list_in(request, "items")
         if pd.notna(user) and not basket:
-            return self.recommender.recommend([user], k).assign(unknown_items=0)
-        found = self.recommender.recommend_for(basket, k)
+            return self.recommender.recommend([user], **how).assign(unknown_items=0)
+        found = self.recommender.recommend_for(
+            basket, shown=_list_in(request, "shown") or None, **how
+        )
         found.insert(0, "user_id", str(user if pd.notna(user) else number))
         return found.assign(fallback=found["score"].isna(), **found.attrs)
 

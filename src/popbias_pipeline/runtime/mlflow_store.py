@@ -236,6 +236,6 @@ def _signature(kind: str) -> Any:
         columns = {"user_id": "string", "item_id": "string", "rank": "integer", "score": "float"}
         columns |= {"fallback": "boolean", "unknown_items": "long"}
         outputs = [ColSpec(type_, name) for name, type_ in columns.items()]
-    return ModelSignature(
-        Schema(inputs), Schema(outputs), ParamSchema([ParamSpec("k", "long", 10)])
-    )
+    inputs.append(ColSpec(values, "shown", required=False))
+    params = [ParamSpec("k", "long", 10), ParamSpec("exclude", "string", [], (-1,))]
+    return ModelSignature(Schema(inputs), Schema(outputs), ParamSchema(params))
