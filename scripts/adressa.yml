@@ -4,7 +4,7 @@ _model: &model
   {kind: pairwise, optimiser: adam, start: glorot, learning_rate: 0.001, batch_size: 1024, l2: 1.0e-5}
 _mining: &mining {kind: uniform, users: uniform, negatives: 1, rounds: 50}
 _fixed: &fixed {model: {factors: 64, learning_rate: 0.001, l2: 1.0e-5}}
-_search: &search {trials: 1, max_epochs: 200, ranges: *fixed}
+_search: &search {trials: 1, max_epochs: 180, ranges: *fixed}
 _sam: &sam {<<: *mining, kind: sam, negatives: 2}
 _treated: &treated {model: *model, mining: *mining, search: *search, against: [plain]}
 
@@ -24,11 +24,11 @@ cells:
     objective: ips
     search: {<<: *search, trials: 2, ranges: {<<: *fixed, objective: {eta: [0.4, 1.0]}}}
   pd: {<<: *treated, objective: pd, search: {<<: *search, trials: 2}}
-  # c changes only the ranking. On validation, 10 was the best of 0, 10, 20, 30 and 40 for both.
+  # c is the authors'.
   macr:
     <<: *treated
     objective: {kind: macr, gates: batch}
-    search: &macr {<<: *search, ranges: {<<: *fixed, objective: {alpha: 0.001, c: 10}}}
+    search: &macr {<<: *search, ranges: {<<: *fixed, objective: {alpha: 0.001, c: 40}}}
   macr_own_gates: {<<: *treated, objective: macr, search: *macr}
   bc:
     model: {<<: *model, batch_size: 131072}

@@ -1,6 +1,6 @@
 """Add a column of sentence vectors to a Parquet file of items, made from these of its columns.
 
-    uv run --no-project --with onnxruntime,tokenizers,huggingface_hub,pandas,pyarrow \
+    uv run --no-project --with 'onnxruntime,tokenizers<0.23,huggingface_hub,pandas,pyarrow' \
         scripts/item_vectors.py items.parquet vectors.parquet title brand categories
 
 It downloads all-MiniLM-L6-v2 (Reimers et al.; Apache 2.0). Then set `data.columns.text=vector`.

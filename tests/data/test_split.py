@@ -86,8 +86,8 @@ def test_a_balanced_split_takes_as_many_rows_of_every_item_that_can_spare_them(s
 
 
 def test_on_a_balanced_split_the_recommended_treatment_raises_accuracy():
-    settings = {"split.balanced": True, "evaluation.resamples": 40}
-    train, test = split(skewed_log(1500, 200), SplitSettings(balanced=True))
+    settings = {"split.balanced": True, "split.per_item": 4, "evaluation.resamples": 40}
+    train, test = split(skewed_log(1500, 200), SplitSettings(balanced=True, per_item=4))
     lists = {n: fit(train, n, settings=settings).recommend() for n in ("untreated", "recommended")}
     changes = audit(train, test, lists, settings=settings).differences.set_index("metric")
     assert changes.loc["recall", "relative"] > 0.1

@@ -139,7 +139,7 @@ def test_a_share_for_new_items_is_kept_spread_and_well_aimed(parts, tmp_path):
     assert 0.3 <= found["new_item_share"] < 0.31
     assert found["new_item_hit_rate"] > 2 * found["new_item_hit_rate_by_lot"]
     slots = lists["item_id"][~lists["item_id"].isin(parts[0]["item_id"])].value_counts()
-    assert slots.max() < 4 * slots.mean()
+    assert slots.max() < 6 * slots.mean()
     with pytest.raises(UserError, match="cannot score new items"):
         Cell.parse(cell | {"model": "counts"})
 

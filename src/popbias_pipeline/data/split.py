@@ -32,7 +32,7 @@ class SplitSettings(Spec):
     test_share: float = Field(0.2, gt=0, lt=1)
     seed: int = Field(0, ge=0, lt=2**32)
     balanced: bool = False  # whether every item gives `per_item` rows, drawn at random
-    per_item: int = Field(4, ge=1)
+    per_item: int = Field(1, ge=1)  # more would leave out more of the rare items
     score_on: Literal["test", "validation", "nothing"] = "test"
 
     @model_validator(mode="after")

@@ -102,7 +102,7 @@ class AutoReranker(Reranker):
         """Powers of popularity to past 1, unless the given settings rule that kind out."""
         if not self.given.keys() <= PopularityPower.model_fields.keys() - {"power"}:
             return []
-        shapes = ({"power": 1.6, "shrink": shrink} | self.given for shrink in (1, 10))
+        shapes = ({"power": 1.6, "shrink": shrink} | self.given for shrink in (1, 10, 60))
         return [Sweep(PopularityPower(**shape), "power") for shape in shapes]
 
     def choose(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:

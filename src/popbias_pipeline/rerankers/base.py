@@ -90,7 +90,7 @@ class Reranker(Part):
             return chosen
         top = chosen.first(first)
         if self.new_items:
-            top = promoted(candidates, top, history, prices)
+            top = promoted(candidates, top, history, prices, self.new_items)
         if self.reorder:
             top = top._replace(scores=candidates.scores_of(top).astype(np.float32)).by_score()
         return top.followed_by(chosen).first(k) if k > first else top.first(k)

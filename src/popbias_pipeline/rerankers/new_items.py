@@ -1,8 +1,9 @@
 """A guaranteed share of the lists for new items.
 
-A new item takes the last place of a known one where its score, on a logarithmic scale and less its
-price, is the higher. One price for all gives them their share, and so sends each to the users who
-are most likely to want it. A surcharge on those that are shown too often spreads the share.
+A new item takes the last place of a known one where the logarithm of its score is above its price
+and a part of the known one's.
+One price for all gives them their share, and so sends each to the users who are most likely to want
+it. A surcharge on those that are shown too often spreads the share.
 """
 
 import logging
@@ -18,7 +19,9 @@ from popbias_pipeline.data.lists import Lists, top_columns
 log = logging.getLogger(__name__)
 
 MOST_OFFERS = 30  # new candidates of a user
-SPREAD = 3  # a new item may get this many times an equal part of their share
+SPREAD = 5  # a new item, or a user, may get this many times an equal part of the share
+# At 1, new items would cost the least, but go to users who want little of anything.
+HOLDERS_PART = 0.45
 ROUNDS = 15
 STEP = 0.5
 NEVER = 1000.0  # a price that no score outweighs
@@ -31,10 +34,10 @@ class _Contest(NamedTuple):
     items: np.ndarray
     offers: np.ndarray
     places: np.ndarray  # of the known items, from the last
-    holders: np.ndarray  # those items' values; infinite where there is no such place
+    holders: np.ndarray  # what those items add to the price; infinite where there is no such place
 
     @classmethod
-    def of(cls, candidates: Lists, top: Lists, history: Dataset) -> "_Contest":
+    def of(cls, candidates: Lists, top: Lists, history: Dataset, share: float) -> "_Contest":
         real = candidates.scores > -np.inf
         lowest = candidates.scores.min(axis=1, where=real, initial=0, keepdims=True)
         values = np.where(real, np.log(np.maximum(candidates.scores - lowest, 1e-30)), -np.inf)
@@ -46,8 +49,9 @@ class _Contest(NamedTuple):
 
         is_held = (history.popularity[top.items] > 0) & (top.scores > -np.inf)
         places = top.items.shape[1] - 1 - np.argsort(~is_held[:, ::-1], axis=1, kind="stable")
-        holders = np.take_along_axis(np.where(is_held, valued.scores_of(top), np.inf), places, 1)
-        return cls(items, offers, places, holders)
+        places = places[:, : max(round(SPREAD * share * top.items.shape[1]), 1)]
+        holders = np.where(is_held, HOLDERS_PART * valued.scores_of(top), np.inf)
+        return cls(items, offers, places, np.take_along_axis(holders, places, 1))
 
     def margins(self, prices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The best offers in order, and the least by which each and those before it win."""
@@ -57,9 +61,11 @@ class _Contest(NamedTuple):
         return np.take_along_axis(self.items, columns, 1), np.minimum.accumulate(lead, axis=1)
 
 
-def promoted(candidates: Lists, top: Lists, history: Dataset, prices: np.ndarray) -> Lists:
+def promoted(
+    candidates: Lists, top: Lists, history: Dataset, prices: np.ndarray, share: float
+) -> Lists:
     """The lists with each new item that wins a place in it. A place keeps its score."""
-    contest = _Contest.of(candidates, top, history)
+    contest = _Contest.of(candidates, top, history, share)
     offered, margins = contest.margins(prices)
     rows, turns = np.nonzero(margins > 0)
     items = top.items.copy()
@@ -73,7 +79,7 @@ def quota_prices(candidates: Lists, top: Lists, history: Dataset, share: float) 
     unaided = np.bincount(top.shown, minlength=history.n_items) * is_new
     quota = math.ceil(share * len(top.shown))
     parts = [
-        _Contest.of(candidates.block(block), top.block(block), history)
+        _Contest.of(candidates.block(block), top.block(block), history, share)
         for block in blocks(len(top.users), 1024)
     ]
     contest = _Contest(*map(np.concatenate, zip(*parts, strict=True)))

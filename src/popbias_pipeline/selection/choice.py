@@ -3,12 +3,15 @@
 import logging
 from dataclasses import replace
 
+import numpy as np
+
 from popbias_pipeline.cells.cell import OF_TREATMENT, Cell
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
+from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.evaluation.estimate import Estimate
 from popbias_pipeline.mining import Recency
-from popbias_pipeline.models import AutoModel, Counts, Model, Ridge
+from popbias_pipeline.models import AutoModel, Counts, Model, Ridge, Weights
 from popbias_pipeline.models.two_stage.model import TooFewHitsError, TwoStage
 from popbias_pipeline.rerankers import AutoReranker, PopularityPower
 from popbias_pipeline.selection.goal import Goal
@@ -18,6 +21,7 @@ from popbias_pipeline.selection.trials import Choice, Trial, Trials
 
 log = logging.getLogger(__name__)
 
+SHARES_OF_POWER = 0.25, 0.5, 0.75
 LEAST_GAIN = 0.02  # of NDCG, for the two-stage model to be chosen
 
 
@@ -70,7 +74,22 @@ def _try(family: list[Cell], trials: Trials, seed: int) -> None:
     fold = trials.fold
     weights = family[0].learn(fold.dataset, seed)
     for option in family:
-        trials.add(option, option.rank(fold.dataset, weights, trials.k, fold.known_test_users))
+        if fold.dataset.rule.balanced:
+            trials.add(option, _under_best_power(option, weights, trials))
+        else:
+            trials.add(option, option.rank(fold.dataset, weights, trials.k, fold.known_test_users))
+
+
+def _under_best_power(cell: Cell, weights: Weights, trials: Trials) -> Lists:
+    """A balanced test rewards a treatment, and the best model with one may be poor without."""
+    fold = trials.fold
+    dataset = cell.own(fold.dataset)
+    treated = cell.model_copy(update={"reranker": PopularityPower()})
+    candidates = treated.rank(dataset, weights, trials.k, fold.known_test_users)
+    rerankers = [sweep.at(share) for sweep in AutoReranker().powers() for share in SHARES_OF_POWER]
+    no_prices = np.zeros(dataset.n_items)
+    options = [reranker.rerank(candidates, dataset, no_prices, trials.k) for reranker in rerankers]
+    return max(options, key=lambda lists: trials.scored(cell, lists).figures["ndcg"])
 
 
 def _is_source(model: Model) -> bool:

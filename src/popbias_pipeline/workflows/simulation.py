@@ -45,7 +45,7 @@ class Simulation(Spec):
     impressions: Literal["treated", "all", "none"] = "treated"
     # Past clicks follow past lists, and cannot judge a budget. Where a cell learns from
     # impressions, its `auto` re-ranker is this power of popularity, unless it is chosen anew.
-    power: float = Field(0.4, ge=0, le=4)
+    power: float = Field(0.3, ge=0, le=4)
 
     def has_impressions(self, cell: Cell | None) -> bool:
         """Whether this cell learns from what was passed over."""
