@@ -19,9 +19,10 @@ from popbias_pipeline.data.lists import Lists, top_columns
 log = logging.getLogger(__name__)
 
 MOST_OFFERS = 30  # new candidates of a user
-SPREAD = 5  # a new item, or a user, may get this many times an equal part of the share
+SPREAD = 5  # a new item may get this many times an equal part of the share
+PER_USER = 2  # and a user this many times
 # At 1, new items would cost the least, but go to users who want little of anything.
-HOLDERS_PART = 0.45
+HOLDERS_PART = 0.55
 ROUNDS = 15
 STEP = 0.5
 NEVER = 1000.0  # a price that no score outweighs
@@ -49,7 +50,7 @@ class _Contest(NamedTuple):
 
         is_held = (history.popularity[top.items] > 0) & (top.scores > -np.inf)
         places = top.items.shape[1] - 1 - np.argsort(~is_held[:, ::-1], axis=1, kind="stable")
-        places = places[:, : max(round(SPREAD * share * top.items.shape[1]), 1)]
+        places = places[:, : math.ceil(PER_USER * share * top.items.shape[1])]
         holders = np.where(is_held, HOLDERS_PART * valued.scores_of(top), np.inf)
         return cls(items, offers, places, np.take_along_axis(holders, places, 1))
 
