@@ -65,7 +65,7 @@ def test_a_run_says_what_else_differs_and_where_it_was_tuned(log_file, tmp_path)
     cells["fair"]["tuned_on"] = "another shop"
     popbias("run", log_file, "--cells", cells_file(tmp_path, cells), "--out", tmp_path)
     report = next(tmp_path.glob("data/08_reporting/report.html/*/report.html")).read_text("utf-8")
-    assert "more than the treatment: also in its model&#39;s l2." in report
+    assert "more than the treatment differs from plain: also the model&#39;s l2." in report
     assert "tuned on another shop" in report and "reranker.shrink=5" in report
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.evaluation.metrics import ACCURACY, METRICS, objective
 from popbias_pipeline.report.findings import Findings
-from popbias_pipeline.report.glossary import label
+from popbias_pipeline.report.glossary import spelt_out
 from popbias_pipeline.report.sentences import Sentence, comparison_of, head_share
 from popbias_pipeline.report.tables import doubt, number, percent
 
@@ -76,7 +76,7 @@ def pitfalls(findings: Findings, on_shared_users: pd.DataFrame | None = None) ->
         rows = changes[changes.index.isin(BIAS) & (changes["verdict"] != "unclear")]
         is_fairer = np.array([_improvement(row) > 0 for _, row in rows.iterrows()], bool)
         if is_fairer.any() and not is_fairer.all():
-            worse = ", ".join(map(label, rows.index[~is_fairer]))
+            worse = ", ".join(map(spelt_out, rows.index[~is_fairer]))
             words = (
                 f"the measures of bias disagree. It is less biased than {rows['against'].iloc[0]} "
                 f"by {is_fairer.sum()} of them, and more by {worse}."
@@ -84,6 +84,7 @@ def pitfalls(findings: Findings, on_shared_users: pd.DataFrame | None = None) ->
             if "ieo" in rows.index[~is_fairer] and changes.loc["ndcg", "change"] < 0:
                 words += " IEO also falls when there are fewer hits."
             sentences.append(Sentence(f"{cell}:", words))
+    sentences = _merged(sentences)
     if findings.is_scored:
         least = findings.value("most_popular", "ndcg")
         if poor := [cell for cell in findings.cells if findings.value(cell, "ndcg") < least - 1e-9]:
@@ -100,11 +101,19 @@ def confounded(findings: Findings, cells: Mapping[str, Cell]) -> list[Sentence]:
         one, two = (cells[cell].model.model_dump() for cell in (name, other))
         if apart := [key for key in one if one[key] != two.get(key)]:
             what = "kind" if "kind" in apart else ", ".join(apart)
-            words = f"differs from {other} in more than the treatment: also in its model's {what}."
+            words = f"more than the treatment differs from {other}: also the model's {what}."
             if log := cells[name].tuned_on:
-                words += f" Its settings were tuned on {log}."
-            sentences.append(Sentence(name, words))
-    return sentences
+                words += f" The settings were tuned on {log}."
+            sentences.append(Sentence(f"{name}:", words))
+    return _merged(sentences)
+
+
+def _merged(sentences: list[Sentence]) -> list[Sentence]:
+    """What is said of several systems is said once."""
+    subjects: dict[str, list[str]] = {}
+    for subject, rest in sentences:
+        subjects.setdefault(rest, []).append(subject.removesuffix(":"))
+    return [Sentence(f"{', '.join(names)}:", rest) for rest, names in subjects.items()]
 
 
 def _first_comparisons(

@@ -119,6 +119,14 @@ def label(metric: str) -> str:
     return OTHER_LABELS.get(metric, metric.replace("/", " over "))
 
 
+def spelt_out(metric: str) -> str:
+    """A metric's label, after the words that it stands for if it is an abbreviation."""
+    name, words = METRIC_WORDS[metric]
+    if name == name.capitalize():
+        return name.lower()
+    return f"{words.partition(':')[0].lower()} ({name})"
+
+
 def meaning(metric: str) -> str:
     """A metric's definition in words, and which way is better."""
     way = "Higher" if ALL_METRICS[metric] else "Nearer to 0"
@@ -146,7 +154,7 @@ def describe(declared: Cell, chosen: Cell | None, n_items: int, balanced: bool =
         return f"{words} Its settings were tuned on {cell.tuned_on}." if cell.tuned_on else words
     aim = "the most accurate"
     if declared.search:
-        aim = f"the best of {declared.search.trials} trials"
+        aim = f"the best that a search of {declared.search.trials} found"
     if isinstance(declared.reranker, AutoReranker) and not balanced:
         aim = f"the fairest for at most {budget_words(declared)}"
     return f"{words} It was chosen on this log's validation rows as {aim}."
