@@ -82,7 +82,7 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(paper):
     assert set(re.findall(r'(?:src|href)="(\w+)', html)) == {"data"}
     assert "&lt;b&gt;Tom &amp; Jerry" in html
     ieo = load("table1").set_index(["cell", "metric"])["value"]["pairwise_sam", "ieo"]
-    assert re.search(rf"<b>pairwise_sam</b> .* IEO .* to {ieo:.3f}", html)
+    assert f"<td>{ieo:.3f} (" in html
     assert f"Run: {open_run(paper).manifest.run_id}" in html and "evaluation.resamples=40" in html
     exported = pd.read_csv(io.BytesIO(load("exposure_table_csv")), dtype=str)
     assert {"'000", "'=1+1"} <= {*exported["item_id"], *exported["title"]}

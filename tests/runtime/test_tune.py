@@ -91,9 +91,9 @@ def test_other_test_items_change_no_list_and_no_tuned_setting(tmp_path, monkeypa
     monkeypatch.setattr(Cell, "fit", lambda cell, *args: fits.append(cell) or fit(cell, *args))
     found = []
     for name, rows in {"a": log, "b": other}.items():
-        rows.to_csv(tmp_path / f"{name}.csv", index=False)
+        rows.to_csv(tmp_path / "log.csv", index=False)
         out = tmp_path / name
-        common = tmp_path / f"{name}.csv", "--cells", cells_file(tmp_path, cells), "--out", out
+        common = tmp_path / "log.csv", "--cells", cells_file(tmp_path, cells), "--out", out
         fits.clear()
         popbias(
             "tune",

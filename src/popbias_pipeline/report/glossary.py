@@ -157,7 +157,7 @@ def describe(declared: Cell, chosen: Cell | None, n_items: int, balanced: bool =
         aim = f"the best that a search of {declared.search.trials} found"
     if isinstance(declared.reranker, AutoReranker) and not balanced:
         aim = f"the fairest for at most {budget_words(declared)}"
-    return f"{words} It was chosen on this log's validation rows as {aim}."
+    return f"{words} It was chosen on this log's validation rows as {aim}: {chosen.label}."
 
 
 def all_settings(cell: Cell) -> str:
