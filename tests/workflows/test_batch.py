@@ -7,6 +7,7 @@ import pytest
 from popbias_pipeline import audit, fit, fit_repair, split
 from popbias_pipeline.io import user_blocks
 from popbias_pipeline.io.databases import location_of
+from popbias_pipeline.io.settings import ListSettings
 from support import lists_of, log_of, popbias, seasonal_shop
 
 ORDERS, ITEMS = seasonal_shop()
@@ -91,3 +92,10 @@ def test_a_repair_that_promotes_what_stopped_selling_says_so(shop, power, warns,
     flags = "--reranker=power", f"--set=reranker.power={power}", "--set=evaluation.stale_days=10"
     said = popbias("rerank", *files, *flags, "--out", tmp_path).output
     assert ("have not sold for 10 days" in said) == warns
+
+
+def test_blocks_are_small_and_part_no_user(shop, monkeypatch):
+    in_small_blocks(monkeypatch)
+    blocks = list(user_blocks.user_blocks(shop / "lists.parquet", ListSettings()))
+    assert len(blocks) > 8 and max(map(len, blocks)) <= 2250
+    assert sum(block["user_id"].nunique() for block in blocks) == TRAIN["user_id"].nunique()

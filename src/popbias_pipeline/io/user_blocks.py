@@ -4,7 +4,7 @@ import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +24,10 @@ from popbias_pipeline.io.tables import Source
 
 log = logging.getLogger(__name__)
 
-ROWS_PER_BLOCK = 400_000
-SMALL = 5  # blocks; a table of no more is read whole
+ROWS_PER_BLOCK = 250_000
+SMALL = 8  # blocks; a table of no more is read whole
 BYTES_PER_ROW = 25  # of a CSV file, roughly
-MEMORY = "400MB"  # that DuckDB may use before it spills to the temporary folder
+MEMORY = "300MB"  # that DuckDB may use before it spills to the temporary folder
 PARQUET = "read_parquet(getvariable('files'), union_by_name = true, hive_types_autocast = false)"
 CSV = "read_csv(getvariable('files'), header = true, all_varchar = true, comment = '')"
 
@@ -62,9 +62,11 @@ def _large_files(source: Path | DatabaseTable, settings: ListSettings, copy: Pat
     most = SMALL * ROWS_PER_BLOCK
     if isinstance(source, DatabaseTable):
         with closing(source.batches()) as batches:  # type: ignore[type-var]
-            head = list(islice(batches, most // ROWS_PER_BATCH + 1))
-            if sum(map(len, head)) <= most:
-                return []
+            head: list[pd.DataFrame] = []
+            while sum(map(len, head)) <= most:
+                if (batch := next(batches, None)) is None:
+                    return []
+                head.append(batch)
             save_blocks(copy, map(_as_text, chain(head, batches)))
         return [copy]
     parts = data_parts(source)
@@ -98,22 +100,25 @@ def _in_order_of_users(db: Any, files: list[Path], settings: ListSettings) -> It
         FROM (SELECT *, row_number() OVER () AS popbias_row FROM {table})
         ORDER BY popbias_user, popbias_row"""
     try:
-        return iter(db.sql(query).to_arrow_reader(ROWS_PER_BLOCK))
+        return iter(db.sql(query).to_arrow_reader(ROWS_PER_BATCH))
     except duckdb.Error as error:
         raise UserError(" ".join(str(error).split())[:300]) from None
 
 
 def _whole_users(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
-    """A batch's last user waits for the next, which may have more of their rows.
+    """Blocks of about `ROWS_PER_BLOCK` rows, from batches of any size, that part no user's rows.
 
-    The last block takes in the rest, since a reader judges a file's habits poorly from few rows.
+    The last block is never small, since a reader judges a file's habits poorly from few rows.
     """
-    waiting = pa.Table.from_batches([next(batches)])
-    for batch in batches:
-        rows = pa.concat_tables([waiting, pa.Table.from_batches([batch])])
-        users = rows["popbias_user"]
-        cut = pc.index(users, users[len(waiting)]).as_py() if len(batch) == ROWS_PER_BLOCK else 0
-        if cut:
-            yield rows[:cut]
-        waiting = rows[cut:]
+    first = next(batches)
+    waiting = first.schema.empty_table()
+    for batch in chain([first], batches):
+        waiting = pa.concat_tables([waiting, pa.Table.from_batches([batch])])
+        while len(waiting) > 1.5 * ROWS_PER_BLOCK:
+            users = waiting["popbias_user"]
+            end = pc.sum(pc.less_equal(users, users[ROWS_PER_BLOCK])).as_py()
+            if end == len(waiting):  # that user may have more rows to come
+                break
+            yield waiting[:end]
+            waiting = waiting[end:]
     yield waiting
