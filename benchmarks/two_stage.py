@@ -4,6 +4,7 @@
 
 A request re-scores and treats 200 candidates, with the user's history as item ids. The peer is
 XGBoost's quickest call, `inplace_predict`, on 200 rows of signals that are already made.
+In a batch it may use both cores, and our two parts are timed on one.
 """
 
 import resource
@@ -52,7 +53,7 @@ def speed(file):
         "our trees": lambda: [trees.log_odds(repair.weights, part) for part in signals],
         "candidates and signals": lambda: [len(scorer.describe(part)) for part in parts],
     }
-    for title, jobs in ((f"{REQUESTS} requests", one), (f"{len(rows):,} rows, one core", batch)):
+    for title, jobs in ((f"{REQUESTS} requests", one), (f"{len(rows):,} rows", batch)):
         seconds = in_turns(jobs)
         table = pd.DataFrame({"seconds": seconds, "ratio": seconds / seconds.iloc[0]})
         print(f"\n{title}\n{table.round(3).to_string()}", flush=True)
