@@ -99,3 +99,11 @@ def test_blocks_are_small_and_part_no_user(shop, monkeypatch):
     blocks = list(user_blocks.user_blocks(shop / "lists.parquet", ListSettings()))
     assert len(blocks) > 8 and max(map(len, blocks)) <= 2250
     assert sum(block["user_id"].nunique() for block in blocks) == TRAIN["user_id"].nunique()
+
+
+def test_a_saved_repair_warns_of_ids_that_are_spelt_otherwise(shop, tmp_path):
+    lists = pd.read_parquet(shop / "lists.parquet")
+    lists.assign(user_id="0" + lists["user_id"]).to_parquet(tmp_path / "padded.parquet")
+    files = "--train", shop / "train.parquet", "--candidates", tmp_path / "padded.parquet"
+    said = popbias("rerank", "--repair", shop / "repair", *files, "--out", tmp_path).output
+    assert "but for leading zeros" in said

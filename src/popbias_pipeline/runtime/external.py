@@ -133,9 +133,18 @@ class ExternalSystem:
     def repaired(self, repair: Repair, table: Table, k: int, shown: Any) -> Iterator[pd.DataFrame]:
         """A saved repair's lists, a block of users at a time."""
         apply = partial(repair.apply_to_all, k=k, exclude=self.excluded, shown=shown)
+
+        def jobs(blocks: Iterator[pd.DataFrame], readings: list[Reading]) -> Iterator[Any]:
+            for number, rows in enumerate(blocks):
+                if number == 0:  # ids are spelt alike throughout a file
+                    self._check_spelling(rows, readings[0])
+                yield rows, self._history(repair, rows)
+
         with batch_of(source_of(table, "the candidates"), self.options) as batch:
-            blocks = batch.lists(self.readings, scored=True)
-            yield from batch.map(apply, ((rows, self._history(repair, rows)) for rows in blocks))
+            readings: list[Reading] = []
+            blocks = batch.lists(readings, scored=True)
+            yield from batch.map(apply, jobs(blocks, readings))
+        self.readings += readings
 
     def warn_of_stale_items(self, candidates: pd.DataFrame, lists: pd.DataFrame, k: int) -> None:
         """Add a caution where the repaired `lists` have more items that stopped selling."""
