@@ -14,6 +14,7 @@ SMALLEST = (
     1e14,
     1e17,
 )  # of ms, us and ns: each is 1973 in its unit, the year 5138 in the last
+DAY = 86_400  # seconds
 EXCEL_DAYS_TO_1970 = 25569
 EXCEL_DAYS = 30_000, 60_000  # 1982 to 2064
 NOT_A_TIME = "is not a time like the others. Mend that row, or set data.time_format"
@@ -63,7 +64,7 @@ def _formatted(text: pd.Series, time_format: str) -> pd.Series:
 
 def _from_numbers(column: pd.Series, numbers: pd.Series, unit: str | None) -> pd.Series:
     if unit == "excel":
-        return ((numbers - EXCEL_DAYS_TO_1970) * 86400).round(3)
+        return ((numbers - EXCEL_DAYS_TO_1970) * DAY).round(3)
     if unit:
         return numbers / UNITS[unit]
     if not pd.api.types.is_numeric_dtype(column):

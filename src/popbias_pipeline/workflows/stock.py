@@ -6,8 +6,8 @@ import pandas as pd
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import values_of
 from popbias_pipeline.evaluation.settings import EvaluationSettings
+from popbias_pipeline.io.times import DAY
 
-DAY = 86_400
 NOTABLE_RISE = 0.002  # of all slots
 
 

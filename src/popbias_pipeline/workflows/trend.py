@@ -16,13 +16,13 @@ from popbias_pipeline.evaluation.bootstrap import shown_draws
 from popbias_pipeline.evaluation.estimate import CONFIDENCE, Estimate
 from popbias_pipeline.evaluation.metrics import ACCURACY, NEED_TEST
 from popbias_pipeline.io.matching import require_match
+from popbias_pipeline.io.times import DAY
 from popbias_pipeline.selection.folds import Protocol
 from popbias_pipeline.workflows.checks import faults, list_checks
 
 log = logging.getLogger(__name__)
 
 PERIODS = {"day": "D", "week": "W", "month": "M"}  # weeks start on Monday, and all is in UTC
-DAY = 86_400
 NEARLY_WHOLE = 0.9
 FEWEST_USERS = 20
 FEWEST_HITS = 20  # with fewer, the bootstrap's interval of the gap is too narrow

@@ -9,6 +9,7 @@ from scipy.special import expit
 from popbias_pipeline.core.blocks import blocks
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
+from popbias_pipeline.io.times import DAY
 from popbias_pipeline.models.base import Weights
 from popbias_pipeline.models.sparse import band_columns
 from popbias_pipeline.models.two_stage import signals
@@ -140,7 +141,7 @@ class ChanceScorer:
         def days(times: np.ndarray) -> np.ndarray:
             if now is None:
                 return np.full(len(times), kernels.UNKNOWN, np.float32)
-            ago = np.maximum((now - times) / signals.DAY, 0)
+            ago = np.maximum((now - times) / DAY, 0)
             return np.where(np.isnan(ago), kernels.UNKNOWN, ago).astype(np.float32)
 
         counts = history.counts.astype(np.float32)
@@ -150,10 +151,10 @@ class ChanceScorer:
 
 def clock_of(now: float | None) -> np.ndarray:
     """The end of the log as a weight: whether there is one, its day, and its second of that."""
-    return np.array([[now is not None, *divmod(now or 0, signals.DAY)]], np.float32)
+    return np.array([[now is not None, *divmod(now or 0, DAY)]], np.float32)
 
 
 def end_of_log(weights: Weights) -> float | None:
     """The time that `clock_of` stored, or None if the model does not read the clock."""
     has_clock, day, second = weights["clock"][0].tolist()
-    return day * signals.DAY + second if has_clock else None
+    return day * DAY + second if has_clock else None
