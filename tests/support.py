@@ -1,14 +1,17 @@
 """Made-up data, and ways to run the product."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import requests
 import yaml
 from click.testing import CliRunner
 
@@ -125,9 +128,32 @@ def start(program, *args, env=None, **options):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """One below those that the system hands out, since a server takes seconds to claim it."""
+    for port in range(20_000 + os.getpid() % 10_000, 32_768):
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise OSError("No port is free.")
+
+
+@contextmanager
+def mlflow_server(*args, **options):
+    """Run an `mlflow` command that serves, and give its address once it answers."""
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    server = start("mlflow", *args, "--host", "127.0.0.1", "--port", port, **options)
+
+    def is_up():
+        with suppress(requests.ConnectionError):
+            return requests.get(f"{url}/health", timeout=60).ok
+
+    try:
+        wait_for(is_up, server)
+        yield url
+    finally:
+        with suppress(ProcessLookupError):  # `wait_for` has said why it ended
+            os.killpg(server.pid, signal.SIGKILL)
+        server.communicate()
 
 
 def finish(process, fails=False):

@@ -1,6 +1,5 @@
 import io
 import os
-import signal
 
 import pandas as pd
 import pytest
@@ -9,7 +8,7 @@ import requests
 from popbias_pipeline import UserError, open_run, split
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.recommender import Recommender
-from support import BIN, EASE, free_port, mlflow_runs, popbias, skewed_log, start, wait_for
+from support import BIN, EASE, mlflow_runs, mlflow_server, popbias, skewed_log
 
 
 @pytest.fixture(scope="module")
@@ -48,33 +47,23 @@ def test_an_unknown_user_gets_a_marked_fallback(out, users):
 def test_mlflow_serves_the_same_lists(out):
     client, runs = mlflow_runs(out)
     (model,) = client.search_logged_models([runs[0].info.experiment_id])
-    port = free_port()
     env = {
         "MLFLOW_TRACKING_URI": client.tracking_uri,
         "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
     }
-    options = "--env-manager", "local", "--host", "127.0.0.1", "--port", port
-    server = start("mlflow", "models", "serve", "-m", model.model_uri, *options, env=env, cwd=out)
-
+    command = "models", "serve", "-m", model.model_uri, "--env-manager", "local"
     train = open_run(out).catalog.load("train")
     basket = {"items": [*train["item_id"][train["user_id"] == "u5"], "zzz"]}
 
-    def answer(records=({"user_id": "u5"}, {"user_id": "007"})):
+    def answer(url, *records):
         query = {"dataframe_records": records, "params": {"k": 4}}
-        try:
-            return requests.post(
-                f"http://127.0.0.1:{port}/invocations", json=query, timeout=60
-            ).json()
-        except requests.ConnectionError:
-            return None
+        response = requests.post(f"{url}/invocations", json=query, timeout=60)
+        return pd.DataFrame(response.json()["predictions"])
 
-    try:
-        served = pd.DataFrame(wait_for(answer, server)["predictions"])
-        fresh = pd.DataFrame(answer([basket])["predictions"])
-        mixed = pd.DataFrame(answer([basket, {"user_id": "u5", "items": []}])["predictions"])
-    finally:
-        os.killpg(server.pid, signal.SIGKILL)
-        server.communicate()
+    with mlflow_server(*command, env=env, cwd=out) as url:
+        served = answer(url, {"user_id": "u5"}, {"user_id": "007"})
+        fresh = answer(url, basket)
+        mixed = answer(url, basket, {"user_id": "u5", "items": []})
     columns = ["user_id", "item_id", "rank", "fallback"]
     assert served[columns].equals(recommend(out, "-k", 4, "u5", "007")[columns])
     assert fresh["item_id"].equals(served["item_id"][:4]) and set(fresh["unknown_items"]) == {1}

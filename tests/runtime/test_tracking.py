@@ -1,20 +1,16 @@
 """The MLflow store survives interruptions, moves and outages."""
 
-import os
 import shutil
-import signal
 import sqlite3
-from contextlib import suppress
 
 import pytest
-import requests
 from mlflow import MlflowClient
 
 from popbias_pipeline import open_run
 from popbias_pipeline.runtime import mlflow_store
 from popbias_pipeline.runtime.mlflow_store import Store
 from popbias_pipeline.runtime.outbox import Outbox
-from support import EASE, cells_file, finish, free_port, mlflow_runs, popbias, start, wait_for
+from support import EASE, cells_file, finish, mlflow_runs, mlflow_server, popbias, start
 
 
 @pytest.fixture
@@ -88,27 +84,16 @@ def test_an_outage_stops_no_work_and_is_logged_later(run, tmp_path, monkeypatch)
 @pytest.mark.slow
 def test_a_run_logs_to_a_server_from_a_cp1252_console(log_file, tmp_path, empty_store, monkeypatch):
     shutil.copy(empty_store, tmp_path / "server.db")
-    url = f"http://127.0.0.1:{(port := free_port())}"
-    options = "--backend-store-uri=sqlite:///server.db", "--host=127.0.0.1", "--workers=1"
+    options = "--backend-store-uri=sqlite:///server.db", "--workers=1"
     alone = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    server = start("mlflow", "server", *options, "--port", port, env=alone, cwd=tmp_path)
-
-    def is_up():
-        with suppress(requests.ConnectionError):
-            return requests.get(f"{url}/health", timeout=60).ok
-
     cells = cells_file(tmp_path, {"cell": {"model": EASE}})
-    env = {"MLFLOW_TRACKING_URI": url, "PYTHONIOENCODING": "cp1252"}
     monkeypatch.delenv("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", raising=False)  # an earlier run's
     command = "popbias", "run", log_file, "--cells", cells, "--out", tmp_path / "out"
-    try:
-        wait_for(is_up, server)
+    with mlflow_server("server", *options, env=alone, cwd=tmp_path) as url:
+        env = {"MLFLOW_TRACKING_URI": url, "PYTHONIOENCODING": "cp1252"}
         said = finish(start(*command, env=env))
         client = MlflowClient(url)
         (logged,) = client.search_runs([client.get_experiment_by_name("popbias").experiment_id])
-    finally:
-        os.killpg(server.pid, signal.SIGKILL)
-        server.communicate()
     assert logged.info.status == "FINISHED"
     assert "View run" not in said
 
