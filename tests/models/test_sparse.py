@@ -147,6 +147,6 @@ def test_the_low_rank_term_orders_the_ridges_candidates(banded, history):
 def test_rows_are_sorted_by_falling_score_and_then_by_item(scores):
     items = np.random.default_rng(0).integers(0, 2**31, scores.shape, np.int32)
     order, found = np.lexsort((items, -scores)), (items.copy(), scores.copy())
-    sparse_models.kernels.sort_rows(*found)
+    sparse_models.ranking_kernels.sort_rows(*found)
     for given_rows, sorted_rows in zip((items, scores), found, strict=True):
         assert np.array_equal(sorted_rows, np.take_along_axis(given_rows, order, 1))

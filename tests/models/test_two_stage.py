@@ -4,13 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
+from scipy import sparse
 
 from popbias_pipeline import UserError, audit, fit, open_recommender, open_run, split
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.catalog import Catalog
 from popbias_pipeline.data.dataset import Dataset
-from popbias_pipeline.models.two_stage import text, trees
-from popbias_pipeline.models.two_stage.scorer import end_of_log
+from popbias_pipeline.models.two_stage import model, text, trees
+from popbias_pipeline.models.two_stage.candidate_kernels import best_places
+from popbias_pipeline.models.two_stage.scorer import ChanceScorer, end_of_log
+from popbias_pipeline.models.two_stage.signals import SIGNALS, TEXT, VIEWS
 from support import cells_file, log_of, popbias, seasonal_shop, skewed_log
 
 ORDERS, ITEMS = seasonal_shop()
@@ -43,6 +46,48 @@ def test_our_trees_predict_as_xgboost_does():
     assert ours == pytest.approx(
         booster.predict(xgboost.DMatrix(rows), output_margin=True), abs=1e-4
     )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_best_places_are_those_of_a_sort(seed):
+    rng = np.random.default_rng(seed)
+    keys = rng.choice(rng.normal(size=10 + 100 * seed), 400).astype(np.float32)  # with ties
+    for count in (1, 30, 399):
+        order = np.argsort(-keys, kind="stable")[:count]
+        assert sorted(best_places(keys, count)) == sorted(order[keys[order] > 0])
+
+
+@pytest.mark.parametrize("spare_items", [0, 100_000])  # a small catalog takes a path of its own
+def test_signals_are_the_products_that_their_names_say(with_text, spare_items):
+    history = with_text.dataset
+    size = history.n_items
+    weights = with_text.weights
+    sources = [weights["sources"][at * size : (at + 1) * size] for at in range(TEXT + 1)]
+    for source in sources:
+        source.resize((size + spare_items, size + spare_items))
+    rarity = np.pad(weights["rarity"], ((0, 0), (0, spare_items)), "edge")
+    wider = weights | {"sources": sparse.vstack(sources, "csr"), "rarity": rarity}
+    found, is_filled, rows = ChanceScorer(wider, history).describe(np.arange(history.n_users))
+    users, places = np.nonzero(is_filled)
+    items = found[users, places]
+    is_real = items < size
+    users, items = users[is_real], items[is_real]
+    signals = pd.DataFrame(rows[is_real], columns=list(SIGNALS))
+
+    for name, view in VIEWS.items():
+        shares = (0.5 ** (history.age / view.half_life) + view.floor) * np.sqrt(history.counts)
+        past = history.matrix(np.where(history.age < view.memory, shares, 0))
+        scores = (past @ sources[view.source][:size, :size]).toarray()
+        share = scores / np.maximum(scores.max(axis=1, keepdims=True), 1e-12)
+        np.testing.assert_allclose(signals[name], scores[users, items], atol=1e-4)
+        np.testing.assert_allclose(
+            signals[f"{name}, share of the best"], share[users, items], atol=1e-4
+        )
+    vectors = weights["item_vectors"][np.minimum(np.arange(size), history.catalog.n_known)]
+    tastes = history.matrix(rarity[0, history.items]) @ vectors
+    products = (tastes[users] * vectors[items]).sum(axis=1)
+    np.testing.assert_allclose(signals["low-rank score"], products / rarity[0, items], atol=1e-4)
+    assert (signals["times bought"] == history.matrix(history.counts)[users, items]).all()
 
 
 def test_auto_takes_it_where_demand_moves_and_not_where_it_cannot_pay(parts):
@@ -194,3 +239,16 @@ def test_the_users_own_vectors_stand_in_for_text(parts):
     theme = pd.Series(themes.argmax(axis=1), ITEMS["item_id"])[catalog.ids].to_numpy()
     rows, columns = text.neighbours(catalog).nonzero()
     assert len(rows) and (theme[rows] == theme[columns]).all()
+
+
+def test_weights_for_other_signals_are_refused(with_text):
+    weights = dict(with_text.weights)
+    del weights["view_weights"]
+    with pytest.raises(UserError, match="Fit it again"):
+        ChanceScorer(weights, with_text.dataset)
+
+
+def test_a_catalog_past_the_room_for_weights_keeps_one_an_item(monkeypatch):
+    monkeypatch.setattr(model, "MOST_WEIGHTS", 2)
+    matrix = sparse.csr_array(np.array([[0, 2, -3], [1, 0, 0], [5, 4, 0]], np.float32))
+    assert model._strongest(matrix, 200).toarray().tolist() == [[0, 0, -3], [1, 0, 0], [5, 0, 0]]

@@ -41,6 +41,8 @@ def test_it_is_fairer_at_no_loss_and_serves_the_batchs_lists(shop, adds, tmp_pat
     assert abs(gap["after"]) < gap["before"] / 2
     assert ("reranked", "rescored", "ndcg") in changes.index
     assert "Re-scoring alone" in output
+    labels = pd.read_parquet(tmp_path / "trials.parquet")["trial"]
+    assert labels.str.contains(f"candidates{' and ours' * adds}, re-scored by two_stage").all()
 
     lists = pd.read_parquet(tmp_path / "recommendations.parquet")
     candidates = pd.read_parquet(shop / "candidates.parquet")

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.api.internals import create_dataframe_from_blocks
 
 TEXT = pd.StringDtype("pyarrow", np.nan)
+ONE_USERS_COLUMNS = pd.Index(["item_id", "rank", "score"])
 FEW = 512  # scores that are quicker sorted whole
 
 
@@ -42,6 +44,10 @@ class Lists(NamedTuple):
     def first(self, k: int) -> "Lists":
         """The first k places of each list."""
         return Lists(self.users, self.items[:, :k], self.scores[:, :k])
+
+    def trimmed(self) -> "Lists":
+        """Without the last places, where no list has an item in them."""
+        return self.first(np.count_nonzero(self.scores > -np.inf, axis=1).max(initial=1))
 
     def where(self, keep: np.ndarray) -> "Lists":
         """The kept places, closed up."""
@@ -80,14 +86,20 @@ class Lists(NamedTuple):
         return pd.DataFrame(columns | {"score": self.scores[self.scores > -np.inf]})
 
     def only_frame(self, item_ids: np.ndarray) -> pd.DataFrame:
-        """The same for one user, less their id. Each column has its final type, to save time."""
+        """The same for one user, less their id.
+
+        `pd.DataFrame()` would be a third of a request, so this builds on pandas' internals.
+        """
         text = pa.array(item_ids[self.shown], pa.large_string())
-        columns = {
-            "item_id": pd.arrays.ArrowStringArray(text, dtype=TEXT),
-            "rank": np.arange(1, len(text) + 1, dtype=np.int32),
-            "score": self.scores[0, : len(text)],
-        }
-        return pd.DataFrame(columns, copy=False)
+        size = len(text)
+        columns = (
+            pd.arrays.ArrowStringArray(text, dtype=TEXT),
+            np.arange(1, size + 1, dtype=np.int32)[None],
+            self.scores[:, :size],
+        )
+        blocks = list(zip(columns, np.arange(len(columns))[:, None], strict=True))
+        index = pd.RangeIndex.from_range(range(size))
+        return create_dataframe_from_blocks(blocks, index, ONE_USERS_COLUMNS.view())
 
 
 def top_columns(scores: np.ndarray, k: int) -> np.ndarray:

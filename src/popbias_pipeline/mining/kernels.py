@@ -1,10 +1,11 @@
 """The compiled loop of mining."""
 
-import numba
 import numpy as np
 
+from popbias_pipeline.core.kernels import compiled
 
-@numba.njit(cache=True, nogil=True)
+
+@compiled
 def past_the_cuts(
     users: np.ndarray, places: np.ndarray, starts: np.ndarray, cuts: np.ndarray, taken: np.ndarray
 ) -> None:

@@ -42,6 +42,14 @@ class External(Model):
         """It does if it re-scores."""
         return self.rescore is not None
 
+    @property
+    def label(self) -> str:
+        """Whose candidates it has, and the model that re-scores them."""
+        if self.rescore is None:
+            return super().label
+        ours = " and ours" if self.add_candidates else ""
+        return f"{self.kind} candidates{ours}, re-scored by {self.rescore.label}"
+
     def fit(self, task: Task) -> Fit:
         """The model that re-scores learns within train, without the other system."""
         if self.rescore is None:
@@ -85,10 +93,8 @@ class External(Model):
             others = np.where(lists.scores > -np.inf, np.float32(FILLER), lists.scores)
             return lists._replace(scores=np.where(is_open, expit(odds), others)).by_score()
 
-        lists = Lists.joined(
-            in_threads(of_block, len(candidates.users), USERS_PER_BLOCK, "block of users")
-        )
-        return lists.first(max(np.count_nonzero(lists.scores > -np.inf, axis=1).max(), 1))
+        parts = in_threads(of_block, len(candidates.users), USERS_PER_BLOCK, "block of users")
+        return Lists.joined(parts).trimmed()
 
     def _terms(
         self, scorer: ChanceScorer, given: Lists

@@ -12,7 +12,6 @@ from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.models.base import Task, Weights
 from popbias_pipeline.models.pairwise import Pairwise
 from popbias_pipeline.models.sampled import Start
-from popbias_pipeline.models.sparse import kernels, rows_of
 from popbias_pipeline.models.trainer import AdamTrainer, Loss, Trainer
 
 FEWEST_STEPS = 8  # of an epoch, however small the log
@@ -65,7 +64,10 @@ class GraphTrainer(AdamTrainer):
         )
         self._layers = model.layers
         self._fall = 1 / model.epochs if model.anneal else 0.0
-        self._graph = rows_of(adjacency(history))
+        graph = adjacency(history).astype(np.float32)
+        self._graph = {
+            nodes.start: graph[nodes] for nodes in blocks(graph.shape[0], NODES_PER_BLOCK)
+        }
         # XLA has no sparse product, so the parts on either side of it are compiled apart.
         self._backward = tf.function(self._gradients, jit_compile=True, autograph=False)
         self._adam = tf.function(self._apply, jit_compile=True, autograph=False)
@@ -97,10 +99,10 @@ class GraphTrainer(AdamTrainer):
 
     def _next_layer(self, layer: np.ndarray) -> np.ndarray:
         """The product with the graph, which is most of a step, on all cores."""
-        product = np.zeros_like(layer)
+        product = np.empty_like(layer)
 
         def multiply(nodes: slice) -> None:
-            kernels.multiply_rows(self._graph, layer, nodes.start, product[nodes])
+            product[nodes] = self._graph[nodes.start] @ layer  # SciPy frees the GIL
 
         in_threads(multiply, len(layer), NODES_PER_BLOCK, "block of nodes")
         return product

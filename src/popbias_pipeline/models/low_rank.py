@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from popbias_pipeline.data.dataset import Dataset
-from popbias_pipeline.models.sparse import SparseScorer, band_columns, kernels, user_weights
+from popbias_pipeline.models.sparse import SparseScorer, band_columns, ranking_kernels, user_weights
 
 SPARE_VECTORS = 16
 ITERATIONS = 6
@@ -53,12 +53,14 @@ class SmoothedScorer:
         """The best k of each band, among the sparse model's best of it."""
         depth = max(k, CANDIDATES)
         items, scores = self.plain.best(users, edges, depth)
-        products = kernels.row_products(self.past[users] @ self.vectors, self.vectors, items)
+        products = ranking_kernels.row_products(
+            self.past[users] @ self.vectors, self.vectors, items
+        )
         scores += products * self.popularity[items] ** TARGET_POWER
         bands = []
         for low, high in pairwise(band_columns(edges, depth)):
             band = items[:, low:high].copy(), scores[:, low:high].copy()
-            kernels.sort_rows(*band)
+            ranking_kernels.sort_rows(*band)
             bands.append([part[:, :k] for part in band])
         items, scores = map(np.hstack, zip(*bands, strict=True))
         return items, scores

@@ -10,7 +10,7 @@ from popbias_pipeline.core.blocks import blocks, in_threads, progress
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.models.base import Scorer, Shortlister
-from popbias_pipeline.models.sparse import band_columns, kernels
+from popbias_pipeline.models.sparse import band_columns, ranking_kernels
 
 SCORES_PER_BLOCK = 2**20
 MIN_USERS_PER_BLOCK = 64  # below this, a matrix product waits for memory
@@ -62,7 +62,7 @@ def rank(
         lists.scores[block] = scores
         if len(history.unavailable):  # a plug-in's shortlist may not know of them
             lists.scores[block][np.isin(items, history.unavailable)] = -np.inf
-        kernels.sort_rows(lists.items[block], lists.scores[block])
+        ranking_kernels.sort_rows(lists.items[block], lists.scores[block])
 
     if history.pool is None and hasattr(scorer, "best"):
 
@@ -73,7 +73,9 @@ def rank(
         return lists
     for block, scores in scored_blocks(scorer, history, users, block_size):
         best = lists.items[block], lists.scores[block]
-        kernels.best_of_rows(np.ascontiguousarray(scores, np.float32), edges, columns, *best)
+        ranking_kernels.best_of_rows(
+            np.ascontiguousarray(scores, np.float32), edges, columns, *best
+        )
         store(block, *best)
     return lists
 

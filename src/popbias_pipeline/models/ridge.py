@@ -17,9 +17,9 @@ from popbias_pipeline.models.low_rank import SmoothedScorer, singular_vectors
 from popbias_pipeline.models.sparse import (
     ITEMS_PER_BLOCK,
     SparseModel,
-    kernels,
     pair_counts,
     rows_of,
+    sparse_kernels,
     user_weights,
 )
 
@@ -77,13 +77,13 @@ class Ridge(SparseModel):
         )
 
         def solve(block: slice) -> None:
-            kernels.solve_ridge(block.start, block.stop, *system)
+            sparse_kernels.solve_ridge(block.start, block.stop, *system)
 
         in_threads(solve, history.n_items, ITEMS_PER_BLOCK, "block of items")
         if self.reach == "any":
             matrix.data *= (history.popularity**UNORDERED_SOURCE_POWER)[matrix.indices]
         by_source = matrix.T.tocsr()
-        kernels.strongest(rows_of(by_source), self.keep)
+        sparse_kernels.strongest(rows_of(by_source), self.keep)
         by_source.eliminate_zeros()
         weights = self.weights_of(by_source, history)
         if self.low_rank:

@@ -1,6 +1,6 @@
 """What the sparse item-to-item models share: counts of pairs, and scores `history @ B`."""
 
-from itertools import accumulate, pairwise
+import functools
 from typing import ClassVar
 
 import numpy as np
@@ -13,7 +13,9 @@ from popbias_pipeline.mining import Recency
 from popbias_pipeline.models.base import Scorer, Weights
 from popbias_pipeline.models.item_to_item import ItemToItem
 
-kernels = Lazy("popbias_pipeline.models.kernels")  # numba takes half a second to import
+# numba takes half a second to import
+sparse_kernels = Lazy("popbias_pipeline.models.sparse_kernels")
+ranking_kernels = Lazy("popbias_pipeline.models.ranking_kernels")
 
 ITEMS_PER_BLOCK = 512
 PRIOR = 1e-6  # of the most popular item: it orders the items that a history does not reach
@@ -28,8 +30,12 @@ def rows_of(matrix: sparse.csr_array) -> tuple[np.ndarray, ...]:
 
 def band_columns(edges: np.ndarray, k: int) -> np.ndarray:
     """Where each band's best k begin and end, in a row of them all."""
-    sizes = (min(high - low, k) for low, high in pairwise(edges.tolist()))
-    return np.array([0, *accumulate(sizes)])
+    return _band_columns(tuple(edges.tolist()), k)
+
+
+@functools.lru_cache  # every request asks for the same, three times
+def _band_columns(edges: tuple[int, ...], k: int) -> np.ndarray:
+    return np.cumsum([0, *np.minimum(np.diff(edges), k)])
 
 
 def user_weights(history: Dataset, power: float) -> np.ndarray:
@@ -63,7 +69,7 @@ def pair_counts(
 
     def count(block: slice) -> tuple[np.ndarray, ...]:
         options = by_lag.astype(np.float32), scale, keep is None
-        return kernels.count_pairs(block.start, room[block], places, sequence, *options)
+        return sparse_kernels.count_pairs(block.start, room[block], places, sequence, *options)
 
     parts = in_threads(count, n, ITEMS_PER_BLOCK, "block of items")
     sizes, items, counts = map(np.concatenate, zip(*parts, strict=True))
@@ -105,7 +111,7 @@ class SparseScorer:
             edges,
             columns,
         )
-        kernels.best_items(users.astype(np.int64), past, rows, *options, items, scores)
+        ranking_kernels.best_items(users.astype(np.int64), past, rows, *options, items, scores)
         return items, scores
 
 

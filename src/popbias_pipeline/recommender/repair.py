@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -55,13 +56,13 @@ class Repair(Recommender):
         assert self.cell.reranker
         return self.cell.reranker
 
-    @property
+    @cached_property
     def model(self) -> External:
         """How the other system's candidates are read, and whether they are re-scored."""
         assert isinstance(self.cell.model, External)
         return self.cell.model
 
-    @property
+    @cached_property
     def uses_history(self) -> bool:
         """Whether a user's list depends on their own items."""
         return self.reranker.uses_history or self.model.gives_chances
@@ -109,7 +110,7 @@ class Repair(Recommender):
 
         indices = self.dataset.catalog.indexer.of(ids)[order]
         catalog, prices = self._make_room(indices, ids[0])
-        dataset = self.dataset.of_basket(self._basket(history), catalog)
+        dataset = self._of_user(history, catalog)
         if exclude or shown is not None:
             spare = dict(zip((ids[at] for at in order), indices.tolist(), strict=True))
             dataset = restricted(dataset, exclude, shown, is_one_user=True, spare=spare)
@@ -188,9 +189,19 @@ class Repair(Recommender):
         candidates = self.model.rescored(self.weights, dataset, candidates)
         return discounted(candidates, dataset, self.model.gives_chances)
 
+    def _of_user(self, history: Any, catalog: Catalog) -> Dataset:
+        """The data set of one request. Most have no history or new item, and share theirs."""
+        if self.uses_history:
+            return self.dataset.of_basket(self._basket(history), catalog)
+        if catalog is self.dataset.catalog:
+            return self._of_anyone
+        return self.dataset.of_basket(NO_BASKET, catalog)
+
+    @cached_property
+    def _of_anyone(self) -> Dataset:
+        return self.dataset.of_basket(NO_BASKET)
+
     def _basket(self, history: Any) -> Basket:
-        if not self.uses_history:
-            return NO_BASKET
         basket, _ = basket_of(history, self.dataset)
         if not len(basket.items) and not self._has_warned:
             self._has_warned = True

@@ -72,9 +72,10 @@ class Reranker(Part):
 
     def rerank(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
         """`choose` and the steps after it, over all users, a block of them at a time."""
-        parts = [candidates]
-        if (users := len(candidates.users)) > USERS_PER_BLOCK:
-            parts = [candidates.block(block) for block in blocks(users, USERS_PER_BLOCK)]
+        users = len(candidates.users)
+        if users <= USERS_PER_BLOCK:
+            return self._of_block(candidates, history, prices, k)
+        parts = [candidates.block(block) for block in blocks(users, USERS_PER_BLOCK)]
         return Lists.joined([self._of_block(part, history, prices, k) for part in parts])
 
     def _of_block(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
@@ -108,7 +109,7 @@ def unit_scaled(scores: np.ndarray) -> np.ndarray:
 def best_by(candidates: Lists, scores: np.ndarray, k: int) -> Lists:
     """The top k under new scores."""
     scores = np.where(candidates.scores > -np.inf, scores, -np.inf).astype(np.float32)
-    return candidates._replace(scores=scores).pick(top_columns(scores, k))
+    return Lists(candidates.users, candidates.items, scores).pick(top_columns(scores, k))
 
 
 def greedy(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from popbias_pipeline.models.kernels import compiled, offer
+from popbias_pipeline.core.kernels import compiled, offer
 
 
 @compiled

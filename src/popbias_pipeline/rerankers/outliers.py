@@ -1,4 +1,4 @@
-"""ExternalSystem scores, made safe to scale."""
+"""Another system's scores, made safe to scale."""
 
 import numpy as np
 
@@ -21,16 +21,16 @@ def without_outliers(scores: np.ndarray) -> np.ndarray:
     rows = np.arange(len(steps))[:, None]
     usual = np.sort(steps, axis=1)[rows, np.minimum(-count + (count - 1) // 2, -1)]
     upper = np.cumsum(steps > 0, axis=1) <= count // 2
-    wild = steps > usual * count * np.where(upper, ROOM_ABOVE, ROOM_BELOW)
-    if not wild.any():
+    is_outlier = steps > usual * count * np.where(upper, ROOM_ABOVE, ROOM_BELOW)
+    if not is_outlier.any():
         return scores
     drops = np.pad(
-        np.cumsum(np.where(wild, usual * np.where(upper, count, 1), steps), axis=1),
+        np.cumsum(np.where(is_outlier, usual * np.where(upper, count, 1), steps), axis=1),
         ((0, 0), (1, 0)),
     )
     middle = upper.sum(axis=1, keepdims=True)
     drawn_in = scores[rows, middle] + drops[rows, middle] - drops
-    return np.where(wild.any(axis=1, keepdims=True) & (scores > -np.inf), drawn_in, scores)
+    return np.where(is_outlier.any(axis=1, keepdims=True) & (scores > -np.inf), drawn_in, scores)
 
 
 def may_have_outliers(scores: np.ndarray) -> bool:

@@ -5,12 +5,14 @@ from itertools import product
 import numpy as np
 
 from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.core.blocks import in_threads
 from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.models import External, Model
 from popbias_pipeline.rerankers import AutoReranker, ExposureCalibration, Reranker
 from popbias_pipeline.rerankers.auto import Sweep
+from popbias_pipeline.rerankers.base import USERS_PER_BLOCK
 from popbias_pipeline.selection.goal import BALANCE, GROUP_DISTANCE, Goal
 from popbias_pipeline.selection.trials import Trial, Trials
 
@@ -43,7 +45,7 @@ def search_treatments(
     metric = GROUP_DISTANCE if auto.by == "group" else metric
     trials = Trials(Goal(metric, auto.max_ndcg_loss, auto.max_revenue_loss), fold, k)
     trials.reference = trials.scored(cell.trained, reference or candidates)
-    search = _Search(cell, candidates, trials)
+    search = _Search(cell, candidates.trimmed(), trials)
     for sweep in sweeps:
         search.along(sweep)
     if metric == "ndcg":  # its peak lies between the steps, and may be at a small shrink
@@ -100,11 +102,19 @@ class _Search:
         if reranker not in self.tried:
             k = self.trials.k
             fitted = reranker.for_length(k) if reranker.shapes_first_k else reranker
-            lists = fitted.rerank(self.listed, self.dataset, self.prices(fitted), k)
-            self.tried[reranker] = self.trials.add(
-                self.cell.model_copy(update={"reranker": fitted}), lists
-            )
+            cell = self.cell.model_copy(update={"reranker": fitted})
+            self.tried[reranker] = self.trials.add(cell, self.lists(fitted))
         return self.tried[reranker]
+
+    def lists(self, reranker: Reranker) -> Lists:
+        """On all cores: only our own re-rankers are searched, and those share no state."""
+        prices = self.prices(reranker)
+
+        def rerank(block: slice) -> Lists:
+            return reranker.rerank(self.listed.block(block), self.dataset, prices, self.trials.k)
+
+        users = len(self.listed.users)
+        return Lists.joined(in_threads(rerank, users, USERS_PER_BLOCK, "block of users"))
 
     def prices(self, reranker: Reranker) -> np.ndarray:
         full = reranker

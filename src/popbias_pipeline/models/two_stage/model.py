@@ -20,14 +20,24 @@ from popbias_pipeline.mining import Recency
 from popbias_pipeline.models.base import Fit, Model, Scorer, Task, Weights, loss_table
 from popbias_pipeline.models.counts import Counts
 from popbias_pipeline.models.item_to_item import ItemToItem
-from popbias_pipeline.models.sparse import kernels, rows_of
+from popbias_pipeline.models.low_rank import singular_vectors
+from popbias_pipeline.models.sparse import ITEMS_PER_BLOCK, rows_of, sparse_kernels
 from popbias_pipeline.models.two_stage import text, trees
 from popbias_pipeline.models.two_stage.scorer import USERS_PER_BLOCK, ChanceScorer, clock_of
-from popbias_pipeline.models.two_stage.signals import OF_ITEM, SIGNALS, TEXT, item_signals
+from popbias_pipeline.models.two_stage.signals import (
+    OF_ITEM,
+    SIGNALS,
+    TEXT,
+    item_signals,
+    view_weights,
+)
 
 log = logging.getLogger(__name__)
 
-KEEP = 300  # weights of each item, of a dense source
+KEEP = 200  # weights of each item in a source. More gain nothing, and slow every list.
+KEEP_PRECEDING = 100  # of the items that lead to each
+MOST_WEIGHTS = 25_000_000  # of a source, so that in a very large catalog each item keeps fewer
+RANK = 32  # of the items' vectors
 MOST_USERS = 20_000  # who teach
 MOST_MISSES = 250_000  # that teach, as a sample of them all
 CANDIDATES = 250  # of a user, roughly
@@ -103,22 +113,17 @@ class TwoStage(Model):
             Counts(order=order, lags=10, decay=0.6, keep=100),
             Counts(order=0, keep=100),
         )
-        size = history.n_items
-        matrices = [
-            _as_source(
-                model.model_copy(update={"repeat": 0})
-                .for_catalog(history.catalog.n_known)
-                .fit(known)
-                .weights["item_item"],
-                size,
-            )
-            for model in models
-        ]
+        main, follows, together = (_fitted(model, known, history.n_items) for model in models)
+        precedes = _strongest(main.T.tocsr(), KEEP_PRECEDING)
+        matrices = main, precedes, follows, together, text.neighbours(history.catalog)
+        vectors = singular_vectors(known.history, RANK, task.seed)
         now = float(history.last_times.max()) if history.in_time else None
         by_item = item_signals(history, now)
         demand = by_item[:-1, list(OF_ITEM).index("demand over 14 days" if now else "popularity")]
         return {
-            "sources": sparse.vstack([*matrices, text.neighbours(history.catalog)], "csr"),
+            "sources": sparse.vstack(matrices, "csr"),
+            "view_weights": view_weights(history.ordered),
+            "item_vectors": np.pad(vectors, ((0, 1), (0, 0))),  # a last row for any other item
             "item_signals": by_item,
             "rarity": _rarity(history.catalog),
             "in_demand": np.argsort(-demand, kind="stable")[None, :IN_DEMAND].astype(np.float32),
@@ -177,7 +182,7 @@ def with_catalog(weights: Weights, catalog: Catalog) -> Weights:
     known = catalog.n_known
     size = len(catalog.ids)
     starts = [source * old.shape[1] for source in range(TEXT)]
-    matrices = [_as_source(old[start : start + known, :known], size) for start in starts]
+    matrices = [_widened(old[start : start + known, :known], size) for start in starts]
     sources = sparse.vstack([*matrices, text.neighbours(catalog)], "csr")
     return weights | {"sources": sources, "rarity": _rarity(catalog)}
 
@@ -186,14 +191,24 @@ def _rarity(catalog: Catalog) -> np.ndarray:
     return ((catalog.popularity[None] + 5.0) ** -0.5).astype(np.float32)
 
 
-def _as_source(matrix: Any, size: int) -> sparse.csr_array:
-    """Sparse, with empty rows and columns for the new items. A dense matrix keeps its strongest."""
-    if not sparse.issparse(matrix):
-        parts = [sparse.csr_array(matrix[block]) for block in blocks(len(matrix), 512)]
-        for part in parts:
-            kernels.strongest(rows_of(part), KEEP)
-            part.eliminate_zeros()
-        matrix = sparse.vstack(parts, "csr")
+def _fitted(model: Model, task: Task, size: int) -> sparse.csr_array:
+    """The strongest weights of a model's item-to-item matrix, with no diagonal."""
+    model = model.model_copy(update={"repeat": 0}).for_catalog(task.history.n_items)
+    matrix = model.fit(task).weights["item_item"]
+    rows = blocks(matrix.shape[0], ITEMS_PER_BLOCK)  # so that a dense one is not copied whole
+    parts = [_strongest(sparse.csr_array(matrix[block]), KEEP) for block in rows]
+    return _widened(sparse.vstack(parts, "csr"), size)
+
+
+def _strongest(matrix: sparse.csr_array, keep: int) -> sparse.csr_array:
+    room = max(MOST_WEIGHTS // matrix.shape[1], 1)
+    sparse_kernels.strongest(rows_of(matrix), min(keep, room))
+    matrix.eliminate_zeros()
+    return matrix.copy()  # which frees the room of the weights that were dropped
+
+
+def _widened(matrix: Any, size: int) -> sparse.csr_array:
+    """With empty rows and columns for the new items."""
     matrix = sparse.csr_array(matrix, dtype=np.float32)
     matrix.resize((size, size))
     return matrix

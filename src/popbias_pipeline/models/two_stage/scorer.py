@@ -7,33 +7,40 @@ import numpy as np
 from scipy.special import expit
 
 from popbias_pipeline.core.blocks import blocks
+from popbias_pipeline.core.lazy import Lazy
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
+from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.times import DAY
 from popbias_pipeline.models.base import Weights
-from popbias_pipeline.models.sparse import band_columns
+from popbias_pipeline.models.sparse import band_columns, ranking_kernels
 from popbias_pipeline.models.two_stage import signals
 from popbias_pipeline.models.two_stage.signals import PICKS, SIGNALS, VIEWS
-from popbias_pipeline.models.two_stage.trees import kernels, log_odds
+from popbias_pipeline.models.two_stage.trees import log_odds
+
+kernels = Lazy("popbias_pipeline.models.two_stage.signal_kernels")
 
 USERS_PER_BLOCK = 64
 FILLER = 1e-12  # the score of an item that is no candidate, times its relative popularity
-VIEW_TABLE = np.array(list(VIEWS.values()), float)
+SOURCE_OF_VIEW = np.array([view.source for view in VIEWS.values()])
 PICK_TABLE = np.array([(list(VIEWS).index(pick.view), *pick[1:]) for pick in PICKS], np.int64)
-LIMITS = np.array([signals.MOST_OWN, signals.MOST_IN_DEMAND, signals.FEWEST, signals.FEWEST_NEW])
 
 _of_thread = threading.local()
 
 
 def _scratch(n_items: int) -> tuple[np.ndarray, ...]:
-    """Each thread keeps its own: for a large catalog, new arrays would be most of a request."""
+    """The kernels' `Scratch`, and then their `ages`.
+
+    Each thread keeps its own: for a large catalog, new arrays would be most of a request.
+    """
     arrays = getattr(_of_thread, "arrays", None)
     if arrays is None or len(arrays[1]) != n_items:
         arrays = _of_thread.arrays = (
-            np.zeros((n_items, len(VIEWS)), np.float32),
-            np.zeros(n_items, np.int8),
-            np.zeros(n_items, np.int64),
+            np.zeros((len(VIEWS), n_items), np.float32),
+            np.full(n_items, kernels.NO_SLOT, np.int32),
             np.zeros(n_items + 1, np.int32),
+            np.zeros(n_items, np.int8),
+            np.full(n_items, -1, np.int32),
         )
     return arrays
 
@@ -42,6 +49,8 @@ class ChanceScorer:
     """It needs only the weights and the users' own rows, and so serves a basket too."""
 
     def __init__(self, weights: Weights, history: Dataset) -> None:
+        if "view_weights" not in weights:
+            raise UserError("This two_stage model was fitted on other signals. Fit it again.")
         self.weights = weights
         self.history = history
 
@@ -63,28 +72,23 @@ class ChanceScorer:
             found[:, :width] = given.items
             sizes += np.count_nonzero(given.scores > -np.inf, axis=1)
         rows = np.empty((found.size, len(SIGNALS)), np.float32)
-        by_item = weights["item_signals"]
-        rules = (
-            PICK_TABLE,
-            LIMITS,
-            weights["rarity"][0],
-            weights["in_demand"][0].astype(np.int32),
-            len(by_item) - 1,
-            not self.history.repeatable,
-            adds_ours,
-        )
-        scratch = _scratch(sources.shape[1])
+        views = SOURCE_OF_VIEW, weights["view_weights"]
+        by_items = weights["item_signals"], weights["item_vectors"], weights["rarity"][0]
+        in_demand = weights["in_demand"][0].astype(np.int32)
+        rules = PICK_TABLE, in_demand, not self.history.repeatable, adds_ours
+        scores, slots, reached, state, ages = _scratch(sources.shape[1])
+        scratch = scores, slots, reached, state
         unavailable = self.history.unavailable
         unavailable = unavailable[unavailable < sources.shape[1]]
         matrix = sources.indptr, sources.indices, sources.data
-        scratch[1][unavailable] = kernels.BARRED
+        state[unavailable] = kernels.UNAVAILABLE
         try:
-            arguments = self._histories, matrix, VIEW_TABLE, by_item, rules, scratch
+            arguments = self._histories, matrix, views, by_items, rules, scratch, ages
             end = kernels.candidates_and_signals(
                 users.astype(np.int64), *arguments, found, sizes, rows
             )
         finally:
-            scratch[1][unavailable] = 0
+            state[unavailable] = 0
         return found, np.arange(found.shape[1]) < sizes[:, None], rows[:end]
 
     def log_odds(
@@ -114,7 +118,7 @@ class ChanceScorer:
         lists = Lists(users, items, np.where(odds > -np.inf, expit(odds), odds))
         if k > signals.FEWEST:
             lists = self._filled(lists, k)
-        return kernels.best_of_candidates(*lists[1:], edges, band_columns(edges, k))
+        return ranking_kernels.best_of_candidates(*lists[1:], edges, band_columns(edges, k))
 
     def _filled(self, lists: Lists, k: int) -> Lists:
         history = self.history

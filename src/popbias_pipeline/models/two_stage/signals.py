@@ -11,25 +11,32 @@ DEMAND_HALF_LIVES = 3, 14, 60  # days
 LATE = 5  # the half-life, in places, of an item's share of what users chose last
 
 # The item-to-item matrices, in the order in which they are stacked.
-MAIN, FOLLOWS, TOGETHER, TEXT = range(4)
+MAIN, PRECEDES, FOLLOWS, TOGETHER, TEXT = range(5)
 
 
 class View(NamedTuple):
-    """A source's score of a history that is weighted by `0.5 ** (age / half_life) + floor`."""
+    """A source's score of the `memory` latest items, each by `0.5 ** (age / half_life) + floor`."""
 
     source: int
     half_life: float
+    memory: int
     floor: float = 0.0
 
 
 VIEWS = {
-    "main": View(MAIN, 3, 0.005),
-    "main, long memory": View(MAIN, 20, 0.1),
-    "follows the last items": View(FOLLOWS, 1),
-    "together": View(TOGETHER, np.inf),
-    "text of the last items": View(TEXT, 2),
-    "text": View(TEXT, np.inf),
+    "main": View(MAIN, 3, 15),
+    "main, short memory": View(MAIN, 1, 4),
+    "main, long memory": View(MAIN, 20, 40, 0.1),
+    "precedes the last items": View(PRECEDES, 5, 12),
+    "follows the last items": View(FOLLOWS, 1, 6),
+    "together": View(TOGETHER, np.inf, 30),
+    "text of the last items": View(TEXT, 2, 20),
+    "text": View(TEXT, np.inf, 100),
 }
+LONGEST_MEMORY = 300  # of each view, where a history has no order and so no latest items
+
+
+ANY, RARE, NEW = range(3)
 
 
 class Pick(NamedTuple):
@@ -37,19 +44,18 @@ class Pick(NamedTuple):
 
     view: str
     size: int
-    favours_rare: bool = False
-    only_new: bool = False
+    among: int = ANY
 
 
 PICKS = (
     Pick("main", 80),
-    Pick("main", 80, favours_rare=True),
+    Pick("main", 80, RARE),
     Pick("main, long memory", 40),
     Pick("follows the last items", 30),
-    Pick("together", 30, favours_rare=True),
+    Pick("together", 30, RARE),
     Pick("text of the last items", 20),
     Pick("text", 20),
-    Pick("text", 20, only_new=True),
+    Pick("text", 20, NEW),
 )
 MOST_OWN = 100  # of the user's own items, where those may come again
 MOST_IN_DEMAND = 30
@@ -58,8 +64,14 @@ FEWEST_NEW = 10
 MOST_CANDIDATES = sum(pick.size for pick in PICKS) + MOST_OWN + MOST_IN_DEMAND + FEWEST_NEW
 
 # Each signal in the order of the columns, and whether more of it can only help.
-OF_VIEWS = {f"{name}{suffix}": True for name in VIEWS for suffix in ("", ", share of the best")}
+OF_VIEWS = {
+    f"{name}{suffix}": view.source != PRECEDES
+    for name, view in VIEWS.items()
+    for suffix in ("", ", share of the best")
+}
 OF_PAIR = {
+    "low-rank score": True,
+    "low-rank cosine": True,
     "popularity against the user's recent items": False,
     "times bought": True,
     "times bought, against the user's mean": False,
@@ -86,6 +98,17 @@ OF_ITEM = {
     "days since its last row": False,
 }
 SIGNALS = OF_VIEWS | OF_PAIR | OF_USER | OF_ITEM
+
+
+def view_weights(ordered: bool) -> np.ndarray:
+    """Views x ages: what an item of a history weighs in each view."""
+    ages = np.arange(LONGEST_MEMORY)
+    weights = np.ones((len(VIEWS), LONGEST_MEMORY), np.float32)
+    for row, view in enumerate(VIEWS.values()):
+        if ordered:
+            weights[row] = 0.5 ** (ages / view.half_life) + view.floor
+            weights[row, view.memory :] = 0
+    return weights
 
 
 def item_signals(history: Dataset, now: float | None) -> np.ndarray:

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from popbias_pipeline.core.blocks import blocks, in_threads, progress
 from popbias_pipeline.data.catalog import Catalog
-from popbias_pipeline.models.sparse import band_columns, kernels, rows_of
+from popbias_pipeline.models.sparse import band_columns, ranking_kernels, rows_of, sparse_kernels
 
 NEIGHBOURS = 100  # of each item among the known items, and as many among the new
 # A word leads only to the items in which it weighs most. That bounds the pairs of a common one.
@@ -70,7 +70,7 @@ def _by_text(
         return
     postings = [by_item[low:high].T.tocsr() for low, high in pairwise(edges)]
     for part in postings:
-        kernels.strongest(rows_of(part), ITEMS_PER_WORD)
+        sparse_kernels.strongest(rows_of(part), ITEMS_PER_WORD)
         part.eliminate_zeros()
     matrices = rows_of(by_item), rows_of(sparse.hstack(postings, "csr"))
     no_prior = np.zeros(len(items), np.float32)
@@ -78,7 +78,7 @@ def _by_text(
 
     def find(block: slice) -> None:
         rows = np.arange(block.start, block.stop)
-        kernels.best_items(rows, *matrices, *options, items[block], cosines[block])
+        ranking_kernels.best_items(rows, *matrices, *options, items[block], cosines[block])
 
     in_threads(find, len(items), ITEMS_PER_BLOCK, "block of items")
 
@@ -97,6 +97,6 @@ def _by_vectors(
     vectors[has_one] = given - given.sum(axis=0) / max(len(given), 1)
     vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
     for block in progress(blocks(len(vectors), SCORES_PER_BLOCK // len(vectors)), "block of items"):
-        kernels.best_of_rows(
+        ranking_kernels.best_of_rows(
             vectors[block] @ vectors.T, edges, columns, items[block], cosines[block]
         )

@@ -13,7 +13,7 @@ from scipy.special import logit
 from popbias_pipeline.core.lazy import Lazy
 from popbias_pipeline.models.base import Weights
 
-kernels = Lazy("popbias_pipeline.models.two_stage.kernels")
+kernels = Lazy("popbias_pipeline.models.two_stage.tree_kernels")
 
 
 def boost(
