@@ -1,9 +1,11 @@
 """Where tasks run: in this process, in local processes or on Dask, behind one `Executor`."""
 
+import ctypes
 import logging
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +14,7 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
+import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from popbias_pipeline.core import logs
@@ -37,6 +40,13 @@ def as_task(label: str, function: Callable[..., Any], *args: Any) -> Any:
         raise UserError(OUT_OF_MEMORY) from None
     finally:
         logs.current_cell.reset(token)
+
+
+def free_unused_memory() -> None:
+    """Give back what a finished node used. Arrow and glibc would each keep gigabytes of it."""
+    pa.default_memory_pool().release_unused()
+    if sys.platform == "linux" and hasattr(ctypes.CDLL(None), "malloc_trim"):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def in_order(

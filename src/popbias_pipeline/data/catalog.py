@@ -53,14 +53,19 @@ class Catalog:
         groups = np.pad(self.groups, added, constant_values=TAIL)
         return replace(self, ids=all_ids, popularity=popularity, groups=groups)
 
-    @cached_property
+    @property
     def with_new_items(self) -> Self:
         """With the new items: the item table's that are released and have no interaction."""
+        return self._widened or self
+
+    @cached_property
+    def _widened(self) -> Self | None:
+        """Never itself: an object that holds itself is freed late, with all of its arrays."""
         table = self.table
         if "released" in table:
             table = table[~(table["released"] > self.until)]
         wider = self.with_new_ids(table["item_id"])
-        return wider if len(wider.ids) > len(self.ids) else self
+        return wider if len(wider.ids) > len(self.ids) else None
 
     @cached_property
     def n_known(self) -> int:

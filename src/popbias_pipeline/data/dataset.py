@@ -134,12 +134,26 @@ class Dataset:
         """How its rows were cut from the later ones, and so how a fold of them is to be cut."""
         return SplitSettings(**self.train.attrs.get(RULE, {}))
 
-    @cached_property
+    # Where one of the next three changes nothing, it is not cached. A data set that held itself
+    # would be freed late, with all of its arrays.
+    @property
     def with_new_items(self) -> Self:
         """With the new items of the item table in its catalog."""
+        return self if self.catalog.with_new_items is self.catalog else self._widened
+
+    @property
+    def without_new_items(self) -> Self:
+        """With only the items that have an interaction, as most models need it."""
+        return self if self.catalog.n_known == self.n_items else self._narrowed
+
+    @property
+    def excluded(self) -> Self:
+        """The interactions that keep their items out of lists: all, unless items may repeat."""
+        return self._emptied if self.repeatable else self
+
+    @cached_property
+    def _widened(self) -> Self:
         catalog = self.catalog.with_new_items
-        if catalog is self.catalog:
-            return self
         pool = self.pool
         if pool is not None:
             pool = sparse.csr_array(
@@ -148,13 +162,15 @@ class Dataset:
         return replace(self, catalog=catalog, pool=pool)
 
     @cached_property
-    def without_new_items(self) -> Self:
-        """With only the items that have an interaction, as most models need it."""
+    def _narrowed(self) -> Self:
         catalog = self.catalog
-        if catalog.n_known == self.n_items:
-            return self
         known = Catalog.of(catalog.stats[: catalog.n_known], catalog.table, catalog.until)
         return replace(self, catalog=known, pool=None)
+
+    @cached_property
+    def _emptied(self) -> Self:
+        arrays = "users", "items", "age", "counts", "first_times", "last_times", "values"
+        return replace(self, **{name: getattr(self, name)[:0] for name in arrays})
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -179,14 +195,6 @@ class Dataset:
     def _pairs(self) -> np.ndarray:
         """One number a pair, ascending, and then one that is larger than any."""
         return np.append(self.users.astype(np.int64) << 32 | self.items, np.iinfo(np.int64).max)
-
-    @cached_property
-    def excluded(self) -> Self:
-        """The interactions that keep their items out of lists: all, unless items may repeat."""
-        if not self.repeatable:
-            return self
-        arrays = "users", "items", "age", "counts", "first_times", "last_times", "values"
-        return replace(self, **{name: getattr(self, name)[:0] for name in arrays})
 
     @cached_property
     def group_shares(self) -> np.ndarray:

@@ -3,13 +3,14 @@
 import numpy as np
 import pandas as pd
 
+from popbias_pipeline.core.blocks import blocks
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.popularity import GROUPS, HEAD, MID
 from popbias_pipeline.evaluation.bootstrap import draws
 from popbias_pipeline.evaluation.measures import ratio
 from popbias_pipeline.models import Scorer
-from popbias_pipeline.models.ranking import scored_blocks
+from popbias_pipeline.models.ranking import SCORES_PER_BLOCK, scored_blocks
 
 # The group of the observed item, then that of the unobserved one, in the paper's order.
 PAIRS = ("head/any", "mid/any", "head/head", "head/mid", "mid/head", "mid/mid")
@@ -64,8 +65,10 @@ def item_scores(scorer: Scorer, dataset: Dataset) -> pd.DataFrame:
     users = np.arange(0, dataset.n_users, -(-dataset.n_users // USERS_FOR_SCORES))
     sums, counts = np.zeros((2, dataset.n_items))
     for _, scores in scored_blocks(scorer, dataset, users):
-        unseen = np.ma.masked_invalid(scores)
-        standard = (unseen - unseen.mean(1, keepdims=True)) / unseen.std(1, keepdims=True)
-        sums += standard.filled(0).sum(axis=0)
-        counts += standard.count(axis=0)
+        # Masked arrays make several copies, so a large catalog's rows go a few at a time.
+        for rows in blocks(len(scores), SCORES_PER_BLOCK // dataset.n_items):
+            unseen = np.ma.masked_invalid(scores[rows])
+            standard = (unseen - unseen.mean(1, keepdims=True)) / unseen.std(1, keepdims=True)
+            sums += standard.filled(0).sum(axis=0)
+            counts += standard.count(axis=0)
     return pd.DataFrame({"item_id": dataset.item_ids, "mean_score": ratio(sums, counts)})

@@ -84,22 +84,43 @@ def read_matrices(path: Path) -> dict[str, Any]:
         about = file.schema_arrow.metadata
         shapes = json.loads(about[b"shapes"])
         thin = json.loads(about.get(b"sparse", "[]"))
-        matrices: dict[str, Any] = {
-            name: [] if name in thin else np.empty(shape, np.float32)
+        groups: dict[str, list[int]] = {name: [] for name in shapes}
+        for group in range(file.num_row_groups):
+            groups[file.read_row_group(group, ["name"])["name"][0].as_py()].append(group)
+        return {
+            name: (_read_sparse if name in thin else _read_dense)(file, groups[name], shape)
             for name, shape in shapes.items()
         }
-        for group in range(file.num_row_groups):
-            table = file.read_row_group(group)
-            name = table["name"][0].as_py()
-            lists = table["values"].combine_chunks()
-            values = lists.flatten().to_numpy()
-            if name in thin:
-                columns = table["columns"].combine_chunks().flatten().to_numpy()
-                parts = values, columns, lists.offsets.to_numpy()
-                matrices[name].append(sparse.csr_array(parts, (len(table), shapes[name][1])))
-            else:
-                matrices[name][table["row"].to_numpy()] = values.reshape(len(table), -1)
-    return matrices | {name: sparse.vstack(matrices[name], "csr") for name in thin}
+
+
+def _read_dense(file: pq.ParquetFile, groups: list[int], shape: list[int]) -> np.ndarray:
+    matrix = np.empty(shape, np.float32)
+    for group in groups:
+        table = file.read_row_group(group, ["row", "values"])
+        matrix[table["row"].to_numpy()] = _flat(table["values"]).reshape(len(table), -1)
+    return matrix
+
+
+def _read_sparse(file: pq.ParquetFile, groups: list[int], shape: list[int]) -> sparse.csr_array:
+    """Each group goes straight to its place, since stacking them would take twice the memory."""
+    at = file.schema_arrow.get_field_index("values")
+    room = sum(file.metadata.row_group(group).column(at).num_values for group in groups)
+    values = np.empty(room, np.float32)  # an empty row is counted in `room` too
+    columns = np.empty(room, np.int32)
+    starts = np.zeros(shape[0] + 1, sparse.get_index_dtype(maxval=room))
+    end = 0
+    for group in groups:
+        table = file.read_row_group(group, ["row", "values", "columns"])
+        ends = end + table["values"].combine_chunks().offsets.to_numpy()[1:].astype(starts.dtype)
+        values[end : ends[-1]] = _flat(table["values"])
+        columns[end : ends[-1]] = _flat(table["columns"])
+        starts[table["row"].to_numpy() + 1] = ends
+        end = ends[-1]
+    return sparse.csr_array((values[:end], columns[:end], starts), tuple(shape))
+
+
+def _flat(lists: pa.ChunkedArray) -> np.ndarray:
+    return lists.combine_chunks().flatten().to_numpy()
 
 
 def write_ranked(path: Path, users: np.ndarray, items: np.ndarray, scores: np.ndarray) -> None:
@@ -118,6 +139,6 @@ def read_ranked(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     table = pq.read_table(path)
 
     def matrix(name: str) -> np.ndarray:
-        return table[name].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
+        return _flat(table[name]).reshape(len(table), -1)
 
     return table["user"].to_numpy(), matrix("items"), matrix("scores")

@@ -10,7 +10,7 @@ from kedro.pipeline.node import Node
 from kedro.runner import SequentialRunner, Task
 
 from popbias_pipeline.core.blocks import cores
-from popbias_pipeline.core.workers import as_task, executor
+from popbias_pipeline.core.workers import as_task, executor, free_unused_memory
 from popbias_pipeline.pipelines import TAG
 from popbias_pipeline.runtime.datasets import LogDataset, is_artifact, plain_errors
 from popbias_pipeline.runtime.hooks import RunHooks
@@ -126,8 +126,9 @@ def run_apart(node: Node, datasets: dict[str, AbstractDataset[Any, Any]]) -> Non
     """Load a node's inputs, run it and save its outputs, all on a worker."""
     with plain_errors():
         outputs = node.run({name: datasets[name].load() for name in node.inputs})
-        for name, value in outputs.items():
-            datasets[name].save(value)
+        for name in node.outputs:
+            datasets[name].save(outputs.pop(name))  # so that none is left to hold memory
+    free_unused_memory()
 
 
 def _run_here(task: Task) -> None:
@@ -136,6 +137,7 @@ def _run_here(task: Task) -> None:
         as_task(task.node.namespace or "", execute)
     else:
         execute()
+    free_unused_memory()
 
 
 def _release(node: Node, unfinished: set[Node], pipeline: Pipeline, catalog: Any) -> None:
