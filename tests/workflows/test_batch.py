@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from popbias_pipeline import audit, fit, fit_repair, split
+from popbias_pipeline import audit, fit, fit_repair, open_repair, split
 from popbias_pipeline.io import user_blocks
 from popbias_pipeline.io.databases import location_of
+from popbias_pipeline.io.lists import read_lists
 from popbias_pipeline.io.settings import ListSettings
 from support import lists_of, log_of, popbias, seasonal_shop
 
@@ -107,3 +108,29 @@ def test_a_saved_repair_warns_of_ids_that_are_spelt_otherwise(shop, tmp_path):
     files = "--train", shop / "train.parquet", "--candidates", tmp_path / "padded.parquet"
     said = popbias("rerank", "--repair", shop / "repair", *files, "--out", tmp_path).output
     assert "but for leading zeros" in said
+
+
+def test_a_saved_repair_warns_where_the_items_to_exclude_match_nothing(shop, tmp_path):
+    command = "rerank", "--repair", shop / "repair", "--train", shop / "train.parquet"
+    command += "--candidates", shop / "lists.parquet", "--out", tmp_path / "out"
+    for item, warns in (("unheard-of", True), (TRAIN["item_id"].mode()[0], False)):
+        (tmp_path / "gone.txt").write_text(item)
+        said = popbias(*command, "--exclude", tmp_path / "gone.txt").output
+        assert ("no candidate is among the items to exclude" in said) == warns
+
+
+@pytest.mark.parametrize("columns", [["user_id", "item_id"], ["user_id", "item_id", "rank"]])
+def test_each_block_is_told_what_its_users_passed_over(shop, columns, tmp_path, monkeypatch):
+    def lists(*flags):
+        files = "--train", shop / "train.parquet", "--candidates", shop / "lists.parquet"
+        popbias("rerank", "--repair", shop / "repair", *files, "--out", tmp_path / "out", *flags)
+        return pd.read_parquet(tmp_path / "out/recommendations.parquet")
+
+    plain = lists()
+    shown = plain[plain["rank"] <= 2][columns][:100]
+    shown.to_csv(tmp_path / "shown.csv", index=False)
+    candidates = read_lists(shop / "lists.parquet", ListSettings(), scored=True)[0]
+    expected = open_repair(shop / "repair").apply_to_all(candidates, TRAIN, 10, shown=shown)
+    in_small_blocks(monkeypatch)
+    found = lists("--shown", tmp_path / "shown.csv", "--set=workers=1")
+    assert found.equals(expected) and not found.equals(plain)

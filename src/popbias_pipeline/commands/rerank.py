@@ -10,7 +10,10 @@ import click
 from popbias_pipeline.commands import shared
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from popbias_pipeline.io.databases import Location
+    from popbias_pipeline.io.folders import Files
     from popbias_pipeline.recommender.repair import Repair
     from popbias_pipeline.runtime.external import ExternalSystem
 
@@ -111,7 +114,7 @@ def rerank(
     system = ExternalSystem(train, test, settings, validation, treatment.kind_of_files, exclude)
     # A repair that the folder holds goes, unless it is the one that gives these lists.
     is_own = saved and out and saved.resolve() in (out.resolve(), out.resolve() / "repair")
-    parts: dict[str, Any] = {"audit": {}} if is_own else {"audit": {}, "repair": {}}
+    parts: dict[str, Files] = {"audit": {}} if is_own else {"audit": {}, "repair": {}}
     metrics = None
     if repair and not test:
         _apply(system, repair, job, parts)
@@ -131,7 +134,9 @@ def _settings_of(repair: "Repair") -> dict[str, str]:
     return settings | ({"data.repeats": "keep"} if repair.dataset.repeatable else {})
 
 
-def _apply(system: "ExternalSystem", repair: "Repair", job: _Job, parts: dict[str, Any]) -> None:
+def _apply(
+    system: "ExternalSystem", repair: "Repair", job: _Job, parts: "dict[str, Files]"
+) -> None:
     """The nightly batch. Its lists wait on the disk, so that a table is locked only briefly."""
     from popbias_pipeline.io.folders import publish
     from popbias_pipeline.io.storage import load_blocks, save_blocks, write_blocks
@@ -151,11 +156,11 @@ def _apply(system: "ExternalSystem", repair: "Repair", job: _Job, parts: dict[st
 def _apply_and_audit(
     system: "ExternalSystem",
     repair: "Repair",
-    scored: Any,
+    scored: "pd.DataFrame",
     job: _Job,
-    parts: dict[str, Any],
+    parts: "dict[str, Files]",
     has_test: bool,
-) -> Any:
+) -> "pd.DataFrame | None":
     """Write the lists, a new repair, and any audit. Returns the lists' metrics, or None."""
     from popbias_pipeline.io.folders import publish
     from popbias_pipeline.io.storage import write_table
@@ -165,13 +170,12 @@ def _apply_and_audit(
     apply = partial(repair.apply_to_all, scored, system.parts.train, job.k, exclude=system.excluded)
     lists = apply(shown=job.shown)
     system.warn_of_stale_items(scored, lists, job.k)
-    parts["lists"] = {job.name: lists}
+    trials = system.fitted.trials if system.fitted else None
+    parts["lists"] = {job.name: lists} | ({} if trials is None else {"trials.parquet": trials})
     lines = [f"Lists:  {out / job.name}"]
     if system.fitted:
         parts["repair"] = {f"repair/{file}": content for file, content in repair.files().items()}
         lines.insert(0, f"Repair: {out / 'repair'}, {repair.reranker.label}")
-        if system.fitted.trials is not None:
-            parts["lists"]["trials.parquet"] = system.fitted.trials
     metrics = None
     if has_test:
         compared = {"original": scored}

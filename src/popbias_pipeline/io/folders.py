@@ -17,7 +17,7 @@ from filelock import FileLock
 
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.databases import Location
-from popbias_pipeline.io.storage import refuse_to_overwrite, save_table, writing
+from popbias_pipeline.io.storage import refuse_to_overwrite, save_blocks, writing
 
 # A table, text, or a function that writes the file at the path that it is given.
 Content: TypeAlias = pd.DataFrame | str | Callable[[Path], None]
@@ -121,7 +121,7 @@ def _write(path: Path, content: Content) -> None:
     if isinstance(content, str):
         path.write_text(content, "utf-8", newline="")
     elif isinstance(content, pd.DataFrame):
-        save_table(path, content, as_csv=path.suffix == ".csv")
+        save_blocks(path, [content], as_csv=path.suffix == ".csv")
     else:
         content(path)
 

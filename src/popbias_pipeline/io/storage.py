@@ -1,6 +1,7 @@
 """Files that appear whole or not at all."""
 
 import errno
+import json
 import os
 import uuid
 from collections.abc import Iterable, Iterator
@@ -83,7 +84,11 @@ def save_blocks(path: Path, blocks: Iterable[pd.DataFrame], as_csv: bool = False
                 block.to_csv(path, index=False, header=not number, mode="a" if number else "w")
                 continue
             table = pa.Table.from_pandas(block, preserve_index=False)
-            writer = writer or files.enter_context(pq.ParquetWriter(path, table.schema))
+            if writer is None:
+                # A split's rule is in its attrs, which older pyarrow drops. pandas reads them here.
+                about = table.schema.metadata | {b"PANDAS_ATTRS": json.dumps(block.attrs)}
+                schema = table.schema.with_metadata(about)
+                writer = files.enter_context(pq.ParquetWriter(path, schema))
             writer.write_table(table.cast(writer.schema))
 
 
@@ -92,14 +97,6 @@ def load_blocks(path: Path) -> Iterator[pd.DataFrame]:
     with pq.ParquetFile(path) as file:
         for group in range(file.num_row_groups):
             yield file.read_row_group(group).to_pandas()
-
-
-def save_table(path: Path, table: pd.DataFrame, as_csv: bool = False) -> None:
-    """Write a table straight to `path`, for a caller who makes the file appear whole."""
-    if as_csv:
-        table.to_csv(path, index=False)
-    else:
-        table.to_parquet(path, index=False)
 
 
 def load_table(path: Path) -> pd.DataFrame:

@@ -21,7 +21,7 @@ from popbias_pipeline.errors import UserError
 from popbias_pipeline.io import arrays
 from popbias_pipeline.io.log import read_raw
 from popbias_pipeline.io.settings import DataSettings
-from popbias_pipeline.io.storage import first_rows, load_table, save_table, whole_file
+from popbias_pipeline.io.storage import first_rows, load_table, save_blocks, whole_file
 from popbias_pipeline.models import Weights
 
 # kedro-viz picks a preview's look by the name of its type.
@@ -131,7 +131,7 @@ class TableDataset(ArtifactDataset):
 
     def write(self, path: Path, data: Any) -> None:
         """Write the table without its index."""
-        save_table(path, data)
+        save_blocks(path, [data])
 
     def preview(self, nrows: int = 10) -> TablePreview:
         """The first rows alone, with long lists cut short."""

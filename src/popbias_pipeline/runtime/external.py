@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import pandas as pd
@@ -24,7 +24,7 @@ from popbias_pipeline.io.lists import read_lists
 from popbias_pipeline.io.log import Kind, Log, last_sales, read_log
 from popbias_pipeline.io.matching import mismatches
 from popbias_pipeline.io.reading import Reading, as_tables
-from popbias_pipeline.io.serving import read_ids
+from popbias_pipeline.io.serving import read_ids, read_shown
 from popbias_pipeline.io.tables import Source, source_of
 from popbias_pipeline.models import External
 from popbias_pipeline.recommender.fitting import FittedRepair, fit_repair
@@ -92,11 +92,7 @@ class ExternalSystem:
         rows = self._lists(table, "the candidates", scored=True)
         self._lowest_is_best = self.readings[-1].lowest_is_best
         kept = without_items(rows, self.excluded)
-        if self.excluded and len(kept) == len(rows):
-            self.readings[-1].warn(
-                [f"no candidate is among the items to exclude, such as {self.excluded[-1]}."]
-            )
-        self.readings[-1].unused["of excluded items"] += len(rows) - len(kept)
+        self._count_excluded(len(rows) - len(kept), self.readings[-1])
         return kept
 
     def systems(self, tables: Mapping[str, Table], dated: bool = False) -> dict[str, pd.DataFrame]:
@@ -132,18 +128,21 @@ class ExternalSystem:
 
     def repaired(self, repair: Repair, table: Table, k: int, shown: Any) -> Iterator[pd.DataFrame]:
         """A saved repair's lists, a block of users at a time."""
-        apply = partial(repair.apply_to_all, k=k, exclude=self.excluded, shown=shown)
+        showings = None if shown is None else read_shown(shown, needs_users=True)
+        readings: list[Reading] = []
 
-        def jobs(blocks: Iterator[pd.DataFrame], readings: list[Reading]) -> Iterator[Any]:
+        def jobs(blocks: Iterator[pd.DataFrame]) -> Iterator[Any]:
+            excluded = 0
             for number, rows in enumerate(blocks):
                 if number == 0:  # ids are spelt alike throughout a file
                     self._check_spelling(rows, readings[0])
-                yield rows, self._history(repair, rows)
+                excluded += rows["item_id"].isin(self.excluded).sum()
+                own = None if showings is None else showings[showings["user"].isin(rows["user_id"])]
+                yield repair, rows, self._history(repair, rows), k, self.excluded, own
+            self._count_excluded(excluded, readings[0])
 
         with batch_of(source_of(table, "the candidates"), self.options) as batch:
-            readings: list[Reading] = []
-            blocks = batch.lists(readings, scored=True)
-            yield from batch.map(apply, jobs(blocks, readings))
+            yield from batch.map(_repaired_block, jobs(batch.lists(readings, scored=True)))
         self.readings += readings
 
     def warn_of_stale_items(self, candidates: pd.DataFrame, lists: pd.DataFrame, k: int) -> None:
@@ -244,6 +243,12 @@ class ExternalSystem:
                 ids = f"{role}_id"
                 reading.warn(mismatches(role, rows[ids], known[ids], "the training data"))
 
+    def _count_excluded(self, rows: int, reading: Reading) -> None:
+        if self.excluded and not rows:
+            example = self.excluded[-1]
+            reading.warn([f"no candidate is among the items to exclude, such as {example}."])
+        reading.unused["of excluded items"] += rows
+
     def _history(self, repair: Repair, block: pd.DataFrame) -> pd.DataFrame | None:
         """The stretch of train that has a block's users, if the repair needs it."""
         if not repair.uses_history:
@@ -270,3 +275,14 @@ class ExternalSystem:
         self.parts = parts._replace(test=rest, unused=unused)
         log.info("Choosing on half of the test's users; the others tell the cost")
         return first
+
+
+def _repaired_block(
+    repair: Repair,
+    candidates: pd.DataFrame,
+    history: pd.DataFrame | None,
+    k: int,
+    excluded: list[str],
+    shown: pd.DataFrame | None,
+) -> pd.DataFrame:
+    return repair.apply_to_all(candidates, history, k, exclude=excluded, shown=shown)
