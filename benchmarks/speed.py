@@ -61,7 +61,7 @@ def time_to_accuracy(fold, validation):
     """(b) Seconds to NDCG@10 0.13 on test. Rate and L2 are the quickest on validation."""
     found, jobs = {}, {}
     for name, kind in SYSTEMS.items():
-        system, tried = kind(validation.history), {}
+        system, tried = kind(validation.dataset), {}
         ladder = [steps for steps in STEPS[1::2] if steps <= (8 if "ALS" in name else 32)]
         for settings in itertools.product(kind.rates[::-1], kind.l2s[::-1]):
             steps, best = climb(system, validation, VALIDATION_TARGET, settings, ladder)

@@ -4,7 +4,7 @@
 
 A request re-scores and treats 200 candidates, with the user's history as item ids. The peer is
 XGBoost's quickest call, `inplace_predict`, on 200 rows of signals that are already made.
-In a batch it may use both cores, and our two parts are timed on one.
+A batch's three parts are each timed on one core.
 """
 
 import resource

@@ -2,6 +2,9 @@
 
     python scripts/controlled_test.py FILE [--model '{kind: pairwise, ...}'] [--seeds 3]
 
+`--model` may also name a cell, such as pointwise_baseline. Repeat `--reading` with `--penalty` to
+try several readings of reg against the same none and sam.
+
 Treatments cost different amounts of accuracy, so each is also judged at sam's NDCG. It is moved
 there by one parameter: standardised scores less gamma times log popularity, with gamma of either
 sign. Nothing is chosen here, so scores are on the test split.
@@ -34,12 +37,16 @@ GAMMAS = np.arange(-10, 31) / 20
 SHOWN = ["ndcg", "ieo", "opportunity_gap"]
 
 
-def treatments(reading, penalty):
+def treatments(readings):
     yield from {"none": {}, "sam": {"mining": "sam"}}.items()
-    for name, mining in {"reg": "uniform", "sam+reg": "sam"}.items():
-        for weight in LAMBDAS:
-            reg = {"kind": "reg", "weight": weight, "reading": reading, "penalty": penalty}
-            yield f"{name}, {weight}", {"mining": mining, "objective": reg}
+    for reading, penalty in readings:
+        for name, mining in {"reg": "uniform", "sam+reg": "sam"}.items():
+            for weight in LAMBDAS:
+                reg = {"kind": "reg", "weight": weight, "reading": reading, "penalty": penalty}
+                yield (
+                    f"{name}, {reading}, {penalty}, {weight}",
+                    {"mining": mining, "objective": reg},
+                )
 
 
 def curve(cell, fold, seed):
@@ -63,19 +70,20 @@ def at_ndcg(points, ndcg):
 
 @click.command(help=__doc__)
 @click.argument("file", type=Path)
-@click.option("--model", type=yaml.safe_load, help="By default, that of pairwise_baseline.")
+@click.option("--model", type=yaml.safe_load, default="pairwise_baseline")
 @click.option("--seeds", default=3)
-@click.option("--reading", default="score")
-@click.option("--penalty", default="abs")
+@click.option("--reading", multiple=True, default=["score"])
+@click.option("--penalty", multiple=True, default=["abs"])
 def main(file, model, seeds, reading, penalty):
+    if len(reading) != len(penalty):
+        raise click.UsageError("Give one --penalty for each --reading.")
+    readings = zip(reading, penalty, strict=True)
     train, test = split(ingest(DataSettings(path=file)).rows, SplitSettings())
-    fold, model = (
-        Fold(Dataset.of(train), test),
-        model or load_settings({}).cells["pairwise_baseline"].model,
-    )
-    cells = {
-        name: Cell.parse({"model": model} | parts) for name, parts in treatments(reading, penalty)
-    }
+    fold = Fold(Dataset.of(train), test)
+    named = load_settings({}).cells
+    if isinstance(model, str) and model in named:
+        model = named[model].model
+    cells = {name: Cell.parse({"model": model} | parts) for name, parts in treatments(readings)}
     with executor(cores()) as pool:
         tasks = {
             (name, seed): pool.submit(as_task, name, curve, cell, fold, seed)
