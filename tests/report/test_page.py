@@ -76,7 +76,18 @@ def browser():
     if not (driver := shutil.which("chromedriver")):
         pytest.skip("needs chromedriver, which CI installs")
     options = webdriver.ChromeOptions()
-    flags = ["headless", "disable-gpu", "disable-background-networking", "disable-component-update"]
+    flags = [
+        "headless",
+        "disable-gpu",
+        # The report is one local file, so the browser has no reason to use the network.
+        "disable-background-networking",
+        "disable-component-update",
+        "disable-quic",
+        "disable-sync",
+        "no-first-run",
+        "no-proxy-server",
+        "host-resolver-rules=MAP * ~NOTFOUND",
+    ]
     for flag in flags + ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0):
         options.add_argument(f"--{flag}")
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
