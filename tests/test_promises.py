@@ -10,7 +10,8 @@ import pytest
 from popbias_pipeline import open_recommender, open_run
 from support import FIXTURES, finish, popbias, start
 
-RELEASES = {1: FIXTURES / "released", 2: FIXTURES / "released-657f5ee"}  # by format version
+FOLDERS = "released", "released-657f5ee", "released-f8dd317"
+RELEASES = {version: FIXTURES / name for version, name in enumerate(FOLDERS, 1)}
 
 
 @pytest.fixture(params=RELEASES)
@@ -43,7 +44,7 @@ def test_a_stored_run_resumes_and_its_plug_ins_give_the_same_lists(version):
     new = open_run()
     assert new.manifest.run_id != old.manifest.run_id
     # Format 2's log has repeats, whose order was wrong. Its plug-in model reads no order.
-    for cell in old.cells if version == 1 else ["penalised"]:
+    for cell in {1: old.cells, 2: ["penalised"], 3: ["untreated"]}[version]:
         name = f"{cell}.recommendations"
         assert_same_lists(new.catalog.load(name), old.catalog.load(name))
 
@@ -72,3 +73,14 @@ def test_a_saved_repair_gives_its_lists(version):
     assert_same_lists(
         *(pd.read_parquet(f"{n}/recommendations.parquet") for n in ("again", "repaired"))
     )
+
+
+@pytest.mark.parametrize("version", [3], indirect=True)
+def test_a_rescoring_repair_and_a_two_stage_recommender_give_their_lists(version):
+    files = "--train=split/train.parquet", "--candidates=candidates.parquet"
+    popbias("rerank", "--repair=repaired/repair", *files, "--out=again")
+    assert_same_lists(
+        *(pd.read_parquet(f"{n}/recommendations.parquet") for n in ("again", "repaired"))
+    )
+    stored = pd.read_parquet("recommender_lists.parquet")
+    assert_same_lists(open_recommender("recommender").recommend(), stored)
