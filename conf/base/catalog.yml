@@ -167,6 +167,10 @@ popularity:
   <<: *evaluation
   filepath: data/08_reporting/{cell}/by_group.parquet
 
+"{cell}.by_popularity":
+  <<: *evaluation
+  filepath: data/08_reporting/{cell}/by_popularity.parquet
+
 "{cell}.draws":
   <<: *evaluation
   filepath: data/08_reporting/{cell}/draws.parquet

@@ -62,6 +62,13 @@ class Fold:
         """The users of the data set who have a test row."""
         return np.flatnonzero(self.per_user[: self.dataset.n_users])
 
+    @cached_property
+    def discoveries_per_user(self) -> np.ndarray:
+        """How many of each user's test items are not among their training items."""
+        users, items = self.relevant.nonzero()
+        is_new = ~has(self.dataset.seen, users, items)
+        return np.bincount(users[is_new], minlength=self.shape[0])
+
     def of_users(self, users: np.ndarray) -> "Fold":
         """The same data set, with the test rows of these users alone."""
         is_kept = np.isin(lookup(self.test["user_id"], self.user_ids), users)

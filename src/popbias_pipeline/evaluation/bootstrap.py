@@ -10,6 +10,7 @@ from popbias_pipeline.data.fold import Fold, Shown
 from popbias_pipeline.evaluation.measures import ratio
 from popbias_pipeline.evaluation.metrics import (
     USER_MEANS,
+    USER_RATIOS,
     item_metrics,
     metrics_of,
     spread_metrics,
@@ -47,10 +48,13 @@ def metric_draws(fold: Fold, lists: pd.DataFrame, k: int, resamples: int) -> pd.
 
 def shown_draws(fold: Fold, top: Shown, k: int, resamples: int) -> pd.DataFrame:
     """As `metric_draws`, for lists that are already matched with the fold."""
-    names = [name for name in USER_MEANS if name in metrics_of(fold)]
-    values = user_results(fold, top, k)[names].to_numpy()
-    known = ~np.isnan(values)
-    values = np.nan_to_num(values)
+    users = user_results(fold, top, k)
+    # A mean over users is a ratio too: of the values' sum to the number that are known.
+    sides = {
+        name: (users[name].fillna(0), users[name].notna()) for name in USER_MEANS if name in users
+    }
+    sides |= {name: (users[a], users[b]) for name, (a, b) in USER_RATIOS.items() if a in users}
+    above, below = (np.column_stack(side) for side in zip(*sides.values(), strict=True))
     shown = top.matrix(fold.shape)
     hits = top.where(top.hit).matrix(fold.shape)
 
@@ -58,7 +62,7 @@ def shown_draws(fold: Fold, top: Shown, k: int, resamples: int) -> pd.DataFrame:
         def counts(times: np.ndarray) -> list[np.ndarray]:
             return [np.ascontiguousarray(times @ rows) for rows in (shown, hits, fold.relevant)]
 
-        means = dict(zip(names, ratio(weights @ values, weights @ known).T, strict=True))
+        means = dict(zip(sides, ratio(weights @ above, weights @ below).T, strict=True))
         spreads = spread_metrics(fold, *counts(np.minimum(weights, 1)))
         return means | item_metrics(fold, *counts(weights)) | spreads
 

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from popbias_pipeline.data.fold import Fold, Shown
+from popbias_pipeline.data.fold import Fold, Shown, has
 from popbias_pipeline.data.popularity import GROUPS, HEAD
 from popbias_pipeline.evaluation.measures import disparity, gini, jensen_shannon, mean, ratio
+from popbias_pipeline.evaluation.opportunity import bands_of, opportunity_gap, opportunity_gini
 
 # Each metric, and whether more of it is better.
 METRICS = {
@@ -27,14 +28,30 @@ METRICS = {
     "pop_reo": False,
     "upd": False,
     "opportunity_gap": False,
+    "opportunity_gini": False,
 }
-# These apply only where there are prices, or new items.
-OPTIONAL_METRICS = {"revenue": True, "new_item_hit_rate": True, "new_item_share": True}
+# These apply only where there are prices, new items, or customers who buy again.
+OPTIONAL_METRICS = {
+    "revenue": True,
+    "new_item_hit_rate": True,
+    "new_item_share": True,
+    "discovery_hit_rate": True,
+    "reorder_share": False,
+}
 ALL_METRICS = METRICS | OPTIONAL_METRICS
 BY_LOT = "new_item_hit_rate_by_lot"  # what as many slots would give, if dealt out at random
 ACCURACY = ("ndcg", "precision", "recall")
-NEED_TEST = (*ACCURACY, "ieo", "pop_reo", "opportunity_gap", "revenue", "new_item_hit_rate")
+NEED_TEST = (
+    *ACCURACY,
+    *("ieo", "pop_reo", "opportunity_gap", "opportunity_gini"),
+    *("revenue", "new_item_hit_rate", "discovery_hit_rate"),
+)
 USER_MEANS = (*ACCURACY, "upd", "revenue")
+# Each of these is the sum of one column of `user_results` over the sum of another.
+USER_RATIOS = {
+    "discovery_hit_rate": ("discoveries", "test_discoveries"),
+    "reorder_share": ("reorders", "listed"),
+}
 # Every other metric is from 0 to 1.
 RANGES = {"arp": (0, np.inf), "opportunity_gap": (-1, 1), "revenue": (0, np.inf)}
 
@@ -54,6 +71,8 @@ def metrics_of(fold: Fold) -> list[str]:
         names.append("revenue")
     if fold.n_new_items:
         names += ["new_item_hit_rate", "new_item_share"]
+    if fold.dataset.repeatable:
+        names += list(USER_RATIOS)
     return [name for name in names if fold.relevant.nnz or name not in NEED_TEST]
 
 
@@ -104,6 +123,9 @@ def metric_values(fold: Fold, top: Shown, k: int) -> dict[str, float]:
     values: dict[str, Any] = {
         name: mean(users[name].to_numpy()) for name in USER_MEANS if name in users
     }
+    for name, (above, below) in USER_RATIOS.items():
+        if above in users:
+            values[name] = ratio(users[above].sum(), users[below].sum())
     values |= item_metrics(fold, *counts) | spread_metrics(fold, *counts)
     return {name: float(values[name]) for name in metrics_of(fold)}
 
@@ -151,7 +173,14 @@ def user_results(fold: Fold, top: Shown, k: int) -> pd.DataFrame:
             "upd": np.pad(upd, (0, n - trained), constant_values=np.nan),
         }
     )
-    return table if fold.spent is None else table.assign(revenue=user_revenue(fold, top))
+    if fold.spent is not None:
+        table["revenue"] = user_revenue(fold, top)
+    if fold.dataset.repeatable:
+        is_reorder = has(fold.dataset.seen, top.users, top.items)
+        table["reorders"] = np.bincount(top.users[is_reorder], minlength=n)
+        table["discoveries"] = np.bincount(top.users[top.hit & ~is_reorder], minlength=n)
+        table["test_discoveries"] = fold.discoveries_per_user
+    return table
 
 
 def item_results(fold: Fold, top: Shown, k: int) -> pd.DataFrame:
@@ -198,6 +227,7 @@ def item_metrics(
     head = fold.groups == HEAD
     is_new = fold.popularity == 0
     arp = ratio(exposure @ fold.popularity, exposure.sum(-1))
+    bands = bands_of(fold.popularity, fold.per_item)
 
     def between_groups(above: np.ndarray, below: np.ndarray) -> np.ndarray:
         return disparity(*(ratio(above @ side, below @ side) for side in (head, ~head)))
@@ -211,16 +241,8 @@ def item_metrics(
         "pop_rsp": between_groups(exposure, audience),
         "pop_reo": between_groups(hits, test_users),
         "opportunity_gap": opportunity_gap(fold.popularity, hits, test_users),
+        "opportunity_gini": opportunity_gini(bands, hits, test_users),
     }
-
-
-def opportunity_gap(popularity: np.ndarray, hits: np.ndarray, test_users: np.ndarray) -> np.ndarray:
-    """The concentration index of hits over test rows, with items by falling popularity."""
-    levels = np.flatnonzero(np.diff(popularity, prepend=-1))
-    hits = np.add.reduceat(hits, levels, axis=-1)
-    rows = np.add.reduceat(test_users, levels, axis=-1)
-    from_the_top = np.cumsum(rows, axis=-1) - rows / 2
-    return 1 - 2 * ratio((hits * from_the_top).sum(-1), hits.sum(-1) * rows.sum(-1))
 
 
 def ieo_by_chance(test_users: np.ndarray, hits: int) -> float:

@@ -1,4 +1,4 @@
-"""Most-popular and random: the two ends that every figure is read against."""
+"""Lists that need no model, which every figure is read against."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.core.blocks import blocks
+from popbias_pipeline.core.ids import place_in_run
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.lists import Lists
@@ -14,6 +15,7 @@ from popbias_pipeline.mining.unobserved import Unobserved
 from popbias_pipeline.models.ranking import rank
 
 REFERENCES = ("most_popular", "random")
+BUY_AGAIN = "buy_again"  # a third, where customers buy again
 
 
 def reference_lists(dataset: Dataset, name: str, k: int, seed: int = 0) -> Lists:
@@ -43,12 +45,28 @@ def reference_lists(dataset: Dataset, name: str, k: int, seed: int = 0) -> Lists
     return Lists(users, np.vstack(items), np.where(real, k - np.arange(k), -np.inf))
 
 
+def buy_again_lists(dataset: Dataset, k: int) -> Lists:
+    """Each user's own items, the most often bought first, and then the most recently."""
+    order = np.lexsort((dataset.age, -dataset.counts, dataset.users))
+    users = dataset.users[order]
+    places = place_in_run(users)
+    is_listed = places < k
+    slots = users[is_listed], places[is_listed]
+    items = np.zeros((dataset.n_users, k), np.int32)
+    items[slots] = dataset.items[order][is_listed]
+    scores = np.full(items.shape, -np.inf)
+    scores[slots] = k - places[is_listed]
+    return Lists(np.arange(dataset.n_users), items, scores)
+
+
 def reference_metrics(fold: Fold, cutoffs: Sequence[int]) -> pd.DataFrame:
-    """The metrics of both references, with their names in the column `cell`."""
+    """The metrics of the references that apply, with their names in the column `cell`."""
     dataset = fold.dataset
+    references = {name: reference_lists(dataset, name, max(cutoffs)) for name in REFERENCES}
+    if dataset.repeatable:
+        references[BUY_AGAIN] = buy_again_lists(dataset, max(cutoffs))
     tables = []
-    for name in REFERENCES:
-        lists = reference_lists(dataset, name, max(cutoffs))
+    for name, lists in references.items():
         frame = lists.frame(dataset.user_ids, dataset.item_ids)
         tables.append(evaluate(fold, frame, cutoffs).metrics.assign(cell=name))
     return pd.concat(tables, ignore_index=True)[["cell", "metric", "k", "value"]]

@@ -245,7 +245,8 @@ def _read(
         else:
             pairs["timestamp"] = rows.index.to_numpy()
         pairs = pairs.assign(**_amounts(rows, others, reading))
-        if "repeat_times" in others and "time" in rows and settings.repeats == "keep":
+        counts_repeats = settings.repeats == "keep" and ("time" in rows or kind == "split")
+        if "repeat_times" in others and counts_repeats:
             pairs["repeat_times"] = others["repeat_times"]
 
         liked, reason = are_liked(rows, settings, reading)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from popbias_pipeline.data.split import Split
+from popbias_pipeline.evaluation.opportunity import by_popularity
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.io.folders import Files, publish
 from popbias_pipeline.io.reading import Reading, as_tables, unused_table
@@ -137,6 +138,7 @@ def _tables(audited: Audited, findings: Findings) -> dict[str, pd.DataFrame]:
         tables[f"{folder}metrics"] = system.metrics[0]
         tables[f"{folder}per_user"] = system.per_user
         tables[f"{folder}per_item"] = system.per_item
+        tables[f"{folder}by_popularity"] = by_popularity(system.per_item)
         tables[f"{folder}draws"] = system.draws[0]
         if len(system.by_group):
             tables[f"{folder}by_group"] = system.by_group

@@ -77,6 +77,7 @@ def gather(
         ]
         pairs = system.pair_accuracy or [None] * len(system.draws)
         draws[name] = [pd.concat(both, axis=1) for both in zip(system.draws, pairs, strict=True)]
+    references = references[~references["cell"].isin(list(systems))]  # a user's may share a name
     users = {name: system.per_user.query(f"k == {k}") for name, system in systems.items()}
     chosen = _typical_users(next(iter(users.values())))
     no_losses = pd.DataFrame(columns=["epoch", "total", "accuracy", "bias"], dtype=float)

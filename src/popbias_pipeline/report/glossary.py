@@ -62,6 +62,19 @@ METRIC_WORDS = {
         "The opportunity gap: how much popularity helps an item to reach those who want it. "
         "0 is no help, and 1 means that only bestsellers do.",
     ),
+    "opportunity_gini": (
+        "Opportunity Gini",
+        "How unequal the hit rates of ten bands of popularity are. It is 0 only when bestsellers, "
+        "rare items and all between are as likely to reach those who want them.",
+    ),
+    "discovery_hit_rate": (
+        "Discovery hit rate",
+        "Of the items that users later bought for the first time, the share that their list had.",
+    ),
+    "reorder_share": (
+        "Re-order share",
+        "The share of recommendations that are of items which their user had already bought.",
+    ),
     "revenue": (
         "Revenue",
         "What a user later spent on the items of their list, on average. It is not a causal lift: "
@@ -109,6 +122,7 @@ PART_WORDS = {
 REFERENCE_WORDS = {
     "most_popular": "The most popular items that the user lacks: as biased as a list can be.",
     "random": "Items drawn at random: even-handed, and useless.",
+    "buy_again": "The user's own items, the most often bought first: accurate, with nothing new.",
 }
 
 
@@ -129,8 +143,10 @@ def spelt_out(metric: str) -> str:
 
 def meaning(metric: str) -> str:
     """A metric's definition in words, and which way is better."""
+    if metric == "reorder_share":  # which share is best is the shop's choice
+        return METRIC_WORDS[metric][1]
     way = "Higher" if ALL_METRICS[metric] else "Nearer to 0"
-    aim = "better" if metric in (*ACCURACY, "revenue") else "less biased"
+    aim = "better" if metric in (*ACCURACY, "revenue", "discovery_hit_rate") else "less biased"
     return f"{METRIC_WORDS[metric][1]} {way} is {aim}."
 
 

@@ -12,7 +12,6 @@ from popbias_pipeline.cells.cell import OF_TREATMENT, Cell
 from popbias_pipeline.cells.plan import Job, namespace
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.evaluation.references import REFERENCES
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.io.folders import opened
 from popbias_pipeline.io.storage import load_table
@@ -120,7 +119,7 @@ def results_of(folder: Path, run_id: str | None = None) -> Results:
 
 def _audit_results(folder: Path) -> Results:
     summary = load_table(folder / "summary.parquet")
-    cells = [name for name in summary["cell"].unique() if name not in REFERENCES]
+    cells = load_table(folder / "checks.parquet")["cell"].tolist()
 
     def tables(cell: str, kind: str) -> list[pd.DataFrame]:
         home = folder / cell if len(cells) > 1 else folder

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.evaluation.metrics import ALL_METRICS, NEED_TEST, RANGES
+from popbias_pipeline.evaluation.metrics import ALL_METRICS, NEED_TEST, RANGES, USER_RATIOS
 from popbias_pipeline.workflows.audit import Audited
 from popbias_pipeline.workflows.experiment import Experiment
 
@@ -21,6 +21,7 @@ TOLERANCE = 0.25
 NEEDS = dict.fromkeys(
     ("new_item_hit_rate", "new_item_share"), "new items, in the test or in data.items"
 )
+NEEDS |= dict.fromkeys(USER_RATIOS, "customers who buy again: set data.repeats=keep")
 NEEDS["revenue"] = "prices: set data.columns.price, for the test file or for data.items"
 
 
@@ -39,7 +40,7 @@ class Condition(NamedTuple):
         found = re.fullmatch(r"(\w+)([<>]=?)([-+]?(?:\d+\.?\d*|\.\d+))(%?)", text.replace(" ", ""))
         if not found or found[1].lower() not in metrics:
             raise UserError(
-                f"{text!r} is not a condition such as coverage<0.3 or ieo<-10%. "
+                f"{text!r} is not a condition such as opportunity_gini>0.3 or ndcg<-5%. "
                 f"The metrics are {', '.join(metrics)}."
             )
         is_change = bool(found[4])

@@ -9,7 +9,6 @@ import pandas as pd
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.estimate import Estimate
 from popbias_pipeline.evaluation.metrics import USER_MEANS, objective
-from popbias_pipeline.evaluation.references import REFERENCES
 
 
 class Stored(NamedTuple):
@@ -77,7 +76,8 @@ def comparison(
                 values = results.summary.query("metric == @metric and k == @k")
                 if values.empty:
                     raise UserError(f"{source} has no {metric} at {k}. Check evaluation.cutoffs.")
-                merits = objective(metric, values["value"]).where(~values["cell"].isin(REFERENCES))
+                is_system = values["cell"].isin(list(results.systems))
+                merits = objective(metric, values["value"]).where(is_system)
                 values = values.assign(source=source, best=merits == merits.max())
                 for name in baselines or list(results.systems)[:1]:
                     tested = results.systems.keys() - {name}

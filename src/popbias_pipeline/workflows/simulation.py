@@ -21,7 +21,7 @@ from popbias_pipeline.data.fold import has
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.data.split import SplitSettings, cut, in_history_order
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.evaluation.metrics import opportunity_gap
+from popbias_pipeline.evaluation.opportunity import opportunity_gap
 from popbias_pipeline.evaluation.references import reference_lists
 from popbias_pipeline.objectives.base import Scorer
 from popbias_pipeline.rerankers import AutoReranker, PopularityPower

@@ -8,6 +8,7 @@ from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.evaluation.bootstrap import metric_draws
 from popbias_pipeline.evaluation.groups import by_group
 from popbias_pipeline.evaluation.metrics import evaluate
+from popbias_pipeline.evaluation.opportunity import by_popularity
 from popbias_pipeline.evaluation.pairs import item_scores, pair_accuracy
 from popbias_pipeline.evaluation.references import reference_metrics
 from popbias_pipeline.evaluation.settings import EvaluationSettings
@@ -23,11 +24,16 @@ def score_lists(
     evaluation: EvaluationSettings,
     recommendations: pd.DataFrame,
 ) -> tuple[pd.DataFrame, ...]:
-    """The metrics, and the results by user, by item, by resample and by group."""
+    """The metrics, and the results by user, by item, by resample, by group and by band."""
     fold = Fold(Dataset.of(train, popularity, items), test)
     draws = metric_draws(fold, recommendations, evaluation.k, evaluation.resamples)
     found = evaluate(fold, recommendations, evaluation.cutoffs)
-    return *found, draws, by_group(found.per_item, item_groups_of(items))
+    return (
+        *found,
+        draws,
+        by_group(found.per_item, item_groups_of(items)),
+        by_popularity(found.per_item),
+    )
 
 
 def score_references(
@@ -38,7 +44,7 @@ def score_references(
     evaluation: EvaluationSettings,
     rated: pd.DataFrame,
 ) -> pd.DataFrame:
-    """The metrics of most-popular and random."""
+    """The metrics of the lists that need no model."""
     dataset = Dataset.of(train, popularity, items).with_pool(rated)
     return reference_metrics(Fold(dataset, test), evaluation.cutoffs)
 

@@ -11,7 +11,7 @@ MODEL = ["weights", "trained"]
 
 def create_pipeline(*, pairs: bool = False, scores: bool = False) -> Pipeline:
     """`pairs` and `scores` look inside the model, at the cost of scoring items again."""
-    results = ["metrics", "per_user", "per_item", "draws", "by_group"]
+    results = ["metrics", "per_user", "per_item", "draws", "by_group", "by_popularity"]
     found = [Node(nodes.score_lists, [*FOLD, "recommendations"], results, name="score_lists")]
     if pairs:
         found.append(Node(nodes.score_pairs, [*FOLD, *MODEL], "pair_accuracy", name="score_pairs"))
@@ -22,6 +22,6 @@ def create_pipeline(*, pairs: bool = False, scores: bool = False) -> Pipeline:
 
 
 def references() -> Pipeline:
-    """The node that scores most-popular and random."""
+    """The node that scores the lists that need no model."""
     inputs = [*FOLD, "rated"]
     return Pipeline([Node(nodes.score_references, inputs, "references", name="score_references")])
