@@ -215,6 +215,10 @@ sample_lists:
   <<: *reporting
   filepath: data/08_reporting/sample_lists.parquet
 
+buried:
+  <<: *reporting
+  filepath: data/08_reporting/buried.parquet
+
 table1:
   <<: *reporting
   filepath: data/08_reporting/table1.parquet
@@ -241,6 +245,7 @@ table3_tex: {<<: *file, filepath: data/08_reporting/table3.tex}
 exposure_table_csv: {<<: *file, filepath: data/08_reporting/exposure_table.csv}
 exposure_table_tex: {<<: *file, filepath: data/08_reporting/exposure_table.tex}
 
+bands_plot: {<<: *plot, filepath: data/08_reporting/bands.png}
 long_tail_plot: {<<: *plot, filepath: data/08_reporting/long_tail.png}
 trade_off_plot: {<<: *plot, filepath: data/08_reporting/trade_off.png}
 exposure_plot: {<<: *plot, filepath: data/08_reporting/exposure.png}

@@ -22,6 +22,7 @@ from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.report.audit import Audit
 from popbias_pipeline.runtime.config import FileOptions, settings_of_cell
 from popbias_pipeline.runtime.external import ExternalSystem, Table
+from popbias_pipeline.runtime.repairing import RepairedSystem
 from popbias_pipeline.runtime.treatment import Treatment
 from popbias_pipeline.selection.folds import validation_fold
 
@@ -110,13 +111,13 @@ def audit(
 def rerank(
     train: Table,
     candidates: Table,
-    reranker: str | Mapping[str, Any] = "exposure",
+    reranker: str | Mapping[str, Any] | None = None,
     *,
     k: int = 10,
     exclude: Any = None,
     settings: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
-    """Lists of k from scored candidates. `reranker` is a kind, or `kind` and its settings.
+    """Lists of k from scored candidates. `reranker` is `balance`, a kind, or its settings.
 
     >>> candidates = fit(log, {"model": "counts"}).recommend(k=40)
     >>> lists = rerank(log, candidates, {"kind": "xquad", "weight": 0.8}, k=5)
@@ -124,7 +125,7 @@ def rerank(
     5
     """
     treatment, others = Treatment.of(reranker, settings)
-    system = ExternalSystem(train, None, others, exclude=exclude)
+    system = RepairedSystem(train, None, others, exclude=exclude)
     scored = system.candidates(candidates)
     return system.fit(scored, treatment, k).apply_to_all(scored, system.parts.train, k)
 
@@ -137,6 +138,7 @@ def fit_repair(
     k: int = 10,
     max_ndcg_loss: float | str | None = None,
     max_revenue_loss: float | str | None = None,
+    max_discovery_loss: float | str | None = None,
     validation: Table | None = None,
     rescore: bool = False,
     add_candidates: bool = False,
@@ -163,8 +165,9 @@ def fit_repair(
         settings,
         max_ndcg_loss=max_ndcg_loss,
         max_revenue_loss=max_revenue_loss,
+        max_discovery_loss=max_discovery_loss,
         rescore=rescore,
         add_candidates=add_candidates,
     )
-    system = ExternalSystem(train, None, others, validation, treatment.kind_of_files, exclude)
+    system = RepairedSystem(train, None, others, validation, treatment.kind_of_files, exclude)
     return system.fit(system.candidates(candidates), treatment, k)

@@ -90,7 +90,7 @@ def test_no_stale_part_stays_beside_a_new_one(scored, tmp_path):
     done = popbias("simulate", "train.parquet", "--out=out", fails=True)
     assert "holds an audit" in done.stderr
     popbias(*RERANK, "--repair=out/repair", "--out=out")
-    assert open_repair("out").reranker.kind == "exposure"
+    assert open_repair("out").reranker.kind == "balance"
 
     fit_repair(TRAIN, scored, "power").save("other")
     popbias(*RERANK, "--repair=other", "--out=out")

@@ -66,7 +66,7 @@ def test_mlflow_has_one_comparable_run_for_each_cell(paper):
 
 def test_the_three_tables(paper):
     load = open_run(paper).catalog.load
-    assert [len(load(f"table{n}")) for n in (1, 2, 3)] == [10 * 4, 8 * 6, 10 * 3]
+    assert [len(load(f"table{n}")) for n in (1, 2, 3)] == [10 * 6, 8 * 6, 10 * 3]
     table = load("table3").set_index(["cell", "metric"])
     before, after = (table.loc[cell, "coverage"] for cell in ("pairwise_baseline", "pairwise_sam"))
     assert after["relative"] == pytest.approx(after["value"] / before["value"] - 1)
@@ -114,7 +114,7 @@ def test_kedro_run_in_a_new_process_on_shuffled_rows_gives_the_same_lists(
     assert output.count("Using") <= 1  # Kedro's notice of its logging, not repeated by workers
     for model in ("pairwise", "pointwise"):
         assert re.search(
-            rf"{model}_sam_reg .* against {model}_baseline.\n  NDCG .* interval", output
+            rf"{model}_sam_reg .* against {model}_baseline.\n  Opportunity Gini .* interval", output
         )
     for name in ("pairwise_sam_reg.recommendations", "pointwise_sam_reg.recommendations"):
         assert open_run(tmp_path).catalog.load(name).equals(open_run(paper).catalog.load(name))

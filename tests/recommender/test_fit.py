@@ -57,8 +57,9 @@ def test_a_treatment_is_set_in_python_as_on_the_command_line():
     fitted = fit(train, {"model": "counts", "reranker": "exposure"}, settings=settings)
     assert fitted.cell.reranker.strength == 0.5
     candidates = fitted.recommend(k=30)
-    half = fit_repair(train, candidates, settings=settings)
-    assert np.allclose(2 * half.prices, fit_repair(train, candidates).prices)
+    half = fit_repair(train, candidates, "exposure", settings=settings)
+    assert np.allclose(2 * half.prices, fit_repair(train, candidates, "exposure").prices)
+    assert fit_repair(train, candidates, settings=settings).reranker.strength == 0.5
     assert rerank(train, candidates, settings=settings).equals(
         rerank(train, candidates, {"strength": 0.5})
     )

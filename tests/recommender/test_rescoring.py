@@ -37,8 +37,9 @@ def test_it_is_fairer_at_no_loss_and_serves_the_batchs_lists(shop, adds, tmp_pat
     changes = pd.read_parquet(tmp_path / "differences.parquet")
     changes = changes.set_index(["cell", "against", "metric"])
     assert changes.loc["reranked", "original", "ndcg"]["change"] > 0
-    gap = changes.loc["reranked", "original", "opportunity_gap"]
-    assert abs(gap["after"]) < gap["before"] / 2
+    gini = changes.loc["reranked", "original", "opportunity_gini"]
+    assert gini["after"] < gini["before"] * (0.5 if adds else 0.6)
+    assert ("too few rare items" in output) != adds
     assert ("reranked", "rescored", "ndcg") in changes.index
     assert "Re-scoring alone" in output
     labels = pd.read_parquet(tmp_path / "trials.parquet")["trial"]

@@ -75,6 +75,7 @@ def test_new_items_number_ids_and_distances(candidates):
 
 def test_the_command_saves_applies_and_logs_a_repair(candidates, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    candidates = candidates.merge(TRAIN[["user_id", "item_id"]], how="left_anti")
     one = candidates[candidates["user_id"] == "u5"]
     for name, rows in {"train": TRAIN, "test": TEST, "all": candidates, "one": one}.items():
         rows.to_parquet(f"{name}.parquet")
@@ -141,7 +142,7 @@ def test_a_repair_over_its_budget_says_so(history, tmp_path, monkeypatch):
     for name, rows in files.items():
         rows.to_parquet(f"{name}.parquet")
     flags = [f"--{name}={name}.parquet" for name in files]
-    done = popbias("rerank", *flags, "--max-ndcg-loss=10%", "--out=out")
+    done = popbias("rerank", *flags, "--max-ndcg-loss=10%", "--out=out", fails=True)
     assert "over its budget of 10%" in done.stdout
     assert "over its budget of 10%" in (tmp_path / "out/report.html").read_text()
 

@@ -9,41 +9,57 @@ from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.evaluation.comparison import difference
 from popbias_pipeline.report.answer import verdict
 from popbias_pipeline.report.groups import Groups
-from popbias_pipeline.report.repair import repair_answer
+from popbias_pipeline.report.repair import repair_costs
 from popbias_pipeline.report.simulation import lasting
 from popbias_pipeline.report.tables import percent
 from support import EASE, cells_file, popbias, skewed_log, top_lists
 
 
-def planted(gaps, ndcgs, noise=0.001):
+def planted(ginis, ndcgs, noise=0.001):
     luck = np.array([0, noise, -noise])
     before, after = (
-        pd.DataFrame({"opportunity_gap": gap + side * luck, "ndcg": ndcg + side * luck})
-        for side, gap, ndcg in zip((0, 1), gaps, ndcgs, strict=True)
+        pd.DataFrame({"opportunity_gini": gini + side * luck, "ndcg": ndcg + side * luck}).assign(
+            opportunity_gap=0.6 * (1 - side)
+        )  # it closes, whatever the Gini does
+        for side, gini, ndcg in zip((0, 1), ginis, ndcgs, strict=True)
     )
     return difference([after], [before]).assign(cell="reranked", against="original")
 
 
 @pytest.mark.parametrize(
-    ("gaps", "ndcgs", "noise", "fairness", "cost"),
+    ("ginis", "ndcgs", "noise", "fairness", "cost"),
     [
         ((0.6, 0.2), (0.2, 0.18), 0.001, "is fairer than", "10% less accuracy"),
         ((0.2, 0.6), (0.2, 0.25), 0.001, "is less fair than", "25% more accuracy"),
-        ((0.2, -0.6), (0.2, 0.2), 0.001, "is less fair than", "no clear change in accuracy"),
+        ((0.4, 0.4), (0.2, 0.2), 0.001, "is not clearly fairer", "no clear change in accuracy"),
         ((0.6, 0.5), (0.2, 0.19), 0.2, "is not clearly fairer", "no clear change in accuracy"),
     ],
 )
-def test_fairer_or_not_and_at_what_cost(gaps, ndcgs, noise, fairness, cost):
-    words = verdict("", planted(gaps, ndcgs, noise).set_index("metric"))
+def test_fairer_or_not_and_at_what_cost(ginis, ndcgs, noise, fairness, cost):
+    words = verdict("", planted(ginis, ndcgs, noise).set_index("metric"), 0.05)
     assert words.startswith(fairness) and cost in words
 
 
-@pytest.mark.parametrize(("ndcg", "outcome"), [(0.196, "held."), (0.19, "was overspent.")])
-def test_a_repair_says_whether_its_budget_held(ndcg, outcome):
+@pytest.mark.parametrize(
+    ("ndcg", "noise", "outcome"),
+    [(0.196, 0.001, "held."), (0.19, 0.01, "too few to tell."), (0.19, 0.001, "clearly broken.")],
+)
+def test_a_repair_says_whether_its_budget_held(ndcg, noise, outcome):
     cell = Cell.parse({"model": "external", "reranker": "power", "max_ndcg_loss": "3%"})
-    first, budget, _ = repair_answer(planted((0.6, 0.2), (0.2, ndcg)), cell)
-    assert first.rest.startswith("is fairer than your lists")
-    assert budget.rest == f"Its budget, a loss of 3% of NDCG, {outcome}"
+    (budget,) = repair_costs(planted((0.6, 0.2), (0.2, ndcg), noise), cell)
+    assert budget.rest.startswith("a loss of 3% of NDCG") and budget.rest.endswith(outcome)
+
+
+def test_nothing_is_called_fairer_without_later_choices(history):
+    systems = {
+        name: top_lists(Cell.parse({"model": model}), history, 10).frame(
+            history.user_ids, history.item_ids
+        )
+        for name, model in {"top": "most_popular", "own": EASE}.items()
+    }
+    found = audit(split(skewed_log())[0], None, systems, settings={"evaluation.resamples": 40})
+    assert "shows more of the long tail than top" in found.report
+    assert "fairer" not in found.report.partition('id="plotly"')[0] + str(found)
 
 
 def test_fewer_hits_do_not_read_as_less_fair(history):
@@ -97,12 +113,12 @@ def test_only_a_group_far_from_its_demand_is_buried():
 
 
 @pytest.mark.parametrize(
-    ("gaps", "words"),
+    ("ginis", "words"),
     [
         ([-0.1, -0.2, -0.09, -0.02], "under half of it is left by round 3"),
         ([-0.1, -0.2, -0.19, -0.18], "does not fade"),
-        ([0, 0, 0.1, 0], "never had a clearly smaller gap"),
+        ([0, 0, 0.1, 0], "never had a clearly smaller Gini"),
     ],
 )
-def test_whether_a_treatment_fades(gaps, words):
-    assert words in lasting(pd.Series(gaps, [1, 2, 3, 4]))
+def test_whether_a_treatment_fades(ginis, words):
+    assert words in lasting(pd.Series(ginis, [1, 2, 3, 4]))

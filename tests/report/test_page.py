@@ -12,8 +12,9 @@ from selenium import webdriver
 from popbias_pipeline import audit, split
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.evaluation.comparison import difference
+from popbias_pipeline.report.budgets import overruns_of_cells
 from popbias_pipeline.report.charts import Panel, Series, for_plotly
-from popbias_pipeline.report.sentences import gain_and_cost, overspent
+from popbias_pipeline.report.sentences import gain_and_cost
 from support import EASE, skewed_log, top_lists, wait_for
 
 SETTINGS = {"evaluation.resamples": 40}
@@ -39,11 +40,20 @@ def test_missing_lists_lead_and_systems_are_compared_on_the_users_of_both(histor
 
 def test_two_seeds_are_called_too_few():
     before, *after = (
-        pd.DataFrame(dict.fromkeys(("ieo", "opportunity_gap", "ndcg"), [x] * 3))
+        pd.DataFrame(dict.fromkeys(("ieo", "opportunity_gini", "ndcg"), [x] * 3))
         for x in (0.1, 0.4, 0.6)
     )
     changes = difference(after, [before] * 2).assign(against="plain").set_index("metric")
     assert "took IEO from 0.100 to 0.500 (but 2 seeds are too few" in gain_and_cost(changes)
+
+
+def losses(*rows):
+    """Changes from an NDCG of 1, each with an interval of 0.02 to either side."""
+    table = pd.DataFrame(rows, columns=["cell", "against", "change"])
+    change = table["change"]
+    return table.assign(
+        metric="ndcg", before=1, relative=change, low=change - 0.02, high=change + 0.02
+    )
 
 
 def test_a_cost_over_the_budget_is_said_against_the_cells_own_model_only():
@@ -51,18 +61,17 @@ def test_a_cost_over_the_budget_is_said_against_the_cells_own_model_only():
     cells = {"plain": Cell.parse({"model": EASE}), "other": Cell.parse({"model": "counts"})}
     cells |= dict.fromkeys(("dear", "cheap"), Cell.parse({"model": EASE, "reranker": goal}))
     rows = ("dear", "plain", -0.064), ("cheap", "plain", -0.05), ("cheap", "other", -0.3)
-    changes = pd.DataFrame(rows, columns=["cell", "against", "relative"]).assign(metric="ndcg")
-    ((subject, words),) = overspent(changes, cells)
-    assert subject == "dear:"
+    ((outcome, (subject, words)),) = overruns_of_cells(losses(*rows), cells, {})
+    assert (outcome, subject) == ("unclear", "dear:")
     assert "cost 6.4% of NDCG on these rows, which is over its budget of 5%" in words
 
 
 def test_a_tuned_cell_over_its_budget_is_said_too():
     tuned = {"model": "counts", "against": ["plain"], "max_ndcg_loss": 0.05}
     cells = {"plain": Cell.parse({"model": EASE}), "tuned": Cell.parse(tuned)}
-    changes = pd.DataFrame([{"cell": "tuned", "against": "plain", "relative": -0.07}])
-    ((_, words),) = overspent(changes.assign(metric="ndcg"), cells)
-    assert "cost 7.0% of NDCG on these rows, which is over its budget of 5%" in words
+    ((outcome, (_, words)),) = overruns_of_cells(losses(("tuned", "plain", -0.08)), cells, {})
+    assert outcome == "broken"
+    assert "cost 8.0% of NDCG on these rows, which is over its budget of 5%" in words
 
 
 def test_twin_panels_have_one_scale():
@@ -115,7 +124,7 @@ def test_it_fits_a_desk_a_phone_and_a4(history, tmp_path, browser):
         assert min(every(".xtick text, .legendtext", "e.getBoundingClientRect().height")) >= 12
     assert not any(every(".scroll", "e.scrollWidth > e.clientWidth"))
     assert set(names) <= set(every(".legendtext", "e.textContent"))
-    colours = every(".chart", "e.data.filter(t => t.name).map(t => t.marker.color)")[0]
+    colours = every(".chart", "e.data.filter(t => t.name).map(t => t.marker.color)")[1]
     assert len(set(colours)) == len(colours) == 11
     point = browser.find_element("css selector", ".scatterlayer .point")
     browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", point)

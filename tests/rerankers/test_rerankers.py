@@ -29,7 +29,7 @@ def real(lists, row):
 @pytest.mark.parametrize("kind", RERANKERS)
 def test_contract(kind, candidates, history):
     """Distinct candidates, best first, less popular, and the same for a user served alone."""
-    reranker = Reranker.parse(kind)
+    reranker = Reranker.parse({"kind": kind, "k": K} if kind == "balance" else kind)
     prices = reranker.prices(candidates, history)
     lists = reranker.rerank(candidates, history, prices, K)
     for row in range(history.n_users):

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from scipy import sparse
 
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.selection.goal import Goal, assured_mean
+from popbias_pipeline.selection.goal import Goal, assured_mean, without_bulk_orders
 from popbias_pipeline.selection.trials import Trials
 from support import EASE, top_lists
 
@@ -45,3 +46,10 @@ def test_a_search_passes_over_a_trial_that_keeps_the_budget_only_without_the_all
     assert trials.best() == 0
     trials.goal = Goal("arp", costs["ndcg_loss_at_most"])
     assert trials.best() == 1
+
+
+def test_a_bulk_order_is_drawn_in_and_a_dear_item_is_not():
+    spent = np.tile([2.0, 5.0, 0.0], (200, 1))
+    spent[0] = 2000, 5, 900
+    expected = np.vstack([[2, 5, 900], spent[1:]])
+    assert np.array_equal(without_bulk_orders(sparse.csr_array(spent)).toarray(), expected)

@@ -14,7 +14,7 @@ from popbias_pipeline.data.split import SplitSettings, cut, split
 from popbias_pipeline.runtime.config import load_settings
 from popbias_pipeline.selection import choice, folds
 from popbias_pipeline.selection.folds import Protocol, validation_fold
-from support import RERANKERS, log_of, mlflow_runs, popbias, skewed_log
+from support import log_of, mlflow_runs, popbias, skewed_log
 
 
 def chosen(log, ordered=True, repeats="drop", **changes):
@@ -59,17 +59,36 @@ def test_the_treatment_is_the_fairest_within_the_budget(metric):
     )
     within, (best,) = trials.query("ndcg_loss_at_most <= 0.08"), trials.query("chosen").index
     assert best in within.index and len(within) < len(trials)
-    assert set(trials["cell"].map(lambda cell: json.loads(cell)["reranker"]["kind"])) == {
-        *RERANKERS
-    }
+    tried = pd.DataFrame(json.loads(cell)["reranker"] for cell in trials["cell"])
+    assert set(zip(tried["kind"], tried["by"], strict=True)) == {("balance", "item")}
     # The allowance binds: some trial seemed to keep the budget, and was not trusted to.
     assert len(trials.query("ndcg_loss <= 0.08 < ndcg_loss_at_most"))
     highest = within.loc[within[metric].idxmax()]
     if metric == "ieo":
-        assert abs(within["opportunity_gap"][best]) <= abs(highest["opportunity_gap"])
-        assert within["opportunity_gap"][best] < trials["opportunity_gap"][0] - 0.03
+        assert within["opportunity_gini"][best] <= highest["opportunity_gini"]
+        assert within["opportunity_gini"][best] < trials["opportunity_gini"][0] - 0.03
     else:
         assert best == highest.name
+
+
+def test_the_search_stops_at_the_first_strength_that_may_pass_the_budget():
+    _, (cell, trials) = chosen(skewed_log(600, 400), reranker={"max_ndcg_loss": "8%"})
+    trials["strength"] = [json.loads(own)["reranker"]["strength"] for own in trials["cell"]]
+    too_strong = trials.query("ndcg_loss_at_most > 0.08")["strength"]
+    assert cell.reranker.by == "popularity" and 0 < cell.reranker.strength < too_strong.min()
+    assert trials["strength"].max() == too_strong.iloc[0] < 4
+
+
+def test_revenue_gets_the_budget_of_ndcg_unless_it_has_its_own():
+    log = skewed_log(600, 400)
+    log["value"] = 1000 / (log["item_id"].astype(int) + 3)  # bestsellers are dear
+    guarded, free = (
+        chosen(log, reranker={"value_power": 0} | own)[1].cell
+        for own in ({}, {"max_revenue_loss": 0.99})
+    )
+    assert guarded.budgets == {"ndcg": 0.1, "revenue": 0.1}
+    assert guarded.reranker.strength < free.reranker.strength
+    assert chosen(log.drop(columns="value"))[1].cell.budgets == {"ndcg": 0.1}
 
 
 def test_settings_given_by_hand_are_kept():
@@ -88,7 +107,7 @@ def test_settings_given_by_hand_are_kept():
 
 def test_a_log_too_small_to_validate_gets_a_safe_cell():
     cell = chosen(log_of({1: "ab", 2: "bc"}))[1].cell
-    assert (cell.model.kind, cell.reranker.power) == ("counts", 0)
+    assert (cell.model.kind, cell.reranker.strength) == ("counts", 0)
 
 
 def test_a_large_log_chooses_on_a_sample_of_whole_histories(monkeypatch):

@@ -81,7 +81,7 @@ def test_the_guide_goes_from_a_raw_log_to_an_online_test(tmp_path, monkeypatch):
     assert stored["item_id"].tolist() == lists["item_id"].tolist()
     changes = pd.read_parquet("repaired/differences.parquet").query("cell == 'reranked'")
     changes = changes.query("against == 'original'").set_index("metric")
-    assert changes["verdict"]["opportunity_gap"] == "lower"
+    assert changes["verdict"]["opportunity_gini"] == "lower"
     assert changes["relative"][["ndcg", "revenue"]].min() > -0.02
 
 
@@ -112,8 +112,14 @@ def test_a_repair_that_adds_bias_says_so_and_a_search_never_picks_it(tmp_path, m
     for name, rows in {"train": train, "test": test, "candidates": scored}.items():
         rows.to_parquet(f"{name}.parquet")
     command = "rerank", *(f"--{name}={name}.parquet" for name in ("train", "test", "candidates"))
-    done = popbias(*command, "--out=default")
+    done = popbias(*command, "--reranker=exposure", "--out=default")
     assert "more biased, not less" in done.stdout and "mean popularity rises" in done.stderr
-    popbias(*command, "--max-ndcg-loss=5%", "--set=reranker.metric=gini", "--out=searched")
-    gaps = pd.read_parquet("searched/trials.parquet").set_index("chosen")["opportunity_gap"].abs()
-    assert gaps[True] <= gaps.iloc[0] < gaps.max()
+    popbias(
+        *command,
+        "--max-ndcg-loss=5%",
+        "--reranker=exposure",
+        "--set=reranker.metric=gini",
+        "--out=searched",
+    )
+    ginis = pd.read_parquet("searched/trials.parquet").set_index("chosen")["opportunity_gini"]
+    assert ginis[True] <= ginis.iloc[0] < ginis.max()

@@ -14,7 +14,14 @@ def test_random_is_even_and_most_popular_is_not(tmp_path):
     options = "--rounds", 4, "--seeds", "0,1", "--set=workers=1", "--set=simulate.known=0.2"
     popbias("simulate", tmp_path / "likes.csv", *options, "--out", tmp_path)
     rounds = pd.read_parquet(tmp_path / "rounds.parquet")
-    assert list(rounds) == ["cell", "round", "clicks", "opportunity_gap", "coverage"]
+    assert list(rounds) == [
+        "cell",
+        "round",
+        "clicks",
+        "opportunity_gap",
+        "coverage",
+        "opportunity_gini",
+    ]
     last = rounds.query("round == 4").set_index("cell")
     assert list(last.index) == ["untreated", "recommended", "most_popular", "random"]
     assert (

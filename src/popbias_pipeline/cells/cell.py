@@ -12,6 +12,7 @@ from popbias_pipeline.core.ranges import check_ranges
 from popbias_pipeline.core.spec import Share, Spec
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
+from popbias_pipeline.evaluation.budgets import BUDGETS, limits_of
 from popbias_pipeline.mining import Examples, Miner, Recency, Uniform
 from popbias_pipeline.models import AutoModel, External, Fit, Model, Scorer, Task, Weights
 from popbias_pipeline.models.ranking import discounted, narrowed, rank
@@ -21,7 +22,7 @@ from popbias_pipeline.rerankers import AutoReranker, Reranker
 
 log = logging.getLogger(__name__)
 # These play no part in training.
-OF_TREATMENT = "reranker", "against", "max_ndcg_loss", "max_revenue_loss", "tuned_on"
+OF_TREATMENT = "reranker", "against", *BUDGETS.values(), "tuned_on"
 
 
 class Search(Spec):
@@ -33,11 +34,21 @@ class Search(Spec):
     max_ndcg_loss: Share = 0.05  # for a treated cell, against its own most accurate trial
 
 
+def from_format_3(stored: dict[str, Any]) -> dict[str, Any]:
+    """A stored cell's settings, such that it still gives its lists.
+
+    A stored re-ranker names every setting. One that lacks `discoveries` reserved no place for them.
+    """
+    if not (reranker := stored.get("reranker")):
+        return stored
+    return stored | {"reranker": {"discoveries": 0} | reranker}
+
+
 class Cell(Spec):
     """One choice of mining, model, objective and re-ranker, and the stages that run them.
 
     `against` names the cells that this one is compared with, its untreated cell first. If it was
-    chosen within a budget against that one, the two `max_` settings say so, for the report.
+    chosen within a budget against that one, the `max_` settings say so, for the report.
     """
 
     model: SerializeAsAny[Model]
@@ -48,6 +59,7 @@ class Cell(Spec):
     against: tuple[str, ...] = ()
     max_ndcg_loss: Share | None = None
     max_revenue_loss: Share | None = None
+    max_discovery_loss: Share | None = None
     search: Search | None = None
     tuned_on: str | None = None  # the log that its settings were chosen on, for the report
 
@@ -85,6 +97,7 @@ class Cell(Spec):
             open_recency
             or bool(self.search)
             or bool(self.reranker and self.reranker.shapes_first_k and not self.reranker.k)
+            or bool(self.reranker and self.reranker.needs_later_rows)
             or any(isinstance(part, AutoModel | AutoReranker) for part in parts)
         )
 
@@ -103,10 +116,8 @@ class Cell(Spec):
 
     @property
     def budgets(self) -> dict[str, float]:
-        """The shares of `ndcg` and of `revenue` that its treatment may cost, where limited."""
-        holder = self.reranker if isinstance(self.reranker, AutoReranker) else self
-        limits = {"ndcg": holder.max_ndcg_loss, "revenue": holder.max_revenue_loss}
-        return {metric: limit for metric, limit in limits.items() if limit is not None}
+        """The share of each metric that its treatment may cost, where that is limited."""
+        return limits_of(self.reranker if isinstance(self.reranker, AutoReranker) else self)
 
     def cautions(self, ordered: bool) -> Iterator[str]:
         """Settings that may not do what they seem to."""
@@ -195,24 +206,24 @@ class Cell(Spec):
         lists = discounted(lists, history, self.model.gives_chances)
         return narrowed(lists, history, depth) if self.reranker else lists.first(depth)
 
-    def prices(self, candidates: Lists, history: Dataset, k: int) -> np.ndarray:
-        """The re-ranker's price of each item, for lists of k. With no re-ranker they are 0."""
+    def prices(
+        self, candidates: Lists, history: Dataset, k: int, original: Lists | None = None
+    ) -> np.ndarray:
+        """The re-ranker's price of each item, for lists of k. With no re-ranker they are 0.
+
+        `original` has another system's lists, where the candidates were re-scored.
+        """
         history = self.own(history)
         if self.reranker is None:
             return np.zeros(history.n_items, np.float32)
         if not isinstance(self.model, External):
             candidates = narrowed(candidates, history, self.reranker.candidates)
-        with self.reranker.blamed():
-            reranker = self.reranker.for_length(k)
-            prices = np.reshape(reranker.prices(candidates, history), history.n_items)
-        return reranker.with_new_item_prices(prices, candidates, history)
+        return self.reranker.for_length(k).fit(candidates, history, original)
 
     def rerank(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
-        """The final lists of k, from the candidates that `rank` or another system gave."""
+        """The final lists of k, from the candidates that `rank` gave."""
         history = self.own(history)
         reranker = self.reranker
-        if reranker and isinstance(self.model, External):
-            return reranker.rerank(candidates, history, prices, k)
         if reranker is None or reranker.rescores or not len(candidates.users):
             return candidates.first(k)
         # Longer lists need more candidates, but those must not move the first places.

@@ -31,7 +31,7 @@ from popbias_pipeline.commands import shared
     "--fail-if",
     multiple=True,
     metavar="CONDITION",
-    help="Exit with status 3 on a level, 'coverage<0.3', or a change, 'ieo<-10%'.",
+    help="Exit with status 3 on a level, 'opportunity_gini>0.3', or a change, 'ndcg<-5%'.",
 )
 @click.option(
     "--by",

@@ -15,8 +15,10 @@ if TYPE_CHECKING:
     from popbias_pipeline.io.databases import Location
     from popbias_pipeline.io.folders import Files
     from popbias_pipeline.recommender.repair import Repair
-    from popbias_pipeline.runtime.external import ExternalSystem
+    from popbias_pipeline.report.audit import Audit
+    from popbias_pipeline.runtime.repairing import RepairedSystem
 
+HELD_OUT = "held_out.parquet"  # the test rows that had no part in the choice
 HINT = "With --rescore, a repair also learns from your log, and may cost no accuracy."
 
 
@@ -36,12 +38,17 @@ class _Job(NamedTuple):
 @click.option("--train", type=shared.TABLE, help="What the system learnt from.")
 @click.option("--candidates", type=shared.TABLE, required=True, help="User, item and score.")
 @click.option(
-    "--reranker", help="exposure (the default), power, xquad, calibrated or compensation."
+    "--reranker", help="balance (the default), exposure, power, xquad, calibrated or compensation."
 )
 @click.option(
     "--max-ndcg-loss", callback=shared.share, help="Search for the fairest within this, such as 3%."
 )
 @shared.revenue_budget
+@click.option(
+    "--max-discovery-loss",
+    callback=shared.share,
+    help="The hits on items never bought before that you can give up.",
+)
 @click.option(
     "--rescore", is_flag=True, help="Learn each candidate's chance of a hit, and treat that."
 )
@@ -82,11 +89,13 @@ def rerank(
     """Make fairer lists from any system's scored candidates, and save the repair.
 
     The re-ranker's own settings go under `reranker`: --set reranker.strength=0.5
+
+    The exit status is 3 if the test rows show that a budget is clearly broken.
     """
     from popbias_pipeline.evaluation.settings import checked_length
     from popbias_pipeline.io.storage import refuse_to_overwrite
     from popbias_pipeline.recommender.repair import open_repair
-    from popbias_pipeline.runtime.external import ExternalSystem
+    from popbias_pipeline.runtime.repairing import RepairedSystem
     from popbias_pipeline.runtime.tracking import track_repair
     from popbias_pipeline.runtime.treatment import Treatment
 
@@ -97,8 +106,10 @@ def rerank(
     if not out and (test or tracked or not (saved and to)):
         raise click.UsageError("Missing option '--out'.")
     repair = open_repair(saved) if saved else None
-    if not train and (not repair or test or repair.uses_history):
+    if not train and (not repair or test):
         raise click.UsageError("Missing option '--train'.")
+    if not train and repair and repair.uses_history:
+        raise click.UsageError("Missing option '--train': this repair needs what users bought.")
     if k is None:
         k = repair.k if repair else 10
     if test or k < 1:
@@ -111,21 +122,23 @@ def rerank(
     job = _Job(candidates, shown, k, out, f"recommendations.{form}", to, inputs)
     refuse_to_overwrite(filter(None, [out and out / job.name, to]), inputs)
 
-    system = ExternalSystem(train, test, settings, validation, treatment.kind_of_files, exclude)
+    system = RepairedSystem(train, test, settings, validation, treatment.kind_of_files, exclude)
     # A repair that the folder holds goes, unless it is the one that gives these lists.
     is_own = saved and out and saved.resolve() in (out.resolve(), out.resolve() / "repair")
     parts: dict[str, Files] = {"audit": {}} if is_own else {"audit": {}, "repair": {}}
-    metrics = None
+    found = None
     if repair and not test:
         _apply(system, repair, job, parts)
     else:
         scored = system.candidates(candidates)
         repair = repair or system.fit(scored, treatment, k)
-        metrics = _apply_and_audit(system, repair, scored, job, parts, bool(test))
+        found = _apply_and_audit(system, repair, scored, job, parts, bool(test))
     if not saved and not treatment.rescore:
         click.echo(HINT)
     if tracked and out:
+        metrics = found.metrics[found.metrics["cell"] == "reranked"] if found else None
         click.echo(f"Model:  {track_repair(out, system.options.mlflow, repair, metrics)}")
+    shared.close_budgets(found.broken_budgets if found else [])
 
 
 def _settings_of(repair: "Repair") -> dict[str, str]:
@@ -135,18 +148,20 @@ def _settings_of(repair: "Repair") -> dict[str, str]:
 
 
 def _apply(
-    system: "ExternalSystem", repair: "Repair", job: _Job, parts: "dict[str, Files]"
+    system: "RepairedSystem", repair: "Repair", job: _Job, parts: "dict[str, Files]"
 ) -> None:
     """The nightly batch. Its lists wait on the disk, so that a table is locked only briefly."""
     from popbias_pipeline.io.folders import publish
     from popbias_pipeline.io.storage import load_blocks, save_blocks, write_blocks
+    from popbias_pipeline.recommender.saving import chosen_on_file
 
     with tempfile.TemporaryDirectory() as folder:
         lists = Path(folder, "lists.parquet")
         write_blocks(lists, system.repaired(repair, job.candidates, job.k, job.shown))
         if job.out:
             write = partial(save_blocks, blocks=load_blocks(lists), as_csv=job.name.endswith("csv"))
-            publish(job.out, parts | {"lists": {job.name: write}}, job.inputs)
+            files = {job.name: write} | chosen_on_file(repair.chosen_on)
+            publish(job.out, parts | {"lists": files}, job.inputs)
             click.echo(f"Lists:  {job.out / job.name}")
         if job.to:
             write_blocks(job.to, load_blocks(lists))
@@ -154,40 +169,41 @@ def _apply(
 
 
 def _apply_and_audit(
-    system: "ExternalSystem",
+    system: "RepairedSystem",
     repair: "Repair",
     scored: "pd.DataFrame",
     job: _Job,
     parts: "dict[str, Files]",
     has_test: bool,
-) -> "pd.DataFrame | None":
-    """Write the lists, a new repair, and any audit. Returns the lists' metrics, or None."""
-    from popbias_pipeline.io.folders import publish
+) -> "Audit | None":
+    """Write the lists, a new repair, and any audit. Lists that broke a budget do not go `to`."""
+    from popbias_pipeline.io.folders import Content, publish
     from popbias_pipeline.io.storage import write_table
+    from popbias_pipeline.recommender.saving import chosen_on_file
 
     out = job.out
     assert out
-    apply = partial(repair.apply_to_all, scored, system.parts.train, job.k, exclude=system.excluded)
-    lists = apply(shown=job.shown)
+    train = system.parts.train
+    lists = repair.apply_to_all(scored, train, job.k, exclude=system.excluded, shown=job.shown)
     system.warn_of_stale_items(scored, lists, job.k)
-    trials = system.fitted.trials if system.fitted else None
-    parts["lists"] = {job.name: lists} | ({} if trials is None else {"trials.parquet": trials})
+    files: dict[str, Content] = {job.name: lists} | chosen_on_file(repair.chosen_on)
     lines = [f"Lists:  {out / job.name}"]
     if system.fitted:
         parts["repair"] = {f"repair/{file}": content for file, content in repair.files().items()}
         lines.insert(0, f"Repair: {out / 'repair'}, {repair.reranker.label}")
-    metrics = None
-    if has_test:
-        compared = {"original": scored}
-        if repair.model.rescore:
-            compared["rescored"] = apply(treated=False)
-        found = system.audit(compared | {"reranked": lists}, repair)
+        if system.fitted.trials is not None:
+            files["trials.parquet"] = system.fitted.trials
+    found = system.audit_repair(repair, scored, lists, job.k) if has_test else None
+    if found:
         parts["audit"] = found.files()
-        metrics = found.metrics[found.metrics["cell"] == "reranked"]
         lines.append(f"{found}\n\nReport: {out / 'report.html'}")
-    publish(out, parts, job.inputs)
+    if found and system.fitted:
+        files[HELD_OUT] = system.parts.rated_test
+    publish(out, parts | {"lists": files}, job.inputs)
     click.echo("\n".join(lines))
-    if job.to:
+    if job.to and found and found.broken_budgets:
+        click.echo(f"{job.to} is left as it was, since these lists broke a budget.", err=True)
+    elif job.to:
         write_table(job.to, lists)
         click.echo(f"Lists:  {job.to}")
-    return metrics
+    return found

@@ -40,7 +40,10 @@ def run(
     resume: str | None,
     dask: str | None,
 ) -> None:
-    """Train, rank, score and report, on FILE or the bundled sample."""
+    """Train, rank, score and report, on FILE or the bundled sample.
+
+    The exit status is 3 if the test rows show that a cell's budget is clearly broken.
+    """
     from popbias_pipeline.core.overrides import nested
     from popbias_pipeline.runtime.launch import launch
 
@@ -53,7 +56,7 @@ def run(
         from_run=resume,
         dask=dask,
     )
-    launch(out, pipelines, nested(settings | flags))
+    shared.close_budgets(launch(out, pipelines, nested(settings | flags)))
 
 
 @click.command()
@@ -105,8 +108,9 @@ def tune(
     # The chosen cells already have these.
     for key in ("cells", "pipelines", "every_model", "reranker", "search"):
         overrides.pop(key, None)
-    launch(out, [], overrides | {"cells_file": str(chosen)})
+    broken = launch(out, [], overrides | {"cells_file": str(chosen)})
     click.echo(f"Chosen:    {chosen.absolute()}\nFrontier:  {out.absolute() / 'frontier.png'}")
+    shared.close_budgets(broken)
 
 
 @click.command()

@@ -76,7 +76,7 @@ dask = click.option("--dask", metavar="ADDRESS", help="A Dask scheduler, or `loc
 revenue_budget = click.option(
     "--max-revenue-loss",
     callback=share,
-    help="The later spending on listed items that you can give up.",
+    help="The later spending on listed items that you can give up; as for NDCG unless set.",
 )
 exclude = click.option("--exclude", type=TABLE, help="A column of item ids that no list may have.")
 shown = click.option("--shown", type=TABLE, help="User, item and any rank of what was passed over.")
@@ -99,6 +99,14 @@ def close_gate(failed: list[dict[str, Any]]) -> None:
             "Failed: {cell} {verb} {condition} ({reason})".format(verb=verb, **verdict), err=True
         )
     if failed:
+        raise SystemExit(GATE_CLOSED)
+
+
+def close_budgets(broken: list[str]) -> None:
+    """Say which budgets held-out rows show to be clearly broken, and exit if there are any."""
+    for words in broken:
+        click.echo(f"Failed: {words}", err=True)
+    if broken:
         raise SystemExit(GATE_CLOSED)
 
 

@@ -23,6 +23,7 @@ def _from_percentage(value: Any) -> Any:
 
 # A share of a whole, written as 0.05 or as 5%.
 Share = Annotated[float, Field(ge=0, lt=1), BeforeValidator(_from_percentage)]
+WholeShare = Annotated[float, Field(ge=0, le=1), BeforeValidator(_from_percentage)]  # or all of it
 
 
 class Spec(BaseModel):
@@ -92,7 +93,10 @@ class Part(Spec):
     @property
     def label(self) -> str:
         """The kind, and the settings that are not its defaults."""
-        own = self.model_dump(exclude_defaults=True, exclude={"kind"})
+        return self._label_of(self.model_dump(exclude_defaults=True, exclude={"kind"}))
+
+    def _label_of(self, own: dict[str, Any]) -> str:
+        """The kind, and these settings."""
         words = ", ".join(f"{k} {v:g}" if type(v) is float else f"{k} {v}" for k, v in own.items())
         return f"{self.kind} ({words})" if words else self.kind
 

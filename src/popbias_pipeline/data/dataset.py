@@ -11,6 +11,7 @@ from scipy import sparse
 
 from popbias_pipeline.core.ids import extended, has_order, lookup, place_in_run
 from popbias_pipeline.data.catalog import Catalog
+from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.data.popularity import GROUPS, GroupSettings, popularity_stats
 from popbias_pipeline.data.split import RULE, UNTIL, SplitSettings
 from popbias_pipeline.io.log import IN_TIME
@@ -190,6 +191,12 @@ class Dataset:
         """Whether each of these pairs is an interaction."""
         wanted = users.astype(np.int64) << 32 | items
         return self._pairs[self._pairs.searchsorted(wanted)] == wanted
+
+    def are_reorders(self, lists: Lists) -> np.ndarray:
+        """For each place of these lists, whether its user would be buying the item again."""
+        if not self.repeatable:
+            return np.zeros(lists.items.shape, bool)
+        return self.has(lists.users[:, None], lists.items)
 
     @cached_property
     def _pairs(self) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from popbias_pipeline.data.fold import Fold, Shown, has
 from popbias_pipeline.data.popularity import GROUPS, HEAD
@@ -136,11 +137,16 @@ def hit_rate_by_lot(fold: Fold, top: Shown) -> float:
     return float(ratio(slots, len(np.unique(top.users)) * fold.n_new_items))
 
 
-def user_revenue(fold: Fold, top: Shown) -> np.ndarray:
-    """What each user spent, in the test rows, on items of their list. NaN without a test item."""
-    assert fold.spent is not None
-    hits = top.where(top.hit).matrix(fold.shape)
-    return np.where(fold.per_user > 0, (hits * fold.spent).sum(axis=1), np.nan)
+def user_spending(spent: sparse.csr_array, top: Shown) -> np.ndarray:
+    """What each user `spent`, in the test rows, on items of their list."""
+    return (top.where(top.hit).matrix(spent.shape) * spent).sum(axis=1)
+
+
+def user_discoveries(fold: Fold, top: Shown) -> np.ndarray:
+    """Each user's hits among the items that they had not bought before."""
+    hits = top.where(top.hit)
+    is_reorder = has(fold.dataset.seen, hits.users, hits.items)
+    return np.bincount(hits.users[~is_reorder], minlength=fold.shape[0])
 
 
 def user_ndcg(fold: Fold, top: Shown, k: int) -> np.ndarray:
@@ -174,11 +180,11 @@ def user_results(fold: Fold, top: Shown, k: int) -> pd.DataFrame:
         }
     )
     if fold.spent is not None:
-        table["revenue"] = user_revenue(fold, top)
+        table["revenue"] = np.where(fold.per_user > 0, user_spending(fold.spent, top), np.nan)
     if fold.dataset.repeatable:
         is_reorder = has(fold.dataset.seen, top.users, top.items)
         table["reorders"] = np.bincount(top.users[is_reorder], minlength=n)
-        table["discoveries"] = np.bincount(top.users[top.hit & ~is_reorder], minlength=n)
+        table["discoveries"] = user_discoveries(fold, top)
         table["test_discoveries"] = fold.discoveries_per_user
     return table
 

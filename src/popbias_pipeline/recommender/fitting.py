@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.core.ids import pair_hash
 from popbias_pipeline.data.dataset import NO_ROWS, Dataset
 from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.lists import Lists
@@ -15,7 +17,8 @@ from popbias_pipeline.io.matching import require_match
 from popbias_pipeline.models import External
 from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.recommender.requests import indexed
-from popbias_pipeline.rerankers import AutoReranker
+from popbias_pipeline.recommender.saving import NO_HASHES
+from popbias_pipeline.rerankers import AutoReranker, Balance, Reranker
 from popbias_pipeline.selection.choice import choose_model, choose_treatment
 from popbias_pipeline.selection.treatments import search_treatments
 
@@ -52,16 +55,17 @@ def fit_repair(
     candidates: pd.DataFrame,
     k: int,
     validation: pd.DataFrame | None = None,
-    only: str | None = None,
+    kind: str | None = None,
     exclude: Sequence[str] = (),
 ) -> FittedRepair:
     """Fit a cell with an external model to that system's candidates, less the items to `exclude`.
 
-    An `auto` re-ranker is chosen on `validation`, among all kinds or `only` one. The join of a
-    re-scoring model is learnt there too, but its trees learn within train.
+    An `auto` re-ranker is chosen on `validation`, as `balance` or as this `kind`. The join of a
+    re-scoring model and the calibration of `balance` are learnt there too, but the trees learn
+    within train.
     """
     model = cell.model
-    assert isinstance(model, External)
+    assert isinstance(model, External) and cell.reranker
     training = "the training data"
     require_match("item of the candidates", candidates["item_id"], dataset.item_ids, training)
     require_match("user of the candidates", candidates["user_id"], dataset.user_ids, training)
@@ -70,6 +74,11 @@ def fit_repair(
     if repeated := len(candidates) - len(given.shown):
         log.info("%d candidates are blank or repeated, and not used", repeated)
     widened = widened.without(widened.catalog.indexer.of(exclude))
+
+    if _drops_bought(model, cell.reranker, kind, given, widened):
+        model = model.model_copy(update={"drops_bought": True})
+        cell = cell.model_copy(update={"model": model})
+    given = model.eligible(given, widened)
 
     weights = cell.learn(dataset, 0)
     fold = None
@@ -82,11 +91,7 @@ def fit_repair(
     trials = original = None
     if isinstance(cell.reranker, AutoReranker):
         assert fold is not None
-        budgets = {f"max_{metric}_loss": limit for metric, limit in cell.budgets.items()}
-        search = search_treatments(cell, lists, fold, k, only, reference=given)
-        chosen, trials = search.choice()
-        cell = chosen.model_copy(update=budgets)
-        original = search.reference.figures if search.reference else None
+        (cell, trials), original = search_treatments(cell, lists, fold, k, kind, given)
 
     assert cell.reranker
     if cell.reranker.has_prices and _are_too_few(len(lists.users), dataset, k):
@@ -95,16 +100,34 @@ def fit_repair(
             "and serve single requests from the saved repair: open_repair, or --repair.",
             len(lists.users),
         )
-    cell = cell.model_copy(update={"reranker": cell.reranker.for_length(k)})
-    prices = cell.prices(lists, widened, k)
-    sample = slice(SAMPLE_USERS)
-    _warn_if_more_popular(
-        given.block(sample).first(k), cell.rerank(lists.block(sample), widened, prices, k), widened
-    )
+    reranker = cell.reranker.calibrated(lists, fold, model.gives_chances).for_length(k)
+    cell = cell.model_copy(update={"reranker": reranker})
+    prices = cell.prices(lists, widened, k, given)
+    before = given.block(slice(SAMPLE_USERS))
+    after = reranker.rerank(lists.block(slice(SAMPLE_USERS)), widened, prices, k, before)
+    _warn_if_more_popular(before.first(k), after, widened)
     # The candidates' own new items need rows only if they have prices.
     catalog = widened.catalog if prices[dataset.n_items :].any() else dataset.catalog
     kept = replace(Dataset.of(NO_ROWS, dataset.stats), catalog=catalog)
-    return FittedRepair(Repair(cell, kept, weights, prices[: kept.n_items], k), trials, original)
+    chosen_on = NO_HASHES if validation is None else np.sort(pair_hash(validation, 0))
+    repair = Repair(cell, kept, weights, prices[: kept.n_items], k, chosen_on)
+    return FittedRepair(repair, trials, original)
+
+
+def _drops_bought(
+    model: External, reranker: Reranker, kind: str | None, given: Lists, dataset: Dataset
+) -> bool:
+    """Whether users' own items must go from the candidates, and so from the original lists too.
+
+    Where they cannot be hits, a repair that learns from hits would gain just by pushing them out.
+    """
+    if dataset.repeatable:
+        return reranker.discoveries == 1
+    if isinstance(reranker, AutoReranker):
+        reranker = reranker.dial(kind).strongest
+    learns = model.gives_chances or isinstance(reranker, Balance)
+    is_bought = dataset.has(given.users[:, None], given.items) & (given.scores > -np.inf)
+    return bool((learns or reranker.discoveries == 1) and is_bought.any())
 
 
 def _are_too_few(users: int, dataset: Dataset, k: int) -> bool:

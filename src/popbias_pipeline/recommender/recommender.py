@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -41,6 +41,7 @@ class Recommender:
     """A fitted source of candidates and a fitted re-ranker.
 
     `prices` has the re-ranker's price of each item, which was learnt for lists of `k`.
+    `chosen_on` has the hashes of any rows outside the data set that it was chosen on.
     """
 
     cell: Cell
@@ -48,6 +49,7 @@ class Recommender:
     weights: Weights
     prices: np.ndarray
     k: int = 10
+    chosen_on: np.ndarray = field(default_factory=lambda: saving.NO_HASHES)
 
     def __post_init__(self) -> None:
         self.dataset = self.cell.own(self.dataset)
@@ -156,9 +158,7 @@ class Recommender:
         table = pd.concat([catalog.table, added]).drop_duplicates("item_id", keep="last")
         wider = replace(catalog, table=table.reset_index(drop=True)).with_new_items
         weights = with_catalog(self.weights, wider)
-        return type(self)(
-            self.cell, replace(self.dataset, catalog=wider), weights, self.prices, self.k
-        )
+        return replace(self, dataset=replace(self.dataset, catalog=wider), weights=weights)
 
     def files(self) -> Files:
         """What `save` writes, by name."""
@@ -182,7 +182,9 @@ class Recommender:
 
     @property
     def _fitted(self) -> saving.Fitted:
-        return saving.Fitted(self.cell, self.dataset, self.weights, self.prices, self.k)
+        return saving.Fitted(
+            self.cell, self.dataset, self.weights, self.prices, self.k, self.chosen_on
+        )
 
     @cached_property
     def _scorer(self) -> Scorer:

@@ -34,7 +34,7 @@ from popbias_pipeline.recommender.requests import (
     restricted,
     without_items,
 )
-from popbias_pipeline.rerankers import Reranker
+from popbias_pipeline.rerankers import Balance, PopularityPower, Reranker
 from popbias_pipeline.rerankers.outliers import may_have_outliers, without_outliers
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ NO_BASKET = Basket(NO_ITEMS, NO_ITEMS)
 
 
 class Repair(Recommender):
-    """It keeps the catalog, and no user's history. A new item is tail, at no price."""
+    """It keeps the catalog, and no user's history. A new item is tail, and has no price."""
 
     _widened: tuple[Catalog, np.ndarray] | None = None
     _has_warned = False
@@ -65,7 +65,14 @@ class Repair(Recommender):
     @cached_property
     def uses_history(self) -> bool:
         """Whether a user's list depends on their own items."""
-        return self.reranker.uses_history or self.model.gives_chances
+        if self.model.gives_chances or self.model.drops_bought:
+            return True
+        return self.reranker.uses_history or self._tells_reorders_apart
+
+    @property
+    def leaves_out_bought(self) -> bool:
+        """Whether its lists lack the items that their users already have."""
+        return self.model.drops_bought or (self.model.gives_chances and not self.dataset.repeatable)
 
     @property
     def items(self) -> pd.DataFrame:
@@ -89,9 +96,9 @@ class Repair(Recommender):
     ) -> list[Any]:
         """One user's best k of `items`, best first.
 
-        `history` is the user's item ids, oldest first, or their rows as a DataFrame. Re-scoring,
-        xquad and calibrated use it. `exclude` names items to leave out, and `shown` those that this
-        user passed over, once for each time.
+        `history` is the user's item ids, oldest first, or their rows as a DataFrame. It is needed
+        where `uses_history` says so. `exclude` names items to leave out, and `shown` those that
+        this user passed over, once for each time.
         """
         k = checked_length(k, math.inf)
         given = as_list(items, "items")
@@ -115,8 +122,8 @@ class Repair(Recommender):
             spare = dict(zip((ids[at] for at in order), indices.tolist(), strict=True))
             dataset = restricted(dataset, exclude, shown, is_one_user=True, spare=spare)
         values = without_outliers(values[None]) if may_have_outliers(values) else values[None]
-        candidates = self._rescored(Lists(FIRST_USER, indices[None], values), dataset)
-        chosen = self.cell.rerank(candidates, dataset, prices, k).shown
+        original = Lists(FIRST_USER, indices[None], values)
+        chosen = self._lists_from(original, dataset, prices, k, self.reranker).shown
         is_given = chosen[:, None] == indices
         found = [given[at] for at in order[is_given.argmax(axis=1)].tolist()]
         if self.model.add_candidates:
@@ -137,7 +144,7 @@ class Repair(Recommender):
         """The same for every user of a table that `read_lists` gave, with a split's `train`.
 
         `shown` is a table of user, item and any rank. Unless `treated`, the lists are only
-        re-scored.
+        re-scored, with as many discoveries as the treated ones must have.
         """
         rows = NO_ROWS if train is None else train
         rows = rows[lookup(rows["item_id"], self.dataset.item_ids) >= 0]
@@ -145,14 +152,15 @@ class Repair(Recommender):
         known = replace(Dataset.of(rows, self.dataset.stats), catalog=self.dataset.catalog)
         dataset, lists = indexed(without_items(candidates, exclude), known)
         dataset = restricted(dataset, exclude or None, shown, is_one_user=False)
-        lists = self._rescored(lists, dataset)
-        if lists.items.shape[1] <= k:
+        if lists.items.shape[1] <= k and not self.model.add_candidates:
             log.warning(
                 "No user has more than %d candidates, so lists can only change their order", k
             )
-        if treated:
-            lists = self.cell.rerank(lists, dataset, self._prices_for(dataset.n_items), k)
-        return lists.first(k).frame(dataset.user_ids, dataset.item_ids)
+        reranker = self.reranker
+        if not treated:
+            reranker = PopularityPower(power=0, k=reranker.k, discoveries=reranker.discoveries)
+        lists = self._lists_from(lists, dataset, self._prices_for(dataset.n_items), k, reranker)
+        return lists.frame(dataset.user_ids, dataset.item_ids)
 
     def save(self, folder: Path | str) -> None:
         """Write a folder that `open_repair` opens.
@@ -185,9 +193,23 @@ class Repair(Recommender):
             self._widened = widened
         return widened
 
-    def _rescored(self, candidates: Lists, dataset: Dataset) -> Lists:
-        candidates = self.model.rescored(self.weights, dataset, candidates)
-        return discounted(candidates, dataset, self.model.gives_chances)
+    def _lists_from(
+        self, given: Lists, dataset: Dataset, prices: np.ndarray, k: int, reranker: Reranker
+    ) -> Lists:
+        original = self.model.eligible(given, dataset)
+        candidates = self.model.rescored(self.weights, dataset, original)
+        candidates = discounted(candidates, dataset, self.model.gives_chances)
+        # A shorter list that was only cut from a longer one would lose its rare and new items.
+        if k != self.k and (isinstance(reranker, Balance) or reranker.keeps_discoveries(dataset)):
+            reranker = reranker.model_copy(update={"k": k})
+        return reranker.rerank(candidates, dataset, prices, k, original)
+
+    @property
+    def _tells_reorders_apart(self) -> bool:
+        is_balance = isinstance(self.reranker, Balance)
+        return self.reranker.keeps_discoveries(self.dataset) or (
+            is_balance and self.dataset.repeatable
+        )
 
     def _of_user(self, history: Any, catalog: Catalog) -> Dataset:
         """The data set of one request. Most have no history or new item, and share theirs."""

@@ -2,7 +2,8 @@
 
 A folder has a JSON file with the cell and the digests of the others: `items.parquet` with each
 item's popularity, group and price, and, where there is a model, `history.parquet` and
-`weights.parquet`. A model that scores new items keeps `item_table.parquet` too.
+`weights.parquet`. A model that scores new items keeps `item_table.parquet` too, and a repair that
+was chosen on held-out rows keeps their hashes in `chosen_on.parquet`.
 """
 
 import json
@@ -11,8 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.cells.cell import Cell, from_format_3
 from popbias_pipeline.data.dataset import NO_ROWS, Dataset
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io import arrays
@@ -21,7 +23,9 @@ from popbias_pipeline.io.folders import Content, opened
 from popbias_pipeline.io.storage import load_table
 from popbias_pipeline.models import External, Weights
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+CHOSEN_ON = "chosen_on.parquet"
+NO_HASHES = np.zeros(0, np.uint64)
 # The last is that of a logged model's formats 1 and 2. `popbias rerank` saves into `repair`.
 DESCRIPTIONS = "repair.json", "recommender.json", "cell.json", "repair/repair.json"
 
@@ -34,11 +38,17 @@ class Fitted(NamedTuple):
     weights: Weights
     prices: np.ndarray
     k: int
+    chosen_on: np.ndarray
+
+
+def chosen_on_file(hashes: np.ndarray) -> dict[str, Content]:
+    """The file that names the rows which a repair was chosen on, if there were any."""
+    return {CHOSEN_ON: pd.DataFrame({"hash": hashes})} if len(hashes) else {}
 
 
 def as_files(fitted: Fitted) -> dict[str, Content]:
     """The files to publish, by name. The JSON comes last, since it names the others' digests."""
-    cell, dataset, weights, prices, k = fitted
+    cell, dataset, weights, prices, k, chosen_on = fitted
     files: dict[str, Content] = {"items.parquet": dataset.stats.assign(price=prices)}
     if len(dataset.train):
         files["history.parquet"] = dataset.train
@@ -47,6 +57,7 @@ def as_files(fitted: Fitted) -> dict[str, Content]:
         files["item_table.parquet"] = table[table["item_id"].isin(dataset.item_ids)]
     if weights:
         files["weights.parquet"] = partial(arrays.write_matrices, matrices=weights)
+    files |= chosen_on_file(chosen_on)
     about = {"format_version": FORMAT_VERSION, "k": k} | cell.model_dump(mode="json")
     if isinstance(cell.model, External):
         about["best"] = cell.model.best
@@ -79,8 +90,9 @@ def _read(description: Path) -> Fitted:
     about = json.loads(description.read_bytes())
     if about["format_version"] > FORMAT_VERSION:
         raise UserError(f"{folder} was written by a newer release. Upgrade popbias-pipeline.")
-    if about["format_version"] < FORMAT_VERSION:
+    if about["format_version"] < 3:
         about = _migrated(about)
+    about = from_format_3(about)
     names = about["sha256"]
     for name, sha256 in names.items():
         if not (folder / name).is_file() or sha256 not in (None, digest(folder / name)):
@@ -92,11 +104,14 @@ def _read(description: Path) -> Fitted:
     weights = arrays.read_matrices(folder / "weights.parquet") if "weights.parquet" in names else {}
     table = load_table(folder / "item_table.parquet") if "item_table.parquet" in names else None
     dataset = Dataset.of(train, items, table)
-    return Fitted(cell, dataset, weights, items["price"].to_numpy(), about["k"])
+    chosen_on = (
+        load_table(folder / CHOSEN_ON)["hash"].to_numpy() if CHOSEN_ON in names else NO_HASHES
+    )
+    return Fitted(cell, dataset, weights, items["price"].to_numpy(), about["k"], chosen_on)
 
 
 def _migrated(about: dict[str, Any]) -> dict[str, Any]:
-    """The JSON of an earlier logged model or repair, as today's format has it."""
+    """The JSON of an earlier logged model or repair, as format 3 has it."""
     if "cell" in about:
         unchecked = dict.fromkeys(("items.parquet", "history.parquet", "weights.parquet"))
         return about["cell"] | {"k": 10, "sha256": unchecked}

@@ -8,22 +8,25 @@ import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.evaluation.metrics import ACCURACY, METRICS, objective
+from popbias_pipeline.report.burial import newly_buried_words
 from popbias_pipeline.report.findings import Findings
-from popbias_pipeline.report.glossary import spelt_out
-from popbias_pipeline.report.sentences import Sentence, comparison_of, head_share
+from popbias_pipeline.report.glossary import GINI_BY_CHANCE, spelt_out
+from popbias_pipeline.report.sentences import Sentence, comparison_of, discoveries, head_share
 from popbias_pipeline.report.tables import doubt, number, percent
 
-GAP = (
-    "The gap is 0 when popularity does not help an item to reach the users who want it, and near "
-    "1 when only bestsellers reach them."
+GINI = (
+    "The opportunity Gini is 0 when items of every popularity are as likely to reach the users who "
+    "want them. The gap tells the direction: above 0, popular items are favoured."
 )
 NOTABLE_GAP = 0.1
 MOST_TOLD = 2  # comparisons, each in a sentence of its own
 BIAS = [metric for metric in METRICS if metric not in ACCURACY]
 
 
-def answer(findings: Findings, on_shared_users: pd.DataFrame | None = None) -> list[Sentence]:
-    """Two or three sentences. Of many comparisons, they tell the fairest."""
+def answer(
+    findings: Findings, buried: pd.DataFrame, on_shared_users: pd.DataFrame | None = None
+) -> list[Sentence]:
+    """A few sentences. Of many comparisons, they tell the fairest. `buried` is `newly_buried`."""
     changes = _first_comparisons(findings, on_shared_users)
     if not changes:
         sentences = [_alone(findings, cell) for cell in findings.cells[:MOST_TOLD]]
@@ -31,36 +34,49 @@ def answer(findings: Findings, on_shared_users: pd.DataFrame | None = None) -> l
         told = list(changes)
         sentences = []
         if len(told) > MOST_TOLD:
-            fairer = sum(fairness(rows) == "fairer than" for _, rows in changes.values())
-            words = "systems are clearly fairer than the one that they are compared with."
-            sentences.append(Sentence(f"{fairer} of {len(told)}", words))
-            told = [max(told, key=lambda cell: np.nan_to_num(_gain(changes[cell][1]), nan=-9))]
-        sentences += [Sentence(cell, verdict(*changes[cell])) for cell in told]
-    closing = GAP if findings.is_scored else "Without later choices, accuracy cannot be told."
-    return [*sentences, Sentence("", closing)]
+            gains = {cell: np.nan_to_num(_gain(changes[cell][1]), nan=-9) for cell in told}
+            better = sum(gains[c] > 0 and _judge(changes[c][1]).verdict != "unclear" for c in told)
+            verb = "are clearly fairer" if findings.is_scored else "show more of the long tail"
+            words = f"systems {verb} than the one that they are compared with."
+            sentences.append(Sentence(f"{better} of {len(told)}", words))
+            told = [max(told, key=gains.__getitem__)]
+        for cell in told:
+            lead, rows = changes[cell]
+            floor = findings.value(cell, GINI_BY_CHANCE) if findings.is_scored else np.nan
+            sentences += [Sentence(cell, verdict(lead, rows, floor)), *discoveries(rows)]
+            sentences += newly_buried_words(buried, cell)
+    closing = "Without later choices, neither fairness nor accuracy can be told."
+    return [*sentences, Sentence("", GINI if findings.is_scored else closing)]
 
 
-def verdict(lead: str, changes: pd.DataFrame) -> str:
+def verdict(lead: str, changes: pd.DataFrame, by_chance: float) -> str:
     """One comparison, from its rows by metric. `lead` says whom they are of, if not of all."""
     row = _judge(changes)
-    what = "opportunity gap" if "ndcg" in changes.index else "long tail's share of its lists"
-    whom = f" {lead[0].lower()}{lead[1:]}" if lead else ""
-    words = (
-        f"is {fairness(changes)} {row.against}{whom}: the {what} went from {number(row.before)} "
-        f"to {number(row.after)}"
+    whom = f"{row.against} {lead[0].lower()}{lead[1:]}" if lead else row.against
+    span = f"from {number(row.before)} to {number(row.after)}"
+    if "ndcg" not in changes.index:
+        amounts = {"higher": "more", "lower": "less", "unclear": "not clearly more or less"}
+        return f"shows {amounts[row.verdict]} of the long tail than {whom}: its share went {span}."
+    verdicts = {
+        "lower": "fairer",
+        "higher": "less fair",
+        "unclear": "not clearly fairer or less fair",
+    }
+    gap = changes.loc["opportunity_gap"]
+    return (
+        f"is {verdicts[row.verdict]} than {whom}, with {costs(changes)}. The opportunity Gini went "
+        f"{span}, where chance alone would give {number(by_chance)}, and the gap from "
+        f"{number(gap.before)} to {number(gap.after)}."
     )
-    costs = [cost(changes.loc[metric]) for metric in ("ndcg", "revenue") if metric in changes.index]
-    return f"{words}, with {' and '.join(costs)}." if costs else f"{words}."
 
 
-def fairness(changes: pd.DataFrame) -> str:
-    """The verdict in words, by the size of the gap or, without a test, the long tail's share."""
-    if _judge(changes).verdict == "unclear":
-        return "not clearly fairer or less fair than"
-    return "fairer than" if _gain(changes) > 0 else "less fair than"
+def costs(changes: pd.DataFrame) -> str:
+    """The changes of accuracy and, with prices, of revenue."""
+    metrics = [metric for metric in ("ndcg", "revenue") if metric in changes.index]
+    return " and ".join(_cost(changes.loc[metric]) for metric in metrics)
 
 
-def cost(row: Any) -> str:
+def _cost(row: Any) -> str:
     """A change of accuracy or of revenue, as in "with 3% less accuracy"."""
     what = "accuracy" if row.name == "ndcg" else "revenue"
     if row.verdict == "unclear" or np.isnan(row.relative):
@@ -129,7 +145,7 @@ def _first_comparisons(
 
 
 def _judge(changes: pd.DataFrame) -> Any:
-    return changes.loc["opportunity_gap" if "ndcg" in changes.index else "aplt"]
+    return changes.loc["opportunity_gini" if "ndcg" in changes.index else "aplt"]
 
 
 def _gain(changes: pd.DataFrame) -> float:
@@ -145,9 +161,17 @@ def _alone(findings: Findings, cell: str) -> Sentence:
     if not findings.is_scored:
         return Sentence(cell, f"{words}.")
     gap = findings.value(cell, "opportunity_gap")
-    leaning = "hardly favours popular items"
     if np.isnan(gap):
-        return Sentence(cell, f"has no hit, and so no opportunity gap. It {words}.")
+        return Sentence(cell, f"has no hit, and so no opportunity Gini. It {words}.")
+    gini = findings.value(cell, "opportunity_gini")
+    floor = findings.value(cell, GINI_BY_CHANCE)
+    leaning = "hardly favours items of any popularity"
     if abs(gap) >= NOTABLE_GAP:
         leaning = f"favours {'popular' if gap > 0 else 'rare'} items"
-    return Sentence(cell, f"{leaning}, with an opportunity gap of {number(gap)}: it {words}.")
+    elif gini - floor >= NOTABLE_GAP:
+        leaning = "favours some bands of popularity over others"
+    figures = (
+        f"an opportunity Gini of {number(gini)}, where chance alone would give {number(floor)}, "
+        f"and a gap of {number(gap)}"
+    )
+    return Sentence(cell, f"{leaning}, with {figures}. It {words}.")

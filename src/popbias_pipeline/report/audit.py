@@ -11,18 +11,27 @@ from popbias_pipeline.evaluation.opportunity import by_popularity
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.io.folders import Files, publish
 from popbias_pipeline.io.reading import Reading, as_tables, unused_table
-from popbias_pipeline.recommender.fitting import FittedRepair
-from popbias_pipeline.report.answer import answer, pitfalls
+from popbias_pipeline.report.answer import GINI, answer, pitfalls
+from popbias_pipeline.report.budgets import broken
+from popbias_pipeline.report.burial import buried_words, newly_buried, newly_buried_words
 from popbias_pipeline.report.console import console
 from popbias_pipeline.report.export import as_csv, exports
 from popbias_pipeline.report.findings import Findings, gather
 from popbias_pipeline.report.frontier import repair_curve
-from popbias_pipeline.report.glossary import BY_CHANCE
+from popbias_pipeline.report.glossary import BY_CHANCE, GINI_BY_CHANCE
 from popbias_pipeline.report.inputs import Inputs
 from popbias_pipeline.report.page import Wording, page
-from popbias_pipeline.report.repair import repair_answer, repair_descriptions, repair_notes
+from popbias_pipeline.report.repair import (
+    RERANKED,
+    RepairFacts,
+    repair_costs,
+    repair_descriptions,
+    repair_notes,
+    repair_overruns,
+    repair_verdict,
+)
 from popbias_pipeline.report.sentences import Sentence
-from popbias_pipeline.report.tables import all_tables, number
+from popbias_pipeline.report.tables import all_tables
 from popbias_pipeline.workflows.audit import Audited
 from popbias_pipeline.workflows.checks import faults, reorders, worded
 
@@ -38,6 +47,7 @@ class Audit:
     buried: pd.DataFrame
     report: str
     audited: Audited  # all that was measured, for a gate
+    broken_budgets: list[str]  # of a repair, each in a sentence
     _tables: dict[str, pd.DataFrame]
     _files: dict[str, str]
     _words: str
@@ -65,7 +75,7 @@ def report_audit(
     evaluation: EvaluationSettings,
     wording: Wording,
     settings: str,
-    repair: FittedRepair | None,
+    repair: RepairFacts | None,
 ) -> Audit:
     """Every system after the first is compared with the first."""
     systems = audited.systems
@@ -78,21 +88,30 @@ def report_audit(
     against: dict[str, tuple[str, ...]] = dict.fromkeys(others, (first,))
     if repair and len(others) > 1:  # so that a better model cannot hide what the treatment costs
         against[others[-1]] = first, others[0]
-    findings = gather(systems, against, audited.references, test, k)
+    findings = gather(systems, against, audited.references, parts.train, test, k)
 
-    sentences = answer(findings, shared)
+    newly = newly_buried(findings, titles, evaluation)
+    sentences = answer(findings, newly, shared)
+    notes = [sentence for name in others for sentence in newly_buried_words(newly, name)]
     cautions = _of_lists(audited, test["user_id"].nunique(), k) + pitfalls(findings, shared)
     cautions += inputs.cautions()
     descriptions = {name: f"Your lists, with {worded(audited.checks[name])}." for name in systems}
     charts = {}
+    broken_budgets = []
     if repair:
-        cell = repair.repair.cell
-        sentences = repair_answer(findings.differences, cell)
-        cautions = repair_notes(findings.differences, cell) + cautions
+        fitted, trials, original = repair.fitted
+        cell = fitted.cell
+        notes = repair_costs(findings.differences, cell)
+        notes += newly_buried_words(newly, RERANKED, "It")
+        verdict = repair_verdict(findings.differences, findings.value(RERANKED, GINI_BY_CHANCE))
+        sentences = [*verdict, *notes, Sentence("", GINI)]
+        cautions = repair_notes(findings, repair) + cautions
         descriptions = repair_descriptions(cell)
-        if repair.trials is not None and repair.original:
-            charts["curve"] = repair_curve(repair.trials, repair.original)
-    burial = _of_buried(buried, first, evaluation, "the scored rows" if len(test) else "train")
+        broken_budgets = broken(repair_overruns(findings.differences, cell))
+        if trials is not None and original:
+            charts["curve"] = repair_curve(trials, original)
+    scored = "the scored rows" if len(test) else "train"
+    burial = buried_words(buried, list(systems), evaluation, scored)
     report = page(
         findings,
         title="a repair" if repair else ", ".join(systems),
@@ -110,9 +129,10 @@ def report_audit(
     files = exports(tables) | {"buried.csv": as_csv(buried), "report.html": report}
     tables |= _tables(audited, findings) | inputs._asdict() | {"buried": buried}
     groups = findings.group_results
-    notes = [burial, *cautions] if len(buried) else cautions
-    words = console(findings.summary, findings.differences, k, notes, groups, shared)
-    metrics = findings.summary.query(f"metric != '{BY_CHANCE}'")[["cell", "metric", "k", "value"]]
+    notes += [burial, *cautions] if len(buried) else cautions
+    words = console(findings, notes, shared)
+    is_measured = ~findings.summary["metric"].isin([BY_CHANCE, GINI_BY_CHANCE])
+    metrics = findings.summary.loc[is_measured, ["cell", "metric", "k", "value"]]
     return Audit(
         metrics,
         findings.differences,
@@ -121,6 +141,7 @@ def report_audit(
         buried,
         report,
         audited,
+        broken_budgets,
         tables,
         files,
         f"At k = {k}:\n{words}",
@@ -143,22 +164,6 @@ def _tables(audited: Audited, findings: Findings) -> dict[str, pd.DataFrame]:
         if len(system.by_group):
             tables[f"{folder}by_group"] = system.by_group
     return tables
-
-
-def _of_buried(
-    buried: pd.DataFrame, name: str, settings: EvaluationSettings, rows: str
-) -> Sentence:
-    words = (
-        f"buries {len(buried):,} items: each has {settings.buried_buyers} buyers or more, and gets "
-        f"under {settings.buried_share:.0%} of its fair share, which is all places in the lists "
-        "times its share of the training rows."
-    )
-    if buried["sales"].notna().any():
-        words += f" Their sales in {rows} are {number(buried['sales'].sum())}."
-    if buried["slots_after"].notna().any():
-        left = (buried["slots_after"] < settings.buried_share * buried["due"]).sum()
-        words += f" The last system leaves {left:,} of them buried."
-    return Sentence(name, f"{words} All are in buried.csv.")
 
 
 def _of_lists(audited: Audited, test_users: int, k: int) -> list[Sentence]:

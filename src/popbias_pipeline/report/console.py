@@ -4,32 +4,37 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from popbias_pipeline.report.glossary import BY_CHANCE, label
+from popbias_pipeline.report.findings import Findings
+from popbias_pipeline.report.glossary import GINI_BY_CHANCE, label
 from popbias_pipeline.report.groups import Groups
-from popbias_pipeline.report.sentences import Sentence, comparison_of, gain_and_cost
+from popbias_pipeline.report.sentences import Sentence, comparison_of, discoveries, gain_and_cost
 from popbias_pipeline.report.tables import number, worded
 
-PRINTED = ("ndcg", "ieo", BY_CHANCE, "opportunity_gap", "coverage", "novelty", "arp", "revenue")
-CHANGES = ("ndcg", "ieo", "opportunity_gap", "coverage", "revenue")
+FAIRNESS = "opportunity_gini", "opportunity_gap"
+PRINTED = (FAIRNESS[0], GINI_BY_CHANCE, FAIRNESS[1], "ndcg", "ieo", "coverage", "arp", "revenue")
+CHANGES = (*FAIRNESS, "ndcg", "ieo", "coverage", "revenue")
 NO_LIFT = "is later spending on the listed items, for each user. It is not a causal lift."
+CURVE = "Hit rate over the mean, by tenth of demand from the rarest items to the bestsellers:"
 
 
 def console(
-    summary: pd.DataFrame,
-    differences: pd.DataFrame,
-    k: int,
-    cautions: Sequence[Sentence],
-    group_results: pd.DataFrame,
-    on_shared_users: pd.DataFrame | None = None,
+    findings: Findings, notes: Sequence[Sentence], on_shared_users: pd.DataFrame | None = None
 ) -> str:
-    """The table of systems, each one's change against its first comparison, and the cautions."""
-    lines = [worded(summary[summary["k"] == k], PRINTED, changes=False).to_string()]
-    first = differences.groupby("cell", sort=False)["against"].transform("first")
-    for cell, rows in differences[differences["against"] == first].groupby("cell", sort=False):
-        lead, changes = comparison_of(str(cell), rows, on_shared_users)
+    """The table of systems, each one's change against its first comparison, and the notes."""
+    summary = findings.summary
+    differences = findings.differences
+    lines = [worded(summary[summary["k"] == findings.k], PRINTED, changes=False).to_string()]
+    if findings.is_scored:
+        rates = pd.DataFrame({cell: findings.relative_hit_rates(cell) for cell in findings.cells})
+        lines += ["", CURVE, rates.T.to_string(header=False, float_format="%.2f", na_rep="n/a")]
+    for cell, other in findings.untreated.items():
+        rows = differences[(differences["cell"] == cell) & (differences["against"] == other)]
+        lead, changes = comparison_of(cell, rows, on_shared_users)
         lines += ["", f"{lead and lead + ', '}{cell} {gain_and_cost(changes)}"]
         lines += [_interval(changes.loc[metric]) for metric in CHANGES if metric in changes.index]
-    more = [*(Groups(group_results).sentences() if len(group_results) else ()), *cautions]
+        lines += [f"  {' '.join(sentence)}" for sentence in discoveries(changes)]
+    groups = findings.group_results
+    more = [*(Groups(groups).sentences() if len(groups) else ()), *notes]
     if (summary["metric"] == "revenue").any():
         more.insert(0, Sentence("Revenue", NO_LIFT))
     if more:
@@ -40,4 +45,4 @@ def console(
 def _interval(row: pd.Series) -> str:
     span = f"{number(row['low'], '+')} to {number(row['high'], '+')}"
     over = ", over users and seeds" if row["seeds"] > 1 else ""
-    return f"  {label(row.name):<9}{number(row['change'], '+'):>8}  (95% interval {span}{over})"
+    return f"  {label(row.name):<17}{number(row['change'], '+'):>8}  (95% interval {span}{over})"

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.evaluation.comparison import System, differences, summarise
+from popbias_pipeline.evaluation.measures import ratio
 from popbias_pipeline.evaluation.metrics import ieo_by_chance
+from popbias_pipeline.evaluation.opportunity import by_popularity, gini_by_chance
 from popbias_pipeline.evaluation.pairs import PAIRS
-from popbias_pipeline.report.glossary import BY_CHANCE
+from popbias_pipeline.report.glossary import BY_CHANCE, GINI_BY_CHANCE
 
 TASTES = ("niche", "mixed", "mainstream")
 
@@ -29,6 +31,11 @@ class Findings(NamedTuple):
     def cells(self) -> list[str]:
         """The systems, in order and without the references."""
         return list(self.item_results["cell"].unique())
+
+    @property
+    def references(self) -> list[str]:
+        """The lists that need no model, which are scored beside the systems."""
+        return [name for name in self.summary["cell"].unique() if name not in self.cells]
 
     @property
     def k(self) -> int:
@@ -58,11 +65,21 @@ class Findings(NamedTuple):
         """One system's metric, as the mean over seeds."""
         return self.summary.set_index(["cell", "metric", "k"])["value"][cell, metric, self.k]
 
+    def relative_hit_rates(self, cell: str) -> pd.Series:
+        """A system's hit rate over its mean, in each band with test rows. Bands count from 1."""
+        bands = by_popularity(self.item_results[self.item_results["cell"] == cell])
+        bands = bands[bands["test_rows"] > 0]
+        mean = ratio(bands["hits"].sum(), bands["test_rows"].sum())
+        return pd.Series(ratio(bands["hits"], bands["test_rows"] * mean)).set_axis(
+            bands["band"] + 1
+        )
+
 
 def gather(
     systems: Mapping[str, System],
     against: Mapping[str, Sequence[str]],
     references: pd.DataFrame,
+    train: pd.DataFrame,
     test: pd.DataFrame,
     k: int,
 ) -> Findings:
@@ -80,6 +97,10 @@ def gather(
     references = references[~references["cell"].isin(list(systems))]  # a user's may share a name
     users = {name: system.per_user.query(f"k == {k}") for name, system in systems.items()}
     chosen = _typical_users(next(iter(users.values())))
+    later, earlier = (chosen.merge(rows)[["user_id", "item_id"]] for rows in (test, train))
+    samples = {
+        n: _lists_of(chosen, s.recommendations, earlier, later, k) for n, s in systems.items()
+    }
     no_losses = pd.DataFrame(columns=["epoch", "total", "accuracy", "bias"], dtype=float)
     return Findings(
         _with_chance(summarise(pd.concat([*metrics, references])), systems, test, k),
@@ -87,7 +108,7 @@ def gather(
         _stacked({name: _items(system, k) for name, system in systems.items()}),
         _stacked({name: _by_taste(table) for name, table in users.items()}),
         _stacked({n: no_losses if s.losses is None else s.losses for n, s in systems.items()}),
-        _stacked({n: _lists_of(chosen, s.recommendations, test, k) for n, s in systems.items()}),
+        _stacked(samples),
         _stacked({n: s.by_group[s.by_group["k"] == k] for n, s in systems.items()}),
     )
 
@@ -95,18 +116,22 @@ def gather(
 def _with_chance(
     summary: pd.DataFrame, systems: Mapping[str, System], test: pd.DataFrame, k: int
 ) -> pd.DataFrame:
-    """Add the IEO that each system's number of hits would give, were they dealt out by lot."""
+    """Add the IEO and Gini that each system's hits would give, were they dealt out by lot."""
     rows = summary.query(f"metric == 'precision' and k == {k}")
-    values = []
+    ieos = []
+    ginis = []
     for cell, precision in zip(rows["cell"], rows["value"], strict=True):
         wanted = test["item_id"].value_counts()
         users = test["user_id"].nunique()
         if system := systems.get(cell):  # it may have been scored on its own users alone
             wanted = system.per_item.query(f"k == {k} and test_users > 0")["test_users"]
             users = len(system.per_user.query(f"k == {k} and test_items > 0"))
-        values.append(ieo_by_chance(np.sort(wanted), round(precision * k * users)))
-    added = rows.assign(metric=BY_CHANCE, value=values, sd=np.nan)
-    return pd.concat([summary, added], ignore_index=True)
+        hits = round(precision * k * users)
+        ieos.append(ieo_by_chance(np.sort(wanted), hits))
+        ginis.append(gini_by_chance(hits))
+    floors = {BY_CHANCE: ieos, GINI_BY_CHANCE: ginis}
+    added = [rows.assign(metric=name, value=values, sd=np.nan) for name, values in floors.items()]
+    return pd.concat([summary, *added], ignore_index=True)
 
 
 def _stacked(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
@@ -133,8 +158,11 @@ def _typical_users(users: pd.DataFrame) -> pd.DataFrame:
     return users.loc[middle.index[middle], ["user_id", "taste"]]
 
 
-def _lists_of(users: pd.DataFrame, lists: pd.DataFrame, test: pd.DataFrame, k: int) -> pd.DataFrame:
+def _lists_of(
+    users: pd.DataFrame, lists: pd.DataFrame, earlier: pd.DataFrame, later: pd.DataFrame, k: int
+) -> pd.DataFrame:
+    """These users' lists, with each item that they had `bought` before or that is a `hit`."""
     rows = users.merge(lists.loc[lists["rank"] <= k, ["user_id", "item_id", "rank"]])
-    liked = users.merge(test)[["user_id", "item_id"]].assign(hit=True)
-    rows = rows.merge(liked, how="left")
-    return rows.assign(hit=rows["hit"].notna()).sort_values(["user_id", "rank"])
+    for name, pairs in {"hit": later, "bought": earlier}.items():
+        rows[name] = rows.merge(pairs.assign(found=True), how="left")["found"].notna()
+    return rows.sort_values(["user_id", "rank"])

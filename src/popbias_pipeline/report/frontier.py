@@ -38,14 +38,13 @@ def frontier_plot(trials: Trials, chosen: int | None, title: str) -> bytes:
 
 
 def repair_curve(trials: pd.DataFrame, original: Mapping[str, float]) -> Chart:
-    """Accuracy against the gap over all of a repair's trials, with the chosen and the original."""
-    gap = "opportunity_gap"
-    trials = trials.dropna(subset=gap).sort_values("ndcg", ascending=False)
-    curve = trials[trials[gap] == trials[gap].cummin()]
+    """Accuracy against fairness along a repair's dial, with the chosen and the original."""
+    gini = "opportunity_gini"
+    curve = frontier_of(trials, gini)
     chosen = trials[trials["chosen"]]
     series = [
-        Series("best treatments", curve["ndcg"], curve[gap], 1, markers=False),
-        Series("your lists", [original["ndcg"]], [original[gap]], 0, None),
-        Series("chosen", chosen["ndcg"], chosen[gap], 2, None),
+        Series("other strengths", curve["ndcg"], curve[gini], 1, markers=False),
+        Series("your lists", [original["ndcg"]], [original[gini]], 0, None),
+        Series("chosen", chosen["ndcg"], chosen[gini], 2, None),
     ]
     return [Panel(ACCURATE, FAIR, series)]

@@ -11,18 +11,24 @@ TERMS = {
     "cell": "A model with its treatments, which a run trains and scores as one system.",
     "treatment": "A change to a model's training, or to its lists, that is meant to lessen bias.",
     "repair": "A treatment of another system's scored candidates, fitted once and then served.",
-    "budget": "The share of accuracy, or of revenue, that a treatment may cost.",
+    "budget": "The share of accuracy, of revenue or of discoveries that a treatment may cost.",
     "popularity": "The number of users who chose an item in the training rows.",
     "exposure": "How much an item is shown: the lists that it is in, or its share of all places.",
     "long tail": "All items but the head: the most popular ones, which hold half of the training "
     "rows unless that is set otherwise.",
     "new item": "An item that has no training row.",
     "hit": "A recommended item that its user chose later.",
+    "discovery": "A hit on an item that its user had never bought. Any other hit is a re-order.",
+    "band": "A tenth of users' later choices, by the popularity of the item. Its hit rate is the "
+    "share of those choices that were in their user's list.",
     "NDCG": "Normalised discounted cumulative gain, our measure of accuracy. It is 1 if every list "
     "leads with its hits, and far lower on sparse data, so compare it within one log.",
-    "opportunity gap": "Our measure of fairness, or just the gap. It is 0 if popularity does not "
-    "help an item to reach the users who want it, near 1 if only bestsellers reach them, and "
-    "below 0 if rare items are favoured.",
+    "opportunity Gini": "Our measure of fairness: how unequal the bands' hit rates are. It is 0 "
+    "only if all are equal, and 0.9 if one band has every hit. With few hits, chance alone keeps "
+    "it above 0.",
+    "opportunity gap": "The direction of the bias, or just the gap. It is near 1 if only "
+    "bestsellers reach the users who want them, and below 0 if rare items are favoured. It is also "
+    "0 if both ends are buried, so it is no proof of fairness.",
     "IEO": "Item equal opportunity, the paper's measure. It is 1 if every item is equally likely "
     "to reach the users who want it. It also rises with the number of hits.",
     "validation": "Rows that are held out of training to choose settings on. The test rows, which "
@@ -43,7 +49,7 @@ METRIC_WORDS = {
     "arp": ("ARP", "Average recommendation popularity: that of a recommended item, in users."),
     "aplt": ("Long-tail share", "The share of recommendations that go to the long tail (APLT)."),
     "aclt": ("Long-tail coverage", "The share of the long tail that is ever recommended (ACLT)."),
-    "gini": ("Gini", "How unequally recommendations are spread over the catalog."),
+    "gini": ("Exposure Gini", "How unequally recommendations are spread over the catalog."),
     "pop_rsp": (
         "PopRSP",
         "Popularity-based ranking statistical parity: how far head and long tail differ in the "
@@ -87,7 +93,10 @@ METRIC_WORDS = {
     "new_item_share": ("New-item share", "The share of recommendations that go to new items."),
 }
 BY_CHANCE = "ieo_by_chance"
+GINI_BY_CHANCE = "opportunity_gini_by_chance"
+BUDGET_NOUNS = {"ndcg": "NDCG", "revenue": "revenue", "discovery_hit_rate": "discoveries"}
 OTHER_LABELS = {
+    GINI_BY_CHANCE: "Gini at equal chances",
     BY_CHANCE: "IEO at equal chances",
     BY_LOT: "New-item hit rate at random",
     "clicks": "Clicks",
@@ -117,6 +126,7 @@ PART_WORDS = {
     "xquad": "lists re-ranked to include the user's groups of items (xQuAD)",
     "calibrated": "lists re-ranked to match the user's mix of popularity",
     "compensation": "lists re-ranked with a bonus for rare items",
+    "balance": "lists re-ranked to even out items' chances of reaching the users who want them",
     "exposure": "lists re-ranked so that an item's exposure follows the demand for it",
 }
 REFERENCE_WORDS = {
@@ -136,8 +146,8 @@ def label(metric: str) -> str:
 def spelt_out(metric: str) -> str:
     """A metric's label, after the words that it stands for if it is an abbreviation."""
     name, words = METRIC_WORDS[metric]
-    if name == name.capitalize():
-        return name.lower()
+    if name.partition(" ")[0].istitle() or "-" in name:
+        return name[0].lower() + name[1:]
     return f"{words.partition(':')[0].lower()} ({name})"
 
 
@@ -152,8 +162,8 @@ def meaning(metric: str) -> str:
 
 def budget_words(cell: Cell) -> str:
     """What a cell's treatment may cost, such as "3% of NDCG and 1% of revenue"."""
-    names = {"ndcg": "NDCG", "revenue": "revenue"}
-    return " and ".join(f"{100 * limit:g}% of {names[m]}" for m, limit in cell.budgets.items())
+    limits = cell.budgets.items()
+    return " and ".join(f"{100 * limit:g}% of {BUDGET_NOUNS[metric]}" for metric, limit in limits)
 
 
 def describe(declared: Cell, chosen: Cell | None, n_items: int, balanced: bool = False) -> str:
@@ -166,18 +176,20 @@ def describe(declared: Cell, chosen: Cell | None, n_items: int, balanced: bool =
         treatments.append(f"a weight of {weight:g} on what users chose")
     recency = " that favours recent history" if cell.recency else ""
     words = f"The {model}{recency}, with {' and '.join(treatments) or 'no treatment of bias'}."
-    if not chosen:
+    is_fitted = declared.trained.is_open or isinstance(declared.reranker, AutoReranker)
+    if not (chosen and is_fitted):
         return f"{words} Its settings were tuned on {cell.tuned_on}." if cell.tuned_on else words
     aim = "the most accurate"
     if declared.search:
         aim = f"the best that a search of {declared.search.trials} found"
     if isinstance(declared.reranker, AutoReranker) and not balanced:
-        aim = f"the fairest for at most {budget_words(declared)}"
+        aim = f"the fairest for at most {budget_words(chosen if chosen.budgets else declared)}"
     return f"{words} It was chosen on this log's validation rows as {aim}: {chosen.label}."
 
 
 def all_settings(cell: Cell) -> str:
     """Every setting of a cell's parts, as `--set` takes them after the cell's name."""
     parts = cell.model_dump(include={"model", "mining", "recency", "objective", "reranker"})
+    (parts["reranker"] or {}).pop("calibration", None)  # it is learnt, not set
     (flat,) = pd.json_normalize(parts).to_dict("records")
     return "; ".join(f"{key}={value}" for key, value in flat.items() if value is not None)

@@ -19,7 +19,10 @@ from popbias_pipeline.report.groups import Groups
 from popbias_pipeline.report.plots import all_charts
 from popbias_pipeline.report.sentences import Sentence, profile
 
-COMPARED = ("ndcg", "revenue", "ieo", "opportunity_gap", "coverage", "novelty", "mid/head")
+COMPARED = (
+    *("opportunity_gini", "opportunity_gap", "ndcg", "revenue", "discovery_hit_rate"),
+    *("ieo", "coverage", "novelty", "mid/head"),
+)
 
 
 class Wording(NamedTuple):
@@ -87,6 +90,7 @@ def page(
     at_k = findings.summary[findings.summary["k"] == findings.k]
     measured = [name for name in ALL_METRICS if name in at_k["metric"].to_numpy()]
     groups = findings.group_results
+    references = {name: glossary.REFERENCE_WORDS[name] for name in findings.references}
     return render(
         "page.html",
         about=about,
@@ -100,7 +104,7 @@ def page(
         k=findings.k,
         seeds=int(findings.summary["seeds"].max()),
         cells=findings.cells,
-        descriptions={**descriptions, **glossary.REFERENCE_WORDS},
+        descriptions={**descriptions, **references},
         profiles={cell: profile(findings, cell) for cell in findings.cells},
         settings=settings or {},
         groups=Groups(groups, wording.group) if len(groups) else None,

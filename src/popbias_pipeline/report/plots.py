@@ -7,13 +7,13 @@ import pandas as pd
 
 from popbias_pipeline.data.popularity import GROUPS
 from popbias_pipeline.evaluation.estimate import Estimate
-from popbias_pipeline.evaluation.references import REFERENCES
+from popbias_pipeline.evaluation.opportunity import N_BANDS
 from popbias_pipeline.report.charts import Chart, Panel, Series
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.glossary import label
 
 ACCURATE = "NDCG (more accurate →)"
-FAIR = "opportunity gap (0 is fair)"
+FAIR = "opportunity Gini (0 is fair)"
 TRAINING_ROWS = {
     "none": 0,
     "1-2": 2,
@@ -73,15 +73,28 @@ def long_tail(findings: Findings) -> Chart:
 def trade_off(findings: Findings) -> Chart:
     """Each system's accuracy against its fairness."""
     panel = Panel(ACCURATE, FAIR)
-    for look, cell in enumerate([*findings.cells, *REFERENCES]):
+    for look, cell in enumerate([*findings.cells, *findings.references]):
         ends = [cell, findings.untreated.get(cell, cell)]
         x = [findings.value(end, "ndcg") for end in ends]
-        y = [findings.value(end, "opportunity_gap") for end in ends]
+        y = [findings.value(end, "opportunity_gini") for end in ends]
         panel.series += [
             Series(None, x, y, look, markers=False),
             Series(cell, x[:1], y[:1], look, None),
         ]
     return [panel]
+
+
+def bands(findings: Findings) -> Chart:
+    """Each band's hit rate against the mean, which is flat where lists are fair."""
+
+    def draw(cell: str, look: int) -> list[Series]:
+        rates = findings.relative_hit_rates(cell)
+        return [Series(cell, rates.index, rates, look)]
+
+    chart = _panels(findings, draw, "band (rarest items ← → bestsellers)", "hit rate over the mean")
+    for panel in chart:
+        panel.series.append(Series(None, [1, N_BANDS], [1, 1], 0, "dot", markers=False))
+    return chart
 
 
 def exposure(findings: Findings) -> Chart:
@@ -143,6 +156,7 @@ def who_pays(findings: Findings) -> Chart:
 PLOTS = {
     plot.__name__: plot
     for plot in (
+        bands,
         long_tail,
         trade_off,
         exposure,

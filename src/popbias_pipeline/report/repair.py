@@ -1,70 +1,124 @@
 """What the report of a repair says: what it is, what each step did, and whether its budget held."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.report.answer import GAP, cost, fairness, verdict
+from popbias_pipeline.evaluation.opportunity import by_popularity
+from popbias_pipeline.recommender.fitting import FittedRepair
+from popbias_pipeline.report.answer import costs, verdict
+from popbias_pipeline.report.budgets import Overrun, overruns
+from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.glossary import PART_WORDS, budget_words
-from popbias_pipeline.report.sentences import Sentence, over_budget
-from popbias_pipeline.report.tables import number
+from popbias_pipeline.report.sentences import Sentence, discoveries
+from popbias_pipeline.report.tables import number, percent
 
 ORIGINAL, RESCORED, RERANKED = "original", "rescored", "reranked"
+NOTABLE_RISE = 0.01  # of the opportunity Gini
 
 
-def repair_answer(differences: pd.DataFrame, cell: Cell) -> list[Sentence]:
-    """The repaired lists against the user's own, and against the budget."""
-    words = verdict("", _changes(differences, RERANKED, ORIGINAL))
-    sentences = [Sentence("The repair", words.replace(ORIGINAL, "your lists", 1))]
-    if cell.budgets:
-        outcome = "was overspent" if _overspent(differences, cell) else "held"
-        sentences.append(Sentence("", f"Its budget, a loss of {budget_words(cell)}, {outcome}."))
-    return [*sentences, Sentence("", GAP)]
+class RepairFacts(NamedTuple):
+    """What the audit of a repair knows beyond its lists."""
+
+    fitted: FittedRepair
+    left_out: Mapping[str, int]  # the candidates that neither it nor the original lists, by cause
+    reachable: pd.Series  # by item, the test rows that are among their user's candidates
 
 
-def repair_notes(differences: pd.DataFrame, cell: Cell) -> list[Sentence]:
-    """Whether it did the opposite of its job or overspent, and what re-scoring alone did."""
-    sentences = _overspent(differences, cell)
-    gap = _changes(differences, RERANKED, ORIGINAL).loc["opportunity_gap"]
-    if abs(gap["after"]) > abs(gap["before"]) + 0.01:
-        words = (
-            "this repair makes the lists more biased, not less. The opportunity gap is fairest at "
-            f"0, and went from {number(gap['before'])} to {number(gap['after'])}."
-        )
-        sentences.insert(0, Sentence(f"{RERANKED}:", words))
+def repair_verdict(differences: pd.DataFrame, by_chance: float) -> list[Sentence]:
+    """The repaired lists against the user's own."""
+    changes = _changes(differences, RERANKED, ORIGINAL)
+    words = verdict("", changes, by_chance).replace(ORIGINAL, "your lists", 1)
+    return [Sentence("The repair", words), *discoveries(changes)]
+
+
+def repair_costs(differences: pd.DataFrame, cell: Cell) -> list[Sentence]:
+    """The better model's part and the treatment's, and whether the budgets held."""
+    sentences = []
     if cell.model.gives_chances:
         first = _changes(differences, RESCORED, ORIGINAL)
         second = _changes(differences, RERANKED, RESCORED)
+        gini = second.loc["opportunity_gini"]
         words = (
-            f"gives {cost(first.loc['ndcg'])} and a gap of "
-            f"{number(first.loc['opportunity_gap', 'after'])}. The treatment is {fairness(second)} "
-            f"that, with {cost(second.loc['ndcg'])}: this is what fairness costs."
+            f"gives {costs(first)}, at a Gini of {number(gini['before'])}. The treatment takes "
+            f"that to {number(gini['after'])}, with {costs(second)}: this is what fairness costs."
         )
         sentences.append(Sentence("Re-scoring alone", words))
+    if cell.budgets:
+        outcomes = {overrun.outcome for overrun in repair_overruns(differences, cell)}
+        result = "held"
+        if "broken" in outcomes:
+            result = "is clearly broken"
+        elif outcomes:
+            result = "may have been overspent: these rows are too few to tell"
+        sentences.append(Sentence("Its budget,", f"a loss of {budget_words(cell)}, {result}."))
+    return sentences
+
+
+def repair_overruns(differences: pd.DataFrame, cell: Cell) -> list[Overrun]:
+    """The repair's losses that are over their budgets."""
+    return overruns(_changes(differences, RERANKED, ORIGINAL), cell.budgets)
+
+
+def repair_notes(findings: Findings, facts: RepairFacts) -> list[Sentence]:
+    """Whether it did the opposite of its job, overspent, or was held back by its candidates."""
+    repair = facts.fitted.repair
+    sentences = []
+    gini = _changes(findings.differences, RERANKED, ORIGINAL).loc["opportunity_gini"]
+    if gini["change"] > NOTABLE_RISE:
+        words = (
+            "this repair makes the lists more biased, not less. The opportunity Gini is fairest at "
+            f"0, and went from {number(gini['before'])} to {number(gini['after'])}."
+        )
+        sentences.append(Sentence(f"{RERANKED}:", words))
+    sentences += [found.sentence for found in repair_overruns(findings.differences, repair.cell)]
+    if not repair.model.add_candidates:
+        sentences += _too_few_rare_items(findings, facts.reachable)
+    if facts.left_out:
+        counts = ", ".join(f"{count:,} {cause}" for cause, count in facts.left_out.items())
+        words = (
+            f"the candidates that the repair leaves out are left out of your lists too: {counts}."
+        )
+        sentences.append(Sentence("To compare like with like,", words))
     return sentences
 
 
 def repair_descriptions(cell: Cell) -> dict[str, str]:
     """What each of a repair's systems is."""
     assert cell.reranker
-    words = {ORIGINAL: "Your own lists."}
+    words = {ORIGINAL: "Your own lists, less any candidates that the repair leaves out."}
     source = "your"
     if cell.model.gives_chances:
         added = ", and some of ours," if getattr(cell.model, "add_candidates", False) else ""
-        words[RESCORED] = f"Your candidates{added} in the order of their learnt chance of a hit."
+        words[RESCORED] = (
+            f"Your candidates{added} by their learnt chance of a hit, with no treatment of bias. "
+            "Where customers buy again, they keep as many places for discoveries as the repair."
+        )
         source = "the re-scored"
     treatment = PART_WORDS.get(cell.reranker.kind, f"lists re-ranked by {cell.reranker.kind}")
     words[RERANKED] = f"The repair: {source} {treatment}. Its settings are {cell.reranker.label}."
     return words
 
 
+def _too_few_rare_items(findings: Findings, reachable: pd.Series) -> list[Sentence]:
+    """Where even all candidates together hit the rarest band less than the lists hit any band."""
+    items = findings.item_results[findings.item_results["cell"] == RERANKED]
+    mean_rate = items["hits"].sum() / max(items["test_users"].sum(), 1)
+    bands = by_popularity(items.assign(hits=items["item_id"].map(reachable).fillna(0)))
+    rarest = bands[bands["test_rows"] > 0].iloc[0]
+    most = rarest["hits"] / rarest["test_rows"]
+    if most >= mean_rate:
+        return []
+    words = (
+        f"hold too few rare items. They have {percent(most)} of what users later chose from the "
+        f"least popular band, where the lists' mean hit rate is {percent(mean_rate)}, so no repair "
+        "of them can be fair to that band. Give more of them, or use --rescore --add-candidates."
+    )
+    return [Sentence("Your candidates", words)]
+
+
 def _changes(differences: pd.DataFrame, cell: str, against: str) -> pd.DataFrame:
     is_wanted = (differences["cell"] == cell) & (differences["against"] == against)
     return differences[is_wanted].set_index("metric", drop=False)
-
-
-def _overspent(differences: pd.DataFrame, cell: Cell) -> list[Sentence]:
-    return [
-        sentence
-        for row in _changes(differences, RERANKED, ORIGINAL).itertuples()
-        for sentence in over_budget(row, cell.budgets.get(row.metric), f"--max-{row.metric}-loss")
-    ]

@@ -1,16 +1,12 @@
 """Plain sentences, computed from the figures: on one system, and on a change with its cost."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.tables import doubt, number, percent
-from popbias_pipeline.rerankers import AutoReranker
-from popbias_pipeline.selection.goal import ROUNDING
 
 
 class Sentence(NamedTuple):
@@ -30,33 +26,22 @@ def profile(findings: Findings, cell: str) -> str:
     )
 
 
-def overspent(differences: pd.DataFrame, cells: Mapping[str, Cell]) -> list[Sentence]:
-    """The cells whose treatment cost more here than a budget that it was chosen for."""
-    found = []
-    for row in differences[differences["metric"].isin(["ndcg", "revenue"])].itertuples():
-        cell = cells[row.cell]
-        other = cells[row.against]
-        if isinstance(cell.reranker, AutoReranker):
-            is_own_cost = other.reranker is None and other.trained == cell.trained
-            setting = f"cells.{row.cell}.reranker.max_{row.metric}_loss"
-        else:
-            is_own_cost = cell.against[:1] == (row.against,)
-            setting = f"--max-{row.metric}-loss"
-        if is_own_cost:
-            found += over_budget(row, cell.budgets.get(row.metric), setting)
-    return found
-
-
-def over_budget(row: Any, budget: float | None, setting: str) -> list[Sentence]:
-    """One sentence if a row of differences lost more than the budget that `setting` gave."""
-    if budget is None or not -row.relative > budget + ROUNDING:
+def discoveries(changes: pd.DataFrame) -> list[Sentence]:
+    """From one comparison's rows: what became of hits on items that their user had not bought."""
+    if "discovery_hit_rate" not in changes.index:
         return []
-    what = "NDCG" if row.metric == "ndcg" else row.metric
+    rate = changes.loc["discovery_hit_rate"]
+    reorders = changes.loc["reorder_share"]
+    change = f"{'rose' if rate.change > 0 else 'fell'} by {percent(abs(rate.relative))}"
+    if rate.verdict == "unclear":
+        change = f"did not clearly change ({percent(rate.relative, '+')})"
+    elif np.isnan(rate.relative):
+        change = "rose from none"
     words = (
-        f"it cost {-row.relative:.1%} of {what} on these rows, which is over its budget of "
-        f"{100 * budget:g}%. To spend less, lower {setting}."
+        f"the hits on items that their user had never bought, {change}. Such items fill "
+        f"{percent(1 - reorders.after)} of the places, against {percent(1 - reorders.before)}."
     )
-    return [Sentence(f"{row.cell}:", words)]
+    return [Sentence("Discoveries,", words)]
 
 
 def comparison_of(
@@ -77,11 +62,11 @@ def gain_and_cost(changes: pd.DataFrame) -> str:
         words = _fairness(tail, "the long tail's share"), _fairness(coverage, "coverage")
         return f"{' and '.join(words)}, against {tail.against}."
     ieo = changes.loc["ieo"]
-    gap = changes.loc["opportunity_gap"]
+    gini = changes.loc["opportunity_gini"]
     ndcg = changes.loc["ndcg"]
-    fairness = f"{_fairness(gap, 'the opportunity gap')}, {_fairness(ieo, 'IEO')},"
+    fairness = f"{_fairness(gini, 'the opportunity Gini')}, {_fairness(ieo, 'IEO')},"
     if np.isnan(ieo.change):
-        fairness = "has no IEO or opportunity gap to compare, for lack of hits,"
+        fairness = "has no IEO or opportunity Gini to compare, for lack of hits,"
     return f"{fairness} and {_accuracy(ndcg)}, against {ndcg.against}."
 
 

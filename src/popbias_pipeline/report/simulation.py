@@ -6,7 +6,7 @@ import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.report import plots
-from popbias_pipeline.report.answer import GAP
+from popbias_pipeline.report.answer import GINI
 from popbias_pipeline.report.charts import Chart
 from popbias_pipeline.report.glossary import REFERENCE_WORDS
 from popbias_pipeline.report.inputs import Inputs
@@ -15,8 +15,9 @@ from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import number, percent
 from popbias_pipeline.workflows.simulation import Simulation
 
-MEASURES = ["clicks", "opportunity_gap", "coverage"]
-LEAST_EFFECT = 0.02  # on the gap; a smaller one is none
+MEASURES = ["clicks", "opportunity_gap", "coverage", "opportunity_gini"]
+DRAWN = ["opportunity_gini", "clicks", "opportunity_gap", "coverage"]
+LEAST_EFFECT = 0.02  # on the Gini; a smaller one is none
 
 
 def opening(rounds: pd.DataFrame) -> list[Sentence]:
@@ -25,21 +26,21 @@ def opening(rounds: pd.DataFrame) -> list[Sentence]:
         Sentence(
             str(cell),
             f"won {last['clicks']:,.0f} clicks in {last['round']:.0f} rounds and showed "
-            f"{percent(last['coverage'])} of the catalog. The opportunity gap of its clicks went "
-            f"from {number(first['opportunity_gap'])} to {number(last['opportunity_gap'])}.",
+            f"{percent(last['coverage'])} of the catalog. The opportunity Gini of its clicks went "
+            f"from {number(first['opportunity_gini'])} to {number(last['opportunity_gini'])}.",
         )
         for cell, rows in rounds.groupby("cell", sort=False)
         for first, last in [(rows.iloc[0], rows.iloc[-1])]
     ]
 
 
-def lasting(gaps: pd.Series) -> str:
-    """Whether and when a treatment fades, from its gap less the untreated one's, by round."""
-    gain = -gaps
+def lasting(ginis: pd.Series) -> str:
+    """Whether and when a treatment fades, from its Gini less the untreated one's, by round."""
+    gain = -ginis
     if not gain.max() >= LEAST_EFFECT:
-        return "never had a clearly smaller gap"
+        return "never had a clearly smaller Gini"
     best = gain.idxmax()
-    words = f"had its largest lead in round {best}, a gap that was smaller by {number(gain[best])}"
+    words = f"had its largest lead in round {best}, a Gini that was smaller by {number(gain[best])}"
     faded = gain.index[(gain.index > best) & (gain < gain[best] / 2)]
     if gain.iloc[-1] < gain[best] / 2:
         return f"{words}. That fades: under half of it is left by round {faded[0]}"
@@ -57,7 +58,7 @@ def simulation_page(
         if cells[name].against[:1] and cells[name].against[0] in by_cell
     }
     means = by_seed.groupby(["cell", "round"], sort=False)[MEASURES].mean()
-    values = by_seed.set_index(["cell", "seed", "round"])[MEASURES].abs()
+    values = by_seed.set_index(["cell", "seed", "round"])[MEASURES]
     effects = {
         f"{name} less {other}": values.loc[name] - values.loc[other]
         for name, other in pairs.items()
@@ -71,19 +72,19 @@ def simulation_page(
         title=f"a feedback loop over {inputs.reading['file'][0]}",
         how=how,
         seeds=by_seed["seed"].nunique(),
-        sentences=[*sentences, Sentence("", GAP)],
+        sentences=[*sentences, Sentence("", GINI)],
         cautions=inputs.cautions(),
         descriptions={
             name: f"{_described(name, cells.get(name), rows, how)} It {ends[name]}"
             for name, rows in by_cell.items()
         },
         lasting=[
-            Sentence(name, f"{lasting(table['opportunity_gap'].groupby('round').mean())}.")
+            Sentence(name, f"{lasting(table['opportunity_gini'].groupby('round').mean())}.")
             for name, table in zip(pairs, effects.values(), strict=True)
         ],
         plots={
-            "rounds": _over_rounds(by_seed, MEASURES),
-            "effect": _over_rounds(effect, MEASURES[:2]),
+            "rounds": _over_rounds(by_seed, DRAWN),
+            "effect": _over_rounds(effect, DRAWN[:2]),
         },
         facts=inputs.facts(None, None),
     )
@@ -99,13 +100,13 @@ def _over_rounds(by_seed: pd.DataFrame, measures: list[str]) -> Chart:
 def _verdict(name: str, other: str, means: pd.DataFrame) -> Sentence:
     before = means.loc[other].iloc[-1]
     after = means.loc[name].iloc[-1]
-    gain = abs(before["opportunity_gap"]) - abs(after["opportunity_gap"])
+    gain = before["opportunity_gini"] - after["opportunity_gini"]
     fairness = "about as fair as"
     if abs(gain) >= LEAST_EFFECT:
         fairness = "fairer than" if gain > 0 else "less fair than"
     words = (
-        f"ends {fairness} {other}, with an opportunity gap of {number(after['opportunity_gap'])} "
-        f"against {number(before['opportunity_gap'])}, and {after['clicks']:,.0f} clicks against "
+        f"ends {fairness} {other}, with an opportunity Gini of {number(after['opportunity_gini'])} "
+        f"against {number(before['opportunity_gini'])}, and {after['clicks']:,.0f} clicks against "
         f"{before['clicks']:,.0f}."
     )
     return Sentence(name, words)

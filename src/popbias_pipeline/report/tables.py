@@ -9,16 +9,17 @@ import pandas as pd
 from popbias_pipeline.evaluation.metrics import BY_LOT
 from popbias_pipeline.evaluation.pairs import PAIRS
 from popbias_pipeline.report.findings import Findings
-from popbias_pipeline.report.glossary import BY_CHANCE, label
+from popbias_pipeline.report.glossary import BY_CHANCE, GINI_BY_CHANCE, label
 
 TABLES = {
-    "table1": ("ndcg", "ieo", BY_CHANCE, "opportunity_gap"),
+    "table1": ("opportunity_gini", GINI_BY_CHANCE, "opportunity_gap", "ndcg", "ieo", BY_CHANCE),
     "table2": PAIRS,
     "table3": ("novelty", "coverage", "ieo"),
 }
 # These are on the page alone, where they apply.
 MORE_TABLES = {
     "revenue": ("revenue",),
+    "discoveries": ("discovery_hit_rate", "reorder_share"),
     "new_items": ("new_item_share", "new_item_hit_rate", BY_LOT),
 }
 EXTREMES = 5

@@ -2,9 +2,10 @@
 
 import pandas as pd
 
+from popbias_pipeline.evaluation.opportunity import gini_by_chance
 from popbias_pipeline.report import plots
-from popbias_pipeline.report.answer import GAP
-from popbias_pipeline.report.glossary import label
+from popbias_pipeline.report.answer import GINI
+from popbias_pipeline.report.glossary import GINI_BY_CHANCE, label
 from popbias_pipeline.report.inputs import Inputs
 from popbias_pipeline.report.page import render
 from popbias_pipeline.report.sentences import Sentence
@@ -12,6 +13,7 @@ from popbias_pipeline.report.tables import number
 from popbias_pipeline.workflows.trend import Course, course
 
 STEADY = {
+    "opportunity_gini": "the opportunity Gini",
     "opportunity_gap": "the opportunity gap",
     "aplt": "the long tail's share",
     "ndcg": "accuracy",
@@ -31,7 +33,10 @@ def trend_table(trend: pd.DataFrame) -> pd.DataFrame:
         names = names.mask(is_flagged, names + f" ({word})")
     index = ["cell", "period", "users", "hits"]
     wide = rows.assign(period=names).pivot(index=index, columns="metric", values="value")
-    return wide[[*STEADY, *SIZED[:2]]].map(number).rename(columns=label).rename_axis(columns=None)
+    floors = list(map(gini_by_chance, wide.index.get_level_values("hits")))
+    wide = wide[[*STEADY, *SIZED[:2]]]
+    wide.insert(1, GINI_BY_CHANCE, floors)
+    return wide.map(number).rename(columns=label).rename_axis(columns=None)
 
 
 def opening(trend: pd.DataFrame) -> list[Sentence]:
@@ -100,7 +105,7 @@ def trend_page(trend: pd.DataFrame, by: str, inputs: Inputs) -> str:
         title=f"{', '.join(trend['cell'].unique())}, by {by}",
         by=by,
         k=trend["k"].iloc[0],
-        sentences=[*opening(trend), Sentence("", GAP)],
+        sentences=[*opening(trend), Sentence("", GINI)],
         cautions=cautions(trend, by) + inputs.cautions(),
         plots=drawn,
         tables={cell: rows.droplevel(0) for cell, rows in table.groupby("cell", sort=False)},

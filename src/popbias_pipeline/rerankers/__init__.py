@@ -1,6 +1,7 @@
 """Post-processing: new lists from scored candidates."""
 
 from popbias_pipeline.rerankers.auto import AutoReranker
+from popbias_pipeline.rerankers.balance import Balance
 from popbias_pipeline.rerankers.base import Reranker
 from popbias_pipeline.rerankers.calibrated import CalibratedPopularity
 from popbias_pipeline.rerankers.compensation import Compensation
@@ -10,6 +11,7 @@ from popbias_pipeline.rerankers.xquad import XQuad
 
 __all__ = [
     "AutoReranker",
+    "Balance",
     "CalibratedPopularity",
     "Compensation",
     "ExposureCalibration",

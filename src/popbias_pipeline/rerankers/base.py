@@ -1,5 +1,6 @@
 """The interface of a re-ranker, and the steps that several of them share."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import ClassVar, Self
@@ -8,8 +9,9 @@ import numpy as np
 from pydantic import Field
 
 from popbias_pipeline.core.blocks import blocks
-from popbias_pipeline.core.spec import Part, Share
+from popbias_pipeline.core.spec import Part, Share, WholeShare
 from popbias_pipeline.data.dataset import Dataset
+from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.lists import Lists, top_columns
 from popbias_pipeline.data.popularity import GROUPS
 from popbias_pipeline.models import Scorer
@@ -26,6 +28,9 @@ class Reranker(Part):
     k: int | None = Field(None, ge=1)  # unless set, the length of the lists that are served
     new_items: Share = 0  # the least share of all users' first k places that new items get
     reorder: bool = False  # whether the k that are chosen are shown in the model's own order
+    # Where customers buy again, the least share of a list's first k places that its user never
+    # bought. Unless set, it is what each user's original list has.
+    discoveries: WholeShare | None = None
     uses_history: ClassVar[bool] = True  # whether `choose` looks at the user's own items
 
     @property
@@ -41,60 +46,139 @@ class Reranker(Part):
     @property
     def shapes_first_k(self) -> bool:
         """Whether it has steps, after `choose`, that must know the length of the lists."""
-        return self.reorder or self.new_items > 0
+        return self.reorder or self.new_items > 0 or bool(self.discoveries)
+
+    @property
+    def needs_later_rows(self) -> bool:
+        """Whether it has yet to learn from a fold."""
+        return False
+
+    def calibrated(self, candidates: Lists | None, fold: Fold | None, are_chances: bool) -> Self:
+        """For one that `needs_later_rows`: with what a fold's candidates teach, if there is one."""
+        return self
+
+    def keeps_discoveries(self, history: Dataset) -> bool:
+        """Whether it reserves places for items that the user never bought."""
+        return history.repeatable and self.discoveries != 0
+
+    def discovery_slots(self, original: Lists, history: Dataset) -> np.ndarray:
+        """How many of each user's first k places are reserved so."""
+        k = self.k or USUAL_K
+        if not self.keeps_discoveries(history):
+            return np.zeros(len(original.users), int)
+        if self.discoveries is not None:
+            return np.full(len(original.users), math.ceil(round(self.discoveries * k, 9)))
+        top = original.first(k)
+        return np.add.reduce((top.scores > -np.inf) & ~history.are_reorders(top), axis=1)
 
     def rescorer(self, scorer: Scorer, history: Dataset) -> Scorer:
         """For one that `rescores`: the treated scores of the whole catalog."""
         return scorer
 
     def for_length(self, k: int) -> Self:
-        """The re-ranker that suits lists of k."""
-        return self.model_copy(update={"k": self.k or k}) if self.shapes_first_k else self
+        """With `k` filled in, unless it is set."""
+        return self.model_copy(update={"k": self.k or k})
 
     def prices(self, candidates: Lists, history: Dataset) -> np.ndarray:
         """One number an item, learnt from all users' candidates and stored with the run."""
         return np.zeros(history.n_items, np.float32)
 
+    def prices_under(self, slots: np.ndarray, candidates: Lists, history: Dataset) -> np.ndarray:
+        """The same, for a re-ranker whose prices allow for each user's `discovery_slots`."""
+        return self.prices(candidates, history)
+
     @abstractmethod
     def choose(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
         """At most k candidates for each user, who is treated apart from all others."""
 
-    def with_new_item_prices(
-        self, prices: np.ndarray, candidates: Lists, history: Dataset
-    ) -> np.ndarray:
-        """The prices, with those that give new items their share of all users' lists."""
+    def with_spare_discoveries(
+        self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int
+    ) -> Lists:
+        """What `choose` gives, and after it at least the k discoveries that it likes best."""
+        top = self._checked_choice(candidates, history, prices, k)
+        discoveries = candidates.where(~history.are_reorders(candidates))
+        return top.followed_by(self._checked_choice(discoveries, history, prices, 2 * k))
+
+    def fit(self, candidates: Lists, history: Dataset, original: Lists | None = None) -> np.ndarray:
+        """The prices, with those that give new items their share of all users' lists.
+
+        `original` has the same users' lists as they were, if that is not the candidates' order.
+        """
+        slots = self.discovery_slots(original or candidates, history)
+        with self.blamed():
+            prices = self.prices_under(slots, self.eligible(candidates, history), history)
+            prices = np.reshape(prices, history.n_items)
         if not self.new_items:
             return prices
         plain = self.model_copy(update={"new_items": 0, "reorder": False})
         prices = np.where(history.popularity > 0, prices, 0)
-        chosen = plain.rerank(candidates, history, prices, self.k or USUAL_K)
+        chosen = plain.rerank(candidates, history, prices, self.k or USUAL_K, original)
         return prices + quota_prices(candidates, chosen, history, self.new_items)
 
-    def rerank(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
+    def eligible(self, candidates: Lists, history: Dataset) -> Lists:
+        """The candidates that it may list. A list of discoveries alone is never filled up."""
+        if self.discoveries == 1:
+            return candidates.where(~history.are_reorders(candidates))
+        return candidates
+
+    def rerank(
+        self,
+        candidates: Lists,
+        history: Dataset,
+        prices: np.ndarray,
+        k: int,
+        original: Lists | None = None,
+    ) -> Lists:
         """`choose` and the steps after it, over all users, a block of them at a time."""
+        slots = self.discovery_slots(original or candidates, history)
         users = len(candidates.users)
         if users <= USERS_PER_BLOCK:
-            return self._of_block(candidates, history, prices, k)
-        parts = [candidates.block(block) for block in blocks(users, USERS_PER_BLOCK)]
-        return Lists.joined([self._of_block(part, history, prices, k) for part in parts])
+            return self._of_block(candidates, history, prices, k, slots)
+        parts = [
+            self._of_block(candidates.block(block), history, prices, k, slots[block])
+            for block in blocks(users, USERS_PER_BLOCK)
+        ]
+        return Lists.joined(parts)
 
-    def _of_block(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
-        first = (self.k or USUAL_K) if self.shapes_first_k else 0
+    def _of_block(
+        self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int, slots: np.ndarray
+    ) -> Lists:
+        candidates = self.eligible(candidates, history)
+        has_slots = slots.any()
+        if not (self.shapes_first_k or has_slots):
+            return self._checked_choice(candidates, history, prices, k)
+        first = self.k or USUAL_K
         own_prices = np.where(history.popularity > 0, prices, 0) if self.new_items else prices
-        with self.blamed():
-            chosen = self.choose(
-                candidates, history, own_prices, min(max(k, first), candidates.items.shape[1])
-            )
-            if not isinstance(chosen, Lists):
-                raise TypeError("choose must return lists, as best_by does")
-        if not first:
-            return chosen
-        top = chosen.first(first)
+        if has_slots:
+            preferred = self.with_spare_discoveries(candidates, history, own_prices, first)
+            top = _with_discoveries(preferred, history, slots, first)
+        else:
+            top = self._checked_choice(candidates, history, own_prices, first)
         if self.new_items:
             top = promoted(candidates, top, history, prices, self.new_items)
         if self.reorder:
             top = top._replace(scores=candidates.scores_of(top).astype(np.float32)).by_score()
-        return top.followed_by(chosen).first(k) if k > first else top.first(k)
+        if k <= first:
+            return top.first(k)
+        return top.followed_by(self._checked_choice(candidates, history, own_prices, k))
+
+    def _checked_choice(
+        self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int
+    ) -> Lists:
+        with self.blamed():
+            chosen = self.choose(candidates, history, prices, min(k, candidates.items.shape[1]))
+            if not isinstance(chosen, Lists):
+                raise TypeError("choose must return lists, as best_by does")
+        return chosen
+
+
+def _with_discoveries(preferred: Lists, history: Dataset, slots: np.ndarray, k: int) -> Lists:
+    """Each user's first discoveries for their `slots`, and the first of the rest up to k."""
+    is_discovery = (preferred.scores > -np.inf) & ~history.are_reorders(preferred)
+    is_reserved = is_discovery & (is_discovery.cumsum(axis=1) <= slots[:, None])
+    columns = (~is_reserved).argsort(axis=1, kind="stable")[:, :k]
+    columns.sort(axis=1)
+    return preferred.pick(columns)
 
 
 def unit_scaled(scores: np.ndarray) -> np.ndarray:

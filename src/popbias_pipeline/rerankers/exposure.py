@@ -1,6 +1,6 @@
 """Exposure calibration."""
 
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -37,10 +37,6 @@ class ExposureCalibration(PopularityPower):
     rounds: int = Field(40, ge=1, le=1000)
     step: float = Field(0.25, gt=0)
     decay: float = Field(0.95, gt=0, le=1)
-
-    def for_length(self, k: int) -> Self:
-        """With `k` filled in, unless it is set."""
-        return self.model_copy(update={"k": self.k or k})
 
     def scores(self, candidates: Lists, history: Dataset) -> np.ndarray:
         """The scores that prices are taken off: after any power, and standardised."""

@@ -1,4 +1,4 @@
-"""The loop of exposure calibration, compiled since each of its rounds ranks every user anew."""
+"""The loops that fit prices, compiled since each of their rounds ranks every user anew."""
 
 import numpy as np
 
@@ -23,3 +23,44 @@ def shown_items(items: np.ndarray, scores: np.ndarray, prices: np.ndarray, k: in
                 shown[n] = items[row, columns[place]]
                 n += 1
     return shown[:n]
+
+
+@compiled
+def shown_worth(
+    items: np.ndarray,
+    log_worth: np.ndarray,
+    is_reorder: np.ndarray,
+    slots: np.ndarray,
+    prices: np.ndarray,
+    k: int,
+) -> np.ndarray:
+    """Each item's worth in all rows' top k under `log_worth - prices`: as discovery, and re-order.
+
+    A row first takes its best discoveries for its `slots`, and then the best of the rest.
+    """
+    shown = np.zeros((2, len(prices)))
+    values = np.empty(items.shape[1], np.float32)
+    keys = np.empty(k, np.float32)
+    columns = np.zeros(k, np.int32)
+    for row in range(len(items)):
+        for column in range(len(values)):
+            values[column] = log_worth[row, column] - prices[items[row, column]]
+        reserved = min(slots[row], k)
+        if reserved > 0:
+            keys[:] = -np.inf
+            for column in range(len(values)):
+                if values[column] > keys[0] and not is_reorder[row, column]:
+                    offer(keys[:reserved], columns[:reserved], values[column], column)
+            for place in range(reserved):
+                if keys[place] > -np.inf:
+                    values[columns[place]] = np.inf
+        keys[:] = -np.inf
+        for column in range(len(values)):
+            if values[column] > keys[0]:
+                offer(keys, columns, values[column], column)
+        for place in range(k):
+            if keys[place] > -np.inf:
+                column = columns[place]
+                kind = 1 if is_reorder[row, column] else 0
+                shown[kind, items[row, column]] += np.exp(log_worth[row, column])
+    return shown

@@ -15,7 +15,7 @@ from kedro.io import AbstractDataset, AbstractVersionedDataset, DatasetError, Me
 from kedro.io.core import get_protocol_and_path
 from PIL import Image, ImageDraw, ImageOps
 
-from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.cells.cell import Cell, from_format_3
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io import arrays
@@ -191,7 +191,7 @@ class CellDataset(TableDataset):
 
     def read(self, path: Path) -> Cell:
         """Parse the settings, which imports any plug-in in them."""
-        return Cell.parse(json.loads(super().read(path)["cell"].item()))
+        return Cell.parse(from_format_3(json.loads(super().read(path)["cell"].item())))
 
     def write(self, path: Path, data: Cell) -> None:
         """Write the settings beside their label."""

@@ -9,12 +9,13 @@ from typing import Any, Literal, Self
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, model_validator
 
+from popbias_pipeline.cells.cell import from_format_3
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.storage import write_text
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 RUNS = Path("data", "runs")
 
 
@@ -48,6 +49,7 @@ class Manifest(BaseModel):
     artifacts: dict[str, Artifact] = {}
     stages: dict[str, Stage] = {}
     mlflow_runs: dict[str, str] = {}
+    broken_budgets: list[str] = []  # that the scored rows show, each in a sentence
 
     @model_validator(mode="before")
     @classmethod
@@ -57,6 +59,13 @@ class Manifest(BaseModel):
         lists = [stored["settings"]["pipelines"][name] for name in stored["pipelines"]]
         names = [name for cells in sorted(lists, key=len, reverse=True) for name in cells]
         return stored | {"cells": list(dict.fromkeys(names))}
+
+    @model_validator(mode="after")
+    def _from_format_3(self) -> Self:
+        if self.format_version <= 3:
+            cells = self.settings["cells"]
+            self.settings["cells"] = {name: from_format_3(cell) for name, cell in cells.items()}
+        return self
 
     @property
     def has_results(self) -> bool:

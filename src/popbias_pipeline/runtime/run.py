@@ -17,9 +17,11 @@ from popbias_pipeline.cells.plan import Job, plan
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.files import digest
 from popbias_pipeline.recommender.recommender import Recommender
+from popbias_pipeline.report.budgets import Overrun, broken, overruns_of_cells
+from popbias_pipeline.report.burial import newly_buried_words
 from popbias_pipeline.report.console import console
+from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.inputs import Inputs
-from popbias_pipeline.report.sentences import overspent
 from popbias_pipeline.runtime import versions
 from popbias_pipeline.runtime.context import Context
 from popbias_pipeline.runtime.dag import DEFAULT, our_names
@@ -31,7 +33,7 @@ from popbias_pipeline.runtime.viz import write_for_viz
 
 log = logging.getLogger(__name__)
 
-SHOWN = "summary", "differences", "group_results", "reading", "dropped", "left_out"
+BESIDE_FINDINGS = "buried", "reading", "dropped", "left_out"
 
 
 class Run:
@@ -162,9 +164,11 @@ class Run:
             if status == "finished":
                 self._log_finished_jobs()
                 self.tracker.finish()
+                overruns = self._overruns()
+                self.manifest.broken_budgets = broken(overruns)
                 self.manifest.status = status
                 self.manifest.write(self.folder)
-                click.echo(self._closing_words())
+                click.echo(self._closing_words(overruns))
         finally:
             if self.manifest.status != "finished":
                 with suppress(UserError):  # the first error is the one to show
@@ -183,24 +187,32 @@ class Run:
                 write_for_viz(self.folder, self.manifest, self.pipeline, failed)
             self.lock.release()
 
-    def _closing_words(self) -> str:
+    def _overruns(self) -> list[Overrun]:
+        if "differences" not in self.saved:
+            return []
+        jobs = plan(
+            {name: self.settings.cells[name] for name in self.manifest.cells}, self.settings.seeds
+        )
+        chosen = {
+            job.name: self.catalog.load(job.chosen) for job in jobs if job.chosen in self.saved
+        }
+        return overruns_of_cells(self.catalog.load("differences"), self.settings.cells, chosen)
+
+    def _closing_words(self, overruns: list[Overrun]) -> str:
         artifacts = self.manifest.artifacts
         places = {"Manifest": str(self.folder / RUNS / self.manifest.run_id / "manifest.json")}
         if "report" in artifacts:
             places = {"Report": str(self.folder / artifacts["report"].path)} | places
         places |= {"Artifacts": str(self.folder / "data"), "MLflow": self.tracker.store.hint}
         lines = [f"{what + ':':<11}{where}" for what, where in places.items()]
-        if self.saved.issuperset(SHOWN):
+        if self.saved.issuperset([*Findings._fields, *BESIDE_FINDINGS]):
             title = (
                 f"On the {self.settings.split.score_on} split, at k = {self.settings.evaluation.k}:"
             )
-            summary, differences, groups, reading, *unused = map(self.catalog.load, SHOWN)
-            cautions = Inputs(reading, pd.concat(unused)).cautions()
-            cautions += overspent(differences, self.settings.cells)
-            lines = [
-                title,
-                console(summary, differences, self.settings.evaluation.k, cautions, groups),
-                "",
-                *lines,
-            ]
+            findings = Findings(*map(self.catalog.load, Findings._fields))
+            buried, reading, *unused = map(self.catalog.load, BESIDE_FINDINGS)
+            notes = [words for cell in findings.cells for words in newly_buried_words(buried, cell)]
+            notes += Inputs(reading, pd.concat(unused)).cautions()
+            notes += [found.sentence for found in overruns]
+            lines = [title, console(findings, notes), "", *lines]
         return "\n".join(["", *lines])

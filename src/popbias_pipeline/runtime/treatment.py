@@ -5,15 +5,17 @@ from typing import Any, NamedTuple
 
 from popbias_pipeline.core.overrides import nested
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.evaluation.budgets import BUDGETS
 from popbias_pipeline.io.log import Kind
 from popbias_pipeline.rerankers import AutoReranker, Reranker
+from popbias_pipeline.rerankers.auto import USUAL_BUDGET, kind_with
 
 
 class Treatment(NamedTuple):
-    """What a repair is asked to be. `only` is the one kind that a search may choose, if any."""
+    """What a repair is asked to be: the `kind` of re-ranker, if one was named, and its settings."""
 
-    reranker: Reranker | None  # None leaves it to what the inputs allow
-    only: str | None
+    kind: str | None
+    settings: dict[str, Any]
     rescore: bool
     add_candidates: bool
 
@@ -23,10 +25,9 @@ class Treatment(NamedTuple):
         reranker: str | Mapping[str, Any] | None,
         settings: Mapping[str, Any] | None,
         *,
-        max_ndcg_loss: float | str | None = None,
-        max_revenue_loss: float | str | None = None,
         rescore: bool = False,
         add_candidates: bool = False,
+        **budgets: float | str | None,
     ) -> tuple["Treatment", dict[str, Any]]:
         """From the arguments and the settings under `reranker`. The others are returned too."""
         if add_candidates and not rescore:
@@ -37,17 +38,37 @@ class Treatment(NamedTuple):
         given: dict[str, Any] = {}
         for part in (reranker, others.pop("reranker", None)):
             given |= {"kind": part} if isinstance(part, str) else part or {}
-        budgets = {"max_ndcg_loss": max_ndcg_loss, "max_revenue_loss": max_revenue_loss}
         given |= {name: limit for name, limit in budgets.items() if limit is not None}
         kind = given.pop("kind", None)
-        if budgets.keys() & given.keys():
-            auto = AutoReranker.parse({"max_ndcg_loss": None} | given)
-            return cls(auto, None if kind == "auto" else kind, rescore, add_candidates), others
-        fixed = Reranker.parse({"kind": kind or "exposure"} | given)
-        is_open = rescore and not kind and not given
-        return cls(None if is_open else fixed, None, rescore, add_candidates), others
+        if kind == "auto":
+            kind = None
+            given = given if _has_budget(given) else given | {"max_ndcg_loss": USUAL_BUDGET}
+        treatment = cls(kind, given, rescore, add_candidates)
+        treatment.reranker_given(has_rows=True)  # bad settings are refused before any file is read
+        return treatment, others
+
+    def reranker_given(self, has_rows: bool) -> Reranker:
+        """The re-ranker, where there are later rows to choose on or where there are none.
+
+        With such rows, a repair whose kind and strength are left open has a budget: re-scored
+        lists must be no less accurate, and others may lose a tenth.
+        """
+        given = self.settings
+        if _has_budget(given):
+            return AutoReranker.parse({"max_ndcg_loss": None} | given)
+        kind = self.kind or kind_with({name: given[name] for name in given.keys() - {"metric"}})
+        is_open = not self.kind and kind == "balance" and "strength" not in given
+        if is_open and has_rows:
+            return AutoReranker.parse(
+                {"max_ndcg_loss": 0 if self.rescore else USUAL_BUDGET} | given
+            )
+        return Reranker.parse({"kind": kind} | given)
 
     @property
     def kind_of_files(self) -> Kind:
         """Re-scoring needs the order of the training rows."""
         return "timed split" if self.rescore else "split"
+
+
+def _has_budget(settings: Mapping[str, Any]) -> bool:
+    return not settings.keys().isdisjoint(BUDGETS.values())

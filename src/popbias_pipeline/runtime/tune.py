@@ -13,6 +13,7 @@ from popbias_pipeline.core.workers import as_task, executor
 from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.split import cut
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.evaluation.budgets import as_settings
 from popbias_pipeline.evaluation.metrics import bias_metric
 from popbias_pipeline.io.items import read_items
 from popbias_pipeline.io.log import ingest, located
@@ -48,7 +49,7 @@ def tune(settings: Settings, start: str, goal: Goal, count: int, out: Path) -> P
         space = space.model_copy(update={"training": (entry, *space.training)})
 
     log.info("Tuning the treatments of %s on %s", untreated.label, settings.data.label)
-    trials = Trials(goal, fold, settings.evaluation.k)
+    trials = Trials(goal.guarding_revenue(fold), fold, settings.evaluation.k)
     home = out.absolute() / "data" / "tuning"
     try:
         with FileLock(home / "lock", blocking=False):
@@ -102,7 +103,7 @@ def _write_choice(trials: Trials, out: Path, title: str) -> Path:
     changes = [f"{m} {table[m][0]:.3f} to {table[m][chosen]:.3f}" for m in (goal.metric, "ndcg")]
     words = f"Chose {table['treatments'][chosen]}. On the validation split: {', '.join(changes)}."
     log.info("%s", words)
-    budgeted = {"against": ("untreated",)} | {f"max_{m}_loss": x for m, x in goal.budgets.items()}
+    budgeted = {"against": ("untreated",)} | as_settings(goal.budgets)
     cells = {
         "untreated": trials.tried[0].cell,
         "tuned": trials.tried[chosen].cell.model_copy(update=budgeted),

@@ -86,7 +86,7 @@ def _under_best_power(cell: Cell, weights: Weights, trials: Trials) -> Lists:
     dataset = cell.own(fold.dataset)
     treated = cell.model_copy(update={"reranker": PopularityPower()})
     candidates = treated.rank(dataset, weights, trials.k, fold.known_test_users)
-    rerankers = [sweep.at(share) for sweep in AutoReranker().powers() for share in SHARES_OF_POWER]
+    rerankers = [dial.at(share) for dial in AutoReranker().powers() for share in SHARES_OF_POWER]
     no_prices = np.zeros(dataset.n_items)
     options = [reranker.rerank(candidates, dataset, no_prices, trials.k) for reranker in rerankers]
     return max(options, key=lambda lists: trials.scored(cell, lists).figures["ndcg"])
@@ -137,27 +137,37 @@ def _families(cell: Cell, dataset: Dataset) -> list[list[Cell]]:
 def choose_treatment(
     cell: Cell, trained: Cell, dataset: Dataset, fold: Fold | None, k: int, seed: int
 ) -> Choice:
-    """`cell` with the model of `trained` and, if its re-ranker is `auto`, the fairest there is."""
+    """`cell` with the model of `trained` and its re-ranker, calibrated and at its best strength."""
     own = {name: getattr(cell, name) for name in OF_TREATMENT}
     cell = trained.for_catalog(dataset.n_items).model_copy(update=own)
-    auto = cell.reranker
-    if not isinstance(auto, AutoReranker):
-        if auto and auto.shapes_first_k:
-            cell = cell.model_copy(update={"reranker": auto.for_length(k)})
+    reranker = cell.reranker
+    if reranker is None:
         return Choice.untried(cell)
-    if fold is None:
-        return Choice.untried(
-            cell.model_copy(update={"reranker": auto.sweeps()[0].at(0).for_length(k)})
-        )
+    of_chances = cell.model.gives_chances
+    if isinstance(reranker, AutoReranker):
+        if fold is not None:
+            return _strongest_within_budget(cell, reranker, fold, k, seed)
+        reranker = reranker.dial().at(0)
+    if reranker.needs_later_rows:
+        candidates = None if fold is None else _candidates(cell, fold, k, seed)
+        reranker = reranker.calibrated(candidates, fold, of_chances)
+    return Choice.untried(cell.model_copy(update={"reranker": reranker.for_length(k)}))
 
+
+def _strongest_within_budget(
+    cell: Cell, auto: AutoReranker, fold: Fold, k: int, seed: int
+) -> Choice:
     # `shrink` is added to counts of users, and a sample has fewer of those.
     if auto.shrink:
         cell = _with_shrink(cell, auto.shrink * fold.share)
-    candidates = cell.rank(fold.dataset, cell.learn(fold.dataset, seed), k)
-    chosen, table = search_treatments(cell, candidates, fold, k).choice()
+    chosen, table = search_treatments(cell, _candidates(cell, fold, k, seed), fold, k).choice
     if isinstance(chosen.reranker, PopularityPower) and fold.share < 1:
         chosen = _with_shrink(chosen, auto.shrink or round(chosen.reranker.shrink / fold.share, 1))
     return Choice(chosen, table)
+
+
+def _candidates(cell: Cell, fold: Fold, k: int, seed: int) -> Lists:
+    return cell.rank(fold.dataset, cell.learn(fold.dataset, seed), k)
 
 
 def _with_shrink(cell: Cell, shrink: float) -> Cell:

@@ -3,30 +3,38 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
+from popbias_pipeline.data.fold import Fold
+from popbias_pipeline.evaluation.budgets import ROUNDING, limits_of
 from popbias_pipeline.evaluation.estimate import Estimate
 
 CONFIDENCE = 0.9  # that the budget holds on other rows
 # Between successive validation splits of five logs, a treatment's cost grew by about a tenth.
 DRIFT = 0.1
-ROUNDING = 1e-9
+BULK_SHARE = 0.01
 GROUP_DISTANCE = "group_distance"
-BALANCE = "ieo_less_gap"  # IEO less the size of the gap, so that neither is won at the other's cost
-CLOSED_GAP = 0.02  # nearer to 0 than this, a gap is closed
 
 
 class Goal(NamedTuple):
-    """The best `metric` that costs at most these shares of a reference's NDCG and revenue."""
+    """The best `metric` that costs at most these shares of a reference's figures."""
 
     metric: str = "ndcg"
     max_ndcg_loss: float | None = None
     max_revenue_loss: float | None = None
+    max_discovery_loss: float | None = None
 
     @property
     def budgets(self) -> dict[str, float]:
         """The limits that are set, by the metric that each is on."""
-        limits = {"ndcg": self.max_ndcg_loss, "revenue": self.max_revenue_loss}
-        return {metric: limit for metric, limit in limits.items() if limit is not None}
+        return limits_of(self)
+
+    def guarding_revenue(self, fold: Fold) -> "Goal":
+        """Where prices are known, revenue gets the budget of NDCG unless it has its own."""
+        if fold.spent is None or self.max_revenue_loss is not None:
+            return self
+        return self._replace(max_revenue_loss=self.max_ndcg_loss)
 
     def affords(self, costs: Any) -> Any:
         """Whether the losses of a trial, or of each row of a table, are within every budget."""
@@ -36,8 +44,22 @@ class Goal(NamedTuple):
         return is_within
 
 
+def without_bulk_orders(spent: sparse.csr_array) -> sparse.csr_array:
+    """What later rows were worth, with the hundredth that most exceed their item's usual drawn in.
+
+    A few wholesale orders would otherwise decide a budget of revenue. A dear item keeps its worth.
+    """
+    usual = pd.Series(spent.data).groupby(spent.indices).transform("median").to_numpy()
+    is_priced = usual > 0
+    if not is_priced.any():
+        return spent
+    most = np.quantile(spent.data[is_priced] / usual[is_priced], 1 - BULK_SHARE)
+    values = np.where(is_priced, np.minimum(spent.data, most * usual), spent.data)
+    return sparse.csr_array((values, spent.indices, spent.indptr), spent.shape)
+
+
 def assured_mean(treated: np.ndarray, reference: np.ndarray) -> float:
-    """The treated NDCG or revenue, less an allowance for luck and for drift.
+    """The treated NDCG, revenue or discoveries, less an allowance for luck and for drift.
 
     Both arrays have one value a user. The error is the paired one of a ratio of means, times
     sqrt(2), since the rows to come have as much luck as these.

@@ -1,6 +1,11 @@
-"""The search among re-rankers of given candidates: strengthen each until the budget is spent."""
+"""The search along a re-ranker's dial: from weak to strong, until the budget is spent.
 
-from itertools import product
+It stops at the first strength that may pass a budget, so no choice among many flatters the winner
+(learn-then-test; Angelopoulos et al., 2021).
+"""
+
+from itertools import pairwise, product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,18 +13,25 @@ from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.core.blocks import in_threads
 from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.lists import Lists
-from popbias_pipeline.errors import UserError
-from popbias_pipeline.models import External, Model
-from popbias_pipeline.rerankers import AutoReranker, ExposureCalibration, Reranker
-from popbias_pipeline.rerankers.auto import Sweep
+from popbias_pipeline.evaluation.budgets import as_settings
+from popbias_pipeline.evaluation.opportunity import gini_by_chance
+from popbias_pipeline.models import External
+from popbias_pipeline.rerankers import AutoReranker, Reranker
+from popbias_pipeline.rerankers.auto import Dial
 from popbias_pipeline.rerankers.base import USERS_PER_BLOCK
-from popbias_pipeline.selection.goal import BALANCE, GROUP_DISTANCE, Goal
-from popbias_pipeline.selection.trials import Trial, Trials
+from popbias_pipeline.selection.goal import GROUP_DISTANCE, Goal
+from popbias_pipeline.selection.trials import Choice, Trial, Trials
 
-STEP = 0.25  # of a re-ranker's full strength
-HALVINGS = 5
-CURVE_POINTS = 11
+SHARES = 0, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 3 / 4, 1  # of a dial's full strength
+HALVINGS = 4
 PEAK_POINTS = 17
+
+
+class Searched(NamedTuple):
+    """The chosen cell, which holds its budgets, with all trials; and the original's figures."""
+
+    choice: Choice
+    original: dict[str, float]
 
 
 def search_treatments(
@@ -27,105 +39,100 @@ def search_treatments(
     candidates: Lists,
     fold: Fold,
     k: int,
-    only: str | None = None,
-    reference: Lists | None = None,
-) -> Trials:
-    """Try what the cell's `auto` re-ranker may become: every kind, or `only` one.
+    kind: str | None = None,
+    original: Lists | None = None,
+) -> Searched:
+    """Choose the strength of the cell's `auto` re-ranker, which is `balance` or else this `kind`.
 
-    The budget is counted against the `reference` lists, or else the candidates' own order.
+    The budget is counted against the `original` lists, or else the candidates' own order.
     """
     auto = cell.reranker
     assert isinstance(auto, AutoReranker)
+    goal = _goal_of(auto, fold)
     of_chances = cell.model.gives_chances
-    sweeps = [s for s in auto.sweeps(of_chances) if only in (None, s.strongest.kind)]
-    if not sweeps:
-        raise UserError(f"{only} cannot be searched with these settings. Leave one of them out.")
-    is_balanced = fold.dataset.rule.balanced  # there, fairer is more accurate
-    metric = auto.metric or ("ndcg" if is_balanced else _usual_metric(cell.model))
-    metric = GROUP_DISTANCE if auto.by == "group" else metric
-    trials = Trials(Goal(metric, auto.max_ndcg_loss, auto.max_revenue_loss), fold, k)
-    trials.reference = trials.scored(cell.trained, reference or candidates)
-    search = _Search(cell, candidates.trimmed(), trials)
-    for sweep in sweeps:
-        search.along(sweep)
-    if metric == "ndcg":  # its peak lies between the steps, and may be at a small shrink
-        for sweep, share in product(auto.powers(), np.linspace(0, 1, PEAK_POINTS)):
-            search.trial(sweep.at(float(share)))
-    if reference is not None:  # a repair's report draws the whole curve, also past the budget
-        for share in np.linspace(0, 1, CURVE_POINTS):
-            search.trial(sweeps[0].at(float(share)))
-    return trials
+    dial = auto.dial(kind, of_chances, guards_revenue="revenue" in goal.budgets)
+    calibrated = dial.strongest.calibrated(candidates, fold, of_chances)
+    dial = dial._replace(strongest=calibrated)
+
+    trials = Trials(goal, fold, k)
+    search = _Search(cell, candidates.trimmed(), original, trials)
+    original = calibrated.eligible(original or candidates, search.dataset)
+    reference = trials.reference = trials.scored(cell.trained, original)
+    search.along(dial)
+    if goal.metric == "ndcg":  # its peak lies between the steps, and may be at a small shrink
+        for power, share in product(auto.powers(), np.linspace(0, 1, PEAK_POINTS)):
+            search.trial(power.at(float(share)))
+    chosen = trials.chosen()
+    if isinstance(cell.model, External):  # its report draws the whole curve, also past the budget
+        for share in SHARES:
+            search.trial(dial.at(share))
+    treated, table = trials.choice(chosen)
+    budgeted = treated.model_copy(update=as_settings(goal.budgets))
+    return Searched(Choice(budgeted, table), reference.figures)
 
 
-def _usual_metric(model: Model) -> str:
-    if not model.gives_chances:
-        return "ieo"
-    return "opportunity_gap" if isinstance(model, External) else BALANCE
+def _goal_of(auto: AutoReranker, fold: Fold) -> Goal:
+    # On a balanced test, fairer is more accurate.
+    metric = auto.metric or ("ndcg" if fold.dataset.rule.balanced else "opportunity_gini")
+    if auto.by == "group":
+        metric = GROUP_DISTANCE
+    goal = Goal(metric, auto.max_ndcg_loss, auto.max_revenue_loss, auto.max_discovery_loss)
+    return goal.guarding_revenue(fold)
 
 
 class _Search:
-    def __init__(self, cell: Cell, candidates: Lists, trials: Trials) -> None:
+    def __init__(
+        self, cell: Cell, candidates: Lists, original: Lists | None, trials: Trials
+    ) -> None:
         self.cell = cell
         self.candidates = candidates
+        self.original = original or candidates
         self.trials = trials
         self.dataset = cell.own(trials.fold.dataset)
         # Prices are learnt from all users. Only the groups' distance needs all of their lists.
-        self.listed = candidates
+        self.listed = np.arange(len(candidates.users))
         if trials.goal.metric != GROUP_DISTANCE:
-            self.listed = candidates.block(trials.fold.per_user[candidates.users] > 0)
+            self.listed = np.flatnonzero(trials.fold.per_user[candidates.users])
         self.tried: dict[Reranker, Trial] = {}
-        self.full_prices: dict[Reranker, np.ndarray] = {}
 
-    def along(self, sweep: Sweep) -> None:
+    def along(self, dial: Dial) -> None:
         """Go up in steps until one goes too far, and then halve that step a few times."""
-        for high in np.arange(0, 1 + STEP, STEP):
-            if not self.has_room(sweep.at(float(high))):
-                break
-        else:
+        if not self.has_room(dial.at(0)):
             return
-        low = max(high - STEP, 0)
-        for _ in range(HALVINGS):
-            middle = (low + high) / 2
-            if self.has_room(sweep.at(float(middle))):
-                low = middle
-            else:
-                high = middle
+        for low, high in pairwise(SHARES):
+            if self.has_room(dial.at(high)):
+                continue
+            for _ in range(HALVINGS):
+                middle = (low + high) / 2
+                if self.has_room(dial.at(middle)):
+                    low = middle
+                else:
+                    high = middle
+            return
 
     def has_room(self, reranker: Reranker) -> bool:
-        """Whether it keeps the budget and, where the gap is the goal, has not overshot."""
+        """Whether it keeps the budget, and leaves more bias than chance alone would show."""
         trial = self.trial(reranker)
-        aims_at_gap = self.trials.goal.metric in ("opportunity_gap", BALANCE)
-        has_overshot = aims_at_gap and trial.figures["opportunity_gap"] < 0
-        return self.trials.is_affordable(trial) and not has_overshot
+        floor = gini_by_chance(len(trial.hits.users))
+        is_treated = trial.figures["opportunity_gini"] <= floor
+        is_done = is_treated and self.trials.goal.metric == "opportunity_gini"
+        return self.trials.is_affordable(trial) and not is_done
 
     def trial(self, reranker: Reranker) -> Trial:
         if reranker not in self.tried:
-            k = self.trials.k
-            fitted = reranker.for_length(k) if reranker.shapes_first_k else reranker
+            fitted = reranker.for_length(self.trials.k)
             cell = self.cell.model_copy(update={"reranker": fitted})
             self.tried[reranker] = self.trials.add(cell, self.lists(fitted))
         return self.tried[reranker]
 
     def lists(self, reranker: Reranker) -> Lists:
         """On all cores: only our own re-rankers are searched, and those share no state."""
-        prices = self.prices(reranker)
+        prices = reranker.fit(self.candidates, self.dataset, self.original)
 
         def rerank(block: slice) -> Lists:
-            return reranker.rerank(self.listed.block(block), self.dataset, prices, self.trials.k)
+            rows = self.listed[block]
+            candidates = self.candidates.block(rows)
+            original = self.original.block(rows)
+            return reranker.rerank(candidates, self.dataset, prices, self.trials.k, original)
 
-        users = len(self.listed.users)
-        return Lists.joined(in_threads(rerank, users, USERS_PER_BLOCK, "block of users"))
-
-    def prices(self, reranker: Reranker) -> np.ndarray:
-        full = reranker
-        strength = 1.0
-        if isinstance(reranker, ExposureCalibration):  # one fit serves every strength
-            strength = reranker.strength
-            full = reranker.model_copy(update={"strength": 1.0})
-        if full not in self.full_prices:
-            self.full_prices[full] = full.for_length(self.trials.k).prices(
-                self.candidates, self.dataset
-            )
-        return reranker.with_new_item_prices(
-            strength * self.full_prices[full], self.candidates, self.dataset
-        )
+        return Lists.joined(in_threads(rerank, len(self.listed), USERS_PER_BLOCK, "block of users"))

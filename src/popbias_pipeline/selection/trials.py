@@ -11,23 +11,18 @@ from popbias_pipeline.data.fold import Fold, Shown
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.bootstrap import shown_draws
+from popbias_pipeline.evaluation.budgets import ROUNDING
 from popbias_pipeline.evaluation.estimate import Estimate
 from popbias_pipeline.evaluation.groups import distance
 from popbias_pipeline.evaluation.metrics import (
     METRICS,
     metric_values,
     objective,
+    user_discoveries,
     user_ndcg,
-    user_revenue,
+    user_spending,
 )
-from popbias_pipeline.selection.goal import (
-    BALANCE,
-    CLOSED_GAP,
-    GROUP_DISTANCE,
-    ROUNDING,
-    Goal,
-    assured_mean,
-)
+from popbias_pipeline.selection.goal import GROUP_DISTANCE, Goal, assured_mean, without_bulk_orders
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +43,7 @@ class Choice(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """A cell's figures on a fold, each judged user's `ndcg` and any `revenue`, and its hits."""
+    """A cell's figures on a fold, each judged user's part in those with a budget, and its hits."""
 
     cell: Cell
     figures: dict[str, Any]
@@ -68,9 +63,15 @@ class Trials:
                 "A budget of revenue needs prices. Set data.columns.price, for the log or for "
                 "data.items."
             )
+        if "discovery_hit_rate" in goal.budgets and not fold.dataset.repeatable:
+            raise UserError(
+                "A budget of discoveries is for customers who buy again: set data.repeats=keep. "
+                "Without that every hit is a discovery, and the budget of NDCG guards them."
+            )
         self.goal = goal
         self.fold = fold
         self.k = k
+        self._spent = None if fold.spent is None else without_bulk_orders(fold.spent)
         self.tried: list[Trial] = []
         self.reference: Trial | None = None
 
@@ -85,10 +86,11 @@ class Trials:
             members = fold.dataset.catalog.membership.shares
             exposure = np.bincount(lists.shown, minlength=fold.dataset.n_items) @ members
             figures[GROUP_DISTANCE] = distance(fold.dataset.popularity @ members, exposure)
-        figures[BALANCE] = figures["ieo"] - abs(figures["opportunity_gap"])
         by_user = {"ndcg": user_ndcg(fold, top, self.k)[judged.users]}
-        if fold.spent is not None:
-            by_user["revenue"] = user_revenue(fold, top)[judged.users]
+        if self._spent is not None:
+            by_user["revenue"] = user_spending(self._spent, top)[judged.users]
+        if fold.dataset.repeatable:
+            by_user["discovery_hit_rate"] = user_discoveries(fold, top)[judged.users]
         return Trial(cell, figures, by_user, top.where(top.hit))
 
     def add(self, cell: Cell, lists: Lists | None, **notes: Any) -> Trial:
@@ -106,13 +108,16 @@ class Trials:
 
     def costs(self, trial: Trial) -> dict[str, float]:
         """A trial's losses: as measured, and with the allowance that a budget counts."""
-        costs = {}
+        costs: dict[str, float] = {}
         for metric, before in self._reference.by_user.items():
             after = trial.by_user.get(metric, before[:0])
-            is_known = len(after) > 0 and before.sum() > 0
-            costs[f"{metric}_loss"] = 1 - after.mean() / before.mean() if is_known else np.nan
-            kept = assured_mean(after, before) / before.mean() if is_known else np.nan
-            costs[f"{metric}_loss_at_most"] = 1 - kept
+            loss = at_most = np.nan
+            if len(after) and before.sum() > 0:
+                loss = 1 - after.mean() / before.mean()
+                at_most = 1 - assured_mean(after, before) / before.mean()
+            elif len(after) and metric != "ndcg":  # the reference has none to lose
+                loss = at_most = 0.0
+            costs |= {f"{metric}_loss": loss, f"{metric}_loss_at_most": at_most}
         assured = (1 - costs["ndcg_loss_at_most"]) * self._reference.figures["ndcg"]
         return costs | {"ndcg_assured": assured}
 
@@ -131,13 +136,8 @@ class Trials:
         if not is_eligible.any():
             return None
         eligible = table[is_eligible]
-        if (
-            metric == "opportunity_gap"
-            and (is_closed := eligible[metric].abs() <= CLOSED_GAP).any()
-        ):
-            return eligible["ndcg"][is_closed].idxmax()  # what is left goes to accuracy
         best = objective(metric, eligible[metric]).idxmax()
-        return self._lowest_gap_among_equals(best, eligible) if metric == "ieo" else best
+        return self._fairest_among_equals(best, eligible) if metric == "ieo" else best
 
     def table(self, chosen: int | None) -> pd.DataFrame:
         """A row for each trial: its label, whether it was chosen, its figures and its settings."""
@@ -146,16 +146,20 @@ class Trials:
         table.insert(1, "chosen", table.index == chosen)
         return table.assign(cell=[trial.cell.model_dump_json() for trial in self.tried])
 
+    def chosen(self) -> int:
+        """The number of the best trial or, where none keeps the budget, of the most accurate."""
+        if (best := self.best()) is not None:
+            return best
+        figures = self._figures()
+        accuracy = figures["ndcg"] - self._is_more_biased(figures).astype(float)  # those last
+        if accuracy.isna().all():
+            raise UserError("The loss turned NaN in every trial. Search lower learning rates.")
+        log.warning("No treatment is known to keep the budget, so the cheapest is taken")
+        return int(accuracy.idxmax())
+
     def choice(self, chosen: int | None = None) -> Choice:
-        """That trial; or else the best or, where none keeps the budget, the most accurate."""
-        chosen = self.best() if chosen is None else chosen
-        if chosen is None:
-            figures = self._figures()
-            accuracy = figures["ndcg"] - self._is_more_biased(figures).astype(float)  # those last
-            if accuracy.isna().all():
-                raise UserError("The loss turned NaN in every trial. Search lower learning rates.")
-            log.warning("No treatment is known to keep the budget, so the cheapest is taken")
-            chosen = int(accuracy.idxmax())
+        """That trial, or else the `chosen` one."""
+        chosen = self.chosen() if chosen is None else chosen
         table = self.table(chosen)
         row = table.loc[chosen]
         words = f"validation NDCG {row['ndcg']:.3f}"
@@ -172,11 +176,11 @@ class Trials:
         return pd.DataFrame([self.costs(trial) | trial.figures for trial in self.tried])
 
     def _is_more_biased(self, table: pd.DataFrame) -> pd.Series:
-        """Whatever else a treatment gains, it may not widen the gap, or the groups' distance."""
-        measure = GROUP_DISTANCE if self.goal.metric == GROUP_DISTANCE else "opportunity_gap"
-        return table[measure].abs() > abs(self._reference.figures[measure]) + ROUNDING
+        """Whatever else a treatment gains, it may not raise the Gini, or the groups' distance."""
+        measure = GROUP_DISTANCE if self.goal.metric == GROUP_DISTANCE else "opportunity_gini"
+        return table[measure] > self._reference.figures[measure] + ROUNDING
 
-    def _lowest_gap_among_equals(self, best: int, eligible: pd.DataFrame) -> int:
+    def _fairest_among_equals(self, best: int, eligible: pd.DataFrame) -> int:
         """On sparse data IEO hardly moves, and its highest value is luck."""
 
         def draws(number: int) -> np.ndarray:
@@ -186,5 +190,5 @@ class Trials:
         highest = draws(best)
         # The error of a difference is at most twice that of either side, so the rest need no draws.
         is_near = eligible["ieo"] >= eligible["ieo"][best] - 4 * np.nanstd(highest, ddof=1)
-        by_gap = eligible["opportunity_gap"][is_near].abs().sort_values(kind="stable").index
-        return next(n for n in by_gap if not Estimate.of_draws(draws(n) - highest).is_clear)
+        by_gini = eligible["opportunity_gini"][is_near].sort_values(kind="stable").index
+        return next(n for n in by_gini if not Estimate.of_draws(draws(n) - highest).is_clear)

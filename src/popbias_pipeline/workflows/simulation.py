@@ -21,7 +21,7 @@ from popbias_pipeline.data.fold import has
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.data.split import SplitSettings, cut, in_history_order
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.evaluation.opportunity import opportunity_gap
+from popbias_pipeline.evaluation.opportunity import bands_of, opportunity_gap, opportunity_gini
 from popbias_pipeline.evaluation.references import reference_lists
 from popbias_pipeline.objectives.base import Scorer
 from popbias_pipeline.rerankers import AutoReranker, PopularityPower
@@ -57,10 +57,10 @@ class Simulation(Spec):
 def simulate(
     likes: pd.DataFrame, name: str, cell: Cell | None, how: Simulation, seed: int
 ) -> pd.DataFrame:
-    """Clicks, gap and coverage after each round, from the start. No `cell` is a reference's `name`.
+    """Each round's figures, counted from the start. No `cell` is a reference's `name`.
 
-    A liked item is clicked with chance `1 / log2(rank + 1)`. The gap orders the likes that were
-    unknown at the start by their items' true popularity, and takes the clicks as hits.
+    A liked item is clicked with chance `1 / log2(rank + 1)`. The gap and the Gini order the
+    likes that were unknown at the start by their items' true popularity, and take clicks as hits.
     """
     likes = in_history_order(likes[["user_id", "item_id"]].assign(timestamp=0), seed)
     world = Dataset.of(likes)
@@ -70,6 +70,8 @@ def simulate(
     if clicks.empty:
         raise UserError("No like is known at the start. Raise simulate.known.")
     known_likes = np.bincount(lookup(clicks["item_id"], world.item_ids), minlength=world.n_items)
+    unknown_likes = world.popularity - known_likes
+    bands = bands_of(world.popularity, unknown_likes)
 
     rng = np.random.default_rng(seed)
     system = _System(name, cell, how, seed, world.user_ids, world.item_ids)
@@ -89,11 +91,13 @@ def simulate(
             "item_id": world.item_ids[items[is_clicked]],
         }
         clicks = pd.concat([clicks, pd.DataFrame(new).assign(timestamp=number)])
-        gap = float(opportunity_gap(world.popularity, hits, world.popularity - known_likes))
+        gini = float(opportunity_gini(bands, hits, unknown_likes))
+        gap = float(opportunity_gap(world.popularity, hits, unknown_likes))
+        coverage = shown.any(axis=0).mean()
         chosen = system.chosen.label if system.chosen else ""
-        rows.append((name, number, int(hits.sum()), gap, shown.any(axis=0).mean(), seed, chosen))
-    columns = ["cell", "round", "clicks", "opportunity_gap", "coverage", "seed", "chosen"]
-    return pd.DataFrame(rows, columns=columns)
+        rows.append((name, number, int(hits.sum()), gap, coverage, gini, seed, chosen))
+    columns = ["cell", "round", "clicks", "opportunity_gap", "coverage", "opportunity_gini"]
+    return pd.DataFrame(rows, columns=[*columns, "seed", "chosen"])
 
 
 @dataclass

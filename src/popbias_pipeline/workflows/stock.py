@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from popbias_pipeline.data.catalog import Catalog
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import values_of
 from popbias_pipeline.evaluation.settings import EvaluationSettings
@@ -11,17 +12,29 @@ from popbias_pipeline.io.times import DAY
 NOTABLE_RISE = 0.002  # of all slots
 
 
+def due_of(items: pd.DataFrame) -> pd.Series:
+    """From one system's results by item: all of its slots, times each item's share of training."""
+    return items["exposure"].sum() * items["popularity"] / items["popularity"].sum()
+
+
+def are_buried(items: pd.DataFrame, settings: EvaluationSettings) -> pd.Series:
+    """Whether each of those items has many buyers, and gets far under its due."""
+    has_many = items["popularity"] >= settings.buried_buyers
+    return has_many & (items["exposure"] < settings.buried_share * due_of(items))
+
+
 def buried_items(
     per_item: list[pd.DataFrame], dataset: Dataset, test: pd.DataFrame, settings: EvaluationSettings
 ) -> pd.DataFrame:
-    """The items with many buyers that the first system's lists give far under their due.
+    """The items that the first system's lists bury, and those that the last one's newly bury.
 
-    An item's due is all slots times its share of training rows. `slots_after` is of the last
-    system, if there are several. `sales` is what was spent on it in the test, or else in train.
+    `slots_after` is of the last system, if there are several. `sales` is what was spent on it in
+    the test, or else in train.
     """
     before, *others = (table[table["k"] == settings.k].set_index("item_id") for table in per_item)
     known = dataset.catalog.table.set_index("item_id").reindex(before.index)
-    due = before["exposure"].sum() * before["popularity"] / before["popularity"].sum()
+    after = others[-1].reindex(before.index) if others else before
+    was_buried = are_buried(before, settings)
     rows = test if len(test) else dataset.train
     values = values_of(rows, dataset.catalog.table)
     sales = np.nan
@@ -33,16 +46,24 @@ def buried_items(
         "title": known["title"],
         "group": groups if groups.notna().any() else before["group"],
         "buyers": before["popularity"],
-        "due": due,
+        "due": due_of(before),
         "slots": before["exposure"],
-        "slots_after": others[-1]["exposure"].reindex(before.index) if others else np.nan,
+        "slots_after": after["exposure"] if others else np.nan,
         "later_buyers": before["test_users"],
         "sales": sales,
+        "newly_buried": are_buried(after, settings) & ~was_buried,
     }
-    table = pd.DataFrame(columns).reset_index()
-    is_buried = table["buyers"] >= settings.buried_buyers
-    is_buried &= table["slots"] < settings.buried_share * table["due"]
-    return table[is_buried].sort_values(["sales", "due"], ascending=False, ignore_index=True)
+    table = pd.DataFrame(columns)
+    table = table[was_buried | table["newly_buried"]].reset_index()
+    order = ["newly_buried", "sales", "due"]
+    return table.sort_values(order, ascending=False, ignore_index=True)
+
+
+def unreleased_items(catalog: Catalog, last_sales: pd.Series) -> list[str]:
+    """The items that never sold, and whose release comes after the last sale of any item."""
+    table = catalog.table
+    is_later = table["released"] > last_sales.max() if len(last_sales) else False
+    return table["item_id"][is_later & ~table["item_id"].isin(last_sales.index)].tolist()
 
 
 def stale_promotion(

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 PERIODS = {"day": "D", "week": "W", "month": "M"}  # weeks start on Monday, and all is in UTC
 NEARLY_WHOLE = 0.9
 FEWEST_USERS = 20
-FEWEST_HITS = 20  # with fewer, the bootstrap's interval of the gap is too narrow
+FEWEST_HITS = 20  # with fewer, the bootstrap's intervals of the Gini and the gap are too narrow
 MOST_UNKNOWN = 0.5  # of a period's rows, for its figures to be about the model
 LEAST_ERROR = 1e-4  # so that a figure with no spread does not outweigh all others
 
@@ -99,9 +99,10 @@ def _of_period(
     is_thin = pd.Series(len(first) < FEWEST_USERS, table.index)
     is_thin |= table["metric"].isin(NEED_TEST) & (test_users < FEWEST_USERS)
     lacks_hits = table["metric"].isin(set(NEED_TEST) - set(ACCURACY)) & (hits < FEWEST_HITS)
-    is_open = lacks_hits & (table["metric"] == "opportunity_gap")
+    is_open = lacks_hits & table["metric"].isin(["opportunity_gini", "opportunity_gap"])
+    lowest = np.where(table["metric"] == "opportunity_gap", -1, 0)
     return table.assign(
-        low=np.where(is_open, -1, found.low),
+        low=np.where(is_open, lowest, found.low),
         high=np.where(is_open, 1, found.high),
         error=found.error,
         users=len(first),

@@ -14,12 +14,13 @@ from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.io.settings import DataSettings
 from popbias_pipeline.report import charts, glossary
 from popbias_pipeline.report.answer import answer, confounded, pitfalls
+from popbias_pipeline.report.budgets import overruns_of_cells
+from popbias_pipeline.report.burial import newly_buried
 from popbias_pipeline.report.export import exports
 from popbias_pipeline.report.findings import Findings, gather
 from popbias_pipeline.report.inputs import Inputs, changed_settings
 from popbias_pipeline.report.page import Wording, page
 from popbias_pipeline.report.plots import all_charts
-from popbias_pipeline.report.sentences import overspent
 from popbias_pipeline.report.tables import all_tables
 
 EVERY_SEED = ("metrics", "draws", "pair_accuracy")
@@ -27,6 +28,7 @@ EVERY_SEED = ("metrics", "draws", "pair_accuracy")
 
 def compare_cells(
     references: pd.DataFrame,
+    train: pd.DataFrame,
     test: pd.DataFrame,
     evaluation: EvaluationSettings,
     cells: dict[str, Cell],
@@ -42,13 +44,20 @@ def compare_cells(
             found[cell][artifact] = table
     systems = {cell: System(**tables) for cell, tables in found.items()}
     against = {name: cells[name].against for name in systems}
-    return gather(systems, against, references, test, evaluation.k)._asdict()
+    return gather(systems, against, references, train, test, evaluation.k)._asdict()
 
 
 def make_tables(titles: pd.DataFrame, **findings: pd.DataFrame) -> dict[str, Any]:
     """The paper's tables, as data and as CSV and LaTeX."""
     tables = all_tables(Findings(**findings), titles)
     return tables | exports(tables)
+
+
+def find_buried(
+    titles: pd.DataFrame, evaluation: EvaluationSettings, **findings: pd.DataFrame
+) -> pd.DataFrame:
+    """The items that each treated cell newly buries."""
+    return newly_buried(Findings(**findings), titles, evaluation)
 
 
 def draw_plots(**findings: pd.DataFrame) -> dict[str, bytes]:
@@ -63,6 +72,7 @@ def write_report(
     left_out: pd.DataFrame,
     reading: pd.DataFrame,
     titles: pd.DataFrame,
+    buried: pd.DataFrame,
     data: DataSettings,
     split: SplitSettings,
     evaluation: EvaluationSettings,
@@ -106,11 +116,12 @@ def write_report(
     for name in fitted:
         if cells[name].search:
             fitted[name] = fitted[name].model_copy(update={"tuned_on": "this log"})
-    cautions = overspent(findings.differences, cells) + pitfalls(findings)
+    cautions = [found.sentence for found in overruns_of_cells(findings.differences, cells, chosen)]
+    cautions += pitfalls(findings)
     return page(
         findings,
         title="raw_log" if reading["read_as"][0].startswith("DataFrame") else data.label,
-        sentences=answer(findings),
+        sentences=answer(findings, buried),
         cautions=cautions + confounded(findings, fitted) + inputs.cautions(),
         descriptions=descriptions,
         facts=facts,

@@ -25,16 +25,18 @@ def create_pipeline(jobs: Sequence[Job], made: Collection[str]) -> Pipeline:
     plots = {name: f"{name}_plot" for name in PLOTS}
     names = [*TABLES, "exposure_table"]
     tables = _same(*names) | {f"{n}.{end}": f"{n}_{end}" for n in names for end in ("csv", "tex")}
-    compared = _same("references", "test") | _params("evaluation", "cells") | results
+    compared = _same("references", "train", "test") | _params("evaluation", "cells") | results
     about = _same("train", "test", "dropped", "left_out", "reading", "titles") | _params(
         "data", "split", "evaluation", "cells"
     )
-    about |= _params("groups") | {"run": "params:cell_plan.run"}
+    of_items = _same("titles") | _params("evaluation") | findings
+    about |= _same("buried") | _params("groups") | {"run": "params:cell_plan.run"}
     about |= {f"chosen.{job.name}": job.chosen for job in jobs[::-1] if job.chosen}
     return Pipeline(
         [
             Node(nodes.compare_cells, compared, findings, name="compare_cells"),
             Node(nodes.make_tables, _same("titles") | findings, tables, name="make_tables"),
+            Node(nodes.find_buried, of_items, "buried", name="find_buried"),
             Node(nodes.draw_plots, findings, plots, name="draw_plots"),
             Node(nodes.write_report, about | findings, "report", name="write_report"),
         ],

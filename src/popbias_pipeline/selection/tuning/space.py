@@ -76,6 +76,7 @@ class Space(Spec):
             usual = {"reorder": True} if untreated.model.gives_chances else {}
             ranges = usual | self.rerankers[choice]
             reranker = suggested(trial, str(choice), Reranker, ranges)
+            reranker = reranker.calibrated(None, None, untreated.model.gives_chances)
             parts["reranker"] = reranker.for_length(k) if reranker.shapes_first_k else reranker
         return Cell.parse(dict(untreated) | parts)
 

@@ -1,0 +1,203 @@
+"""Balance: equal chances of a hit, across bands of popularity, items or suppliers."""
+
+from collections.abc import Callable
+from typing import ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field
+from scipy import sparse
+
+from popbias_pipeline.core.blocks import in_threads, progress
+from popbias_pipeline.core.ids import lookup
+from popbias_pipeline.core.lazy import Lazy
+from popbias_pipeline.data.dataset import Dataset
+from popbias_pipeline.data.fold import Fold, values_of
+from popbias_pipeline.data.lists import Lists
+from popbias_pipeline.rerankers.base import USERS_PER_BLOCK, USUAL_K, Reranker, best_by
+from popbias_pipeline.rerankers.calibration import Calibration
+
+kernels = Lazy("popbias_pipeline.rerankers.kernels")
+
+# Added to every rate, as a share of the mean. It bounds the multiplier of a cell that the
+# candidates can hardly serve, which would otherwise fill the lists with hopeless items.
+CUSHION = 0.5
+PRIOR_ROWS = 4  # about one later purchase, in training rows: a small cell starts at the mean rate
+PRIOR_BUYERS = 5  # who draw an item's usual value toward that of all items
+ROUNDS = 30
+FIRST_STEP = 0.3
+GROWTH = 1.2
+SHRINKING = 0.5
+
+
+class _Cells(NamedTuple):
+    """Sets of items whose hit rates are to be equal."""
+
+    members: sparse.csr_array  # items x cells, with rows that sum to 1
+    demand: np.ndarray  # each cell's expected share of the later rows
+    has_candidates: np.ndarray
+
+    @classmethod
+    def of(cls, members: sparse.csr_array, demand: np.ndarray, chances: np.ndarray) -> "_Cells":
+        """From the cells' demand in any unit, and the sum of each item's chances."""
+        return cls(members, demand / (demand.sum() or 1), chances @ members > 0)
+
+    def log_rates(self, hits: np.ndarray, prior: float) -> np.ndarray:
+        """About the logarithm of each cell's rate over the mean, from the items' expected hits."""
+        shares = hits @ self.members / (hits.sum() or 1)
+        rates = np.where(self.has_candidates, (shares + prior) / (self.demand + prior), 1)
+        return (1 + CUSHION) * np.log((rates + CUSHION) / (1 + CUSHION))
+
+
+class Balance(Reranker):
+    """Each user gets the top k by their chance of a hit times the multiplier of the item's cell.
+
+    A cell's rate is its expected hits over its demand, and its multiplier is about
+    `rate ** -strength`. So a cell is lifted only while it lags, and no strength overshoots.
+    An item's price is minus the logarithm of its multiplier.
+    """
+
+    kind: str = "balance"
+    strength: float = Field(1, ge=0, le=16)
+    by: Literal["popularity", "item", "group"] = "popularity"
+    # Chances are weighed by what a buyer usually spends on the item, to this power.
+    value_power: float = Field(0, ge=0, le=1)
+    reorder: bool = True
+    calibration: Calibration | None = None  # unless set, it is learnt on validation rows
+
+    uses_history: ClassVar[bool] = False
+
+    @property
+    def label(self) -> str:
+        """Its strength and other settings, without the many numbers that it learnt."""
+        settings = self.model_dump(exclude_defaults=True, exclude={"kind", "calibration"})
+        return self._label_of({"strength": float(self.strength)} | settings)
+
+    @property
+    def needs_later_rows(self) -> bool:
+        """It does, until it has a calibration."""
+        return self.calibration is None
+
+    def calibrated(self, candidates: Lists | None, fold: Fold | None, are_chances: bool) -> Self:
+        """With what a fold teaches, or with the usual calibration where there is none."""
+        if self.calibration is not None:
+            return self
+        calibration = Calibration.usual(are_chances)
+        if fold is not None and candidates is not None:
+            eligible = self.eligible(candidates, fold.dataset)
+            calibration = Calibration.learnt(eligible, fold, are_chances)
+        return self.model_copy(update={"calibration": calibration})
+
+    def prices(self, candidates: Lists, history: Dataset) -> np.ndarray:
+        """The prices where the candidates' own order is the original list."""
+        return self.prices_under(self.discovery_slots(candidates, history), candidates, history)
+
+    def prices_under(self, slots: np.ndarray, candidates: Lists, history: Dataset) -> np.ndarray:
+        """The prices at which each cell's multiplier and its rate agree."""
+        prices = np.zeros(history.n_items, np.float32)
+        if not self.strength:
+            return prices
+        if self.value_power:  # it sets in with the strength, so that strength 0 changes no list
+            prices -= self.value_power * min(self.strength, 1) * _log_values(history)
+        calibration = self.calibration or Calibration()
+        expected_hits = _expected_hits(candidates, history, slots, calibration)
+        width = candidates.items.shape[1]
+        cells = self._cells(expected_hits(prices, width), calibration, history)
+        k = min(self.k or USUAL_K, width)
+        prior = PRIOR_ROWS / history.popularity.sum()
+
+        def wanted_prices(cell_prices: np.ndarray) -> np.ndarray:
+            hits = expected_hits(prices + cells.members @ cell_prices, k)
+            return self.strength * cells.log_rates(hits, prior)
+
+        cell_prices = _fixed_point(wanted_prices, cells.demand)
+        if self.by == "popularity":
+            # An item that is added later has no price, and so is lifted as the rarest are.
+            cell_prices -= cell_prices[cells.has_candidates.argmax()]
+            cell_prices[~cells.has_candidates] = 0
+        return (prices + cells.members @ cell_prices).astype(np.float32)
+
+    def choose(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
+        """The best k by worth times multiplier."""
+        calibration = self.calibration or Calibration()
+        log_worth = calibration.log_worth(candidates, history.are_reorders(candidates))
+        return best_by(candidates, log_worth - prices[candidates.items], k)
+
+    def with_spare_discoveries(
+        self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int
+    ) -> Lists:
+        """All candidates: a worth may come from a rank, which taking some away would change."""
+        return self.choose(candidates, history, prices, candidates.items.shape[1])
+
+    def _cells(self, chances: np.ndarray, calibration: Calibration, history: Dataset) -> _Cells:
+        """`chances` has each item's expected hits, were all candidates shown."""
+        item_demand = calibration.item_demand(history)
+        if self.by == "group":
+            groups = history.catalog.membership.shares
+            return _Cells.of(groups, item_demand @ groups, chances)
+        bands = calibration.bands(history.popularity)
+        in_band = sparse.eye_array(len(calibration.demand), format="csr")[bands]
+        band_demand = item_demand @ in_band
+        band_demand[0] += calibration.new_demand
+        if self.by == "popularity":
+            return _Cells.of(in_band, band_demand, chances)
+        # Within its band, an item's demand lies between what its chances and its past say.
+        weights = np.sqrt(chances * np.maximum(history.popularity, 1))
+        totals = weights @ in_band
+        scales = band_demand / np.where(totals > 0, totals, 1)
+        alone = sparse.eye_array(history.n_items, format="csr")
+        return _Cells.of(alone, weights * scales[bands], chances)
+
+
+def _expected_hits(
+    candidates: Lists, history: Dataset, slots: np.ndarray, calibration: Calibration
+) -> Callable[[np.ndarray, int], np.ndarray]:
+    """A function from the items' prices, and a length of list, to each item's expected hits."""
+    items = np.require(candidates.items, np.int32, ["C", "W"])
+    is_reorder = history.are_reorders(candidates)
+    log_worth = calibration.log_worth(candidates, is_reorder)
+    by_band = np.array([calibration.discovery_hits, calibration.reorder_hits])
+    hits_per_worth = by_band[:, calibration.bands(history.popularity)]
+
+    def expected_hits(prices: np.ndarray, k: int) -> np.ndarray:
+        prices = prices.astype(np.float32)
+
+        def of_block(rows: slice) -> np.ndarray:
+            lists = items[rows], log_worth[rows], is_reorder[rows], slots[rows]
+            return kernels.shown_worth(*lists, prices, k)
+
+        parts = in_threads(of_block, len(items), 4 * USERS_PER_BLOCK, "block of users")
+        return np.sum(sum(parts) * hits_per_worth, axis=0)
+
+    return expected_hits
+
+
+def _fixed_point(wanted: Callable[[np.ndarray], np.ndarray], weights: np.ndarray) -> np.ndarray:
+    """The prices that equal the `wanted` ones, but for a constant, which changes no list.
+
+    Where scores lie close together, a small change of a price moves many places. So each price has
+    a step of its own, which grows until it passes its aim and then shrinks.
+    """
+    prices = np.zeros(len(weights))
+    errors = np.zeros(len(weights))
+    steps = np.full(len(weights), FIRST_STEP)
+    for _ in progress(range(ROUNDS), "round"):
+        earlier = errors
+        errors = wanted(prices) - prices
+        errors -= errors @ weights
+        steps *= np.where(errors * earlier < 0, SHRINKING, GROWTH)
+        prices += errors.clip(-steps, steps)
+    return prices
+
+
+def _log_values(history: Dataset) -> np.ndarray:
+    """The logarithm of what a purchase of each item is usually worth, against that of any item."""
+    rows = history.train
+    values = values_of(rows, history.catalog.table)
+    if values is None or not (values > 0).any():
+        return np.zeros(history.n_items)
+    is_priced = values > 0
+    per_purchase = (values / np.asarray(rows.get("count", 1)))[is_priced]
+    items = lookup(rows["item_id"], history.item_ids)[is_priced]
+    sums = np.bincount(items, per_purchase / per_purchase.mean(), history.n_items)
+    buyers = np.bincount(items, minlength=history.n_items)
+    return np.log((sums + PRIOR_BUYERS) / (buyers + PRIOR_BUYERS))

@@ -1,0 +1,34 @@
+"""The rows that a repair was chosen on. Its lists are never scored on them, which would flatter it.
+
+Those rows are kept as hashes, so that a saved repair holds no user's history.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from popbias_pipeline.core.ids import pair_hash
+from popbias_pipeline.io.folders import files_of
+from popbias_pipeline.io.storage import load_table
+from popbias_pipeline.recommender.saving import CHOSEN_ON, NO_HASHES
+
+# Of the smaller table. Customers buy some things again, so a later test shares a few pairs too.
+LEAST_OVERLAP = 0.9
+
+
+def chosen_on_beside(lists: object) -> np.ndarray:
+    """The hashes that `popbias rerank` left beside this file of lists, if it wrote the file."""
+    if not isinstance(lists, Path):
+        return NO_HASHES
+    if not {lists.name, CHOSEN_ON} <= set(files_of(lists.parent, "lists")):
+        return NO_HASHES
+    return load_table(lists.with_name(CHOSEN_ON))["hash"].to_numpy()
+
+
+def were_chosen_on(test: pd.DataFrame, hashes: np.ndarray) -> np.ndarray:
+    """Which test rows are among those with these hashes. None is, if it is another test."""
+    if not len(hashes):
+        return np.zeros(len(test), bool)
+    is_shared = np.isin(pair_hash(test, 0), hashes)
+    return is_shared & (is_shared.sum() >= LEAST_OVERLAP * min(len(test), len(hashes)))

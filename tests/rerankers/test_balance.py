@@ -1,0 +1,120 @@
+"""`balance`, on made-up users whose true chances are known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from popbias_pipeline.data.dataset import Dataset
+from popbias_pipeline.data.fold import Fold
+from popbias_pipeline.data.lists import Lists
+from popbias_pipeline.evaluation.metrics import evaluate
+from popbias_pipeline.evaluation.opportunity import by_popularity
+from popbias_pipeline.io.items import no_items
+from popbias_pipeline.rerankers import Balance, PopularityPower
+from popbias_pipeline.rerankers.calibration import Calibration
+
+USERS, ITEMS, K = 1500, 300, 10
+
+
+def planted(seed=0, skew=0.9):
+    """Folds to choose on and to judge on, and each user's true chances of every item."""
+    rng = np.random.default_rng(seed)
+    appeal = (np.arange(ITEMS) + 5.0) ** -skew * rng.lognormal(0, 1.2, (USERS, ITEMS))
+    chances = 1 - np.exp(-12 * appeal / appeal.sum(axis=1, keepdims=True))
+
+    def rows():
+        users, items = np.nonzero(rng.random(chances.shape) < chances)
+        return pd.DataFrame({"user_id": users, "item_id": items}).astype("str")
+
+    suppliers = [[f"supplier {item // 60}"] for item in range(ITEMS)]
+    table = pd.DataFrame({"item_id": np.arange(ITEMS).astype(str), "groups": suppliers})
+    dataset = Dataset.of(rows(), item_table=table.reindex(columns=no_items().columns))
+    scores = chances[np.ix_(dataset.user_ids.astype(int), dataset.item_ids.astype(int))]
+    items = np.tile(np.arange(dataset.n_items, dtype=np.int32), (dataset.n_users, 1))
+    candidates = Lists(np.arange(dataset.n_users), items, scores.astype("f4")).by_score()
+    return Fold(dataset, rows()), Fold(dataset, rows()), candidates
+
+
+@pytest.fixture(scope="module")
+def world():
+    return planted()
+
+
+def treated(reranker, world, are_chances=True):
+    validation, test, candidates = world
+    dataset = test.dataset
+    reranker = reranker.calibrated(candidates, validation, are_chances)
+    return reranker.rerank(candidates, dataset, reranker.fit(candidates, dataset), K)
+
+
+def scored(lists, test):
+    found = evaluate(test, lists.frame(test.dataset.user_ids, test.dataset.item_ids), [K])
+    bands = by_popularity(found.per_item)
+    rates = bands["hits"] / bands["test_rows"] / (bands["hits"].sum() / bands["test_rows"].sum())
+    return found.metrics.set_index("metric")["value"], rates.to_numpy(), found.per_item
+
+
+@settings(max_examples=12)
+@given(st.integers(0, 99), st.floats(0.6, 1.2), st.floats(0, 16), st.booleans())
+def test_no_strength_buries_the_bestsellers_where_a_power_does(seed, skew, strength, are_chances):
+    world = planted(seed, skew)
+    for by in "popularity", "item":
+        lists = treated(Balance(strength=strength, by=by), world, are_chances)
+        assert scored(lists, world[1])[1][-1] > 0.7
+    assert scored(treated(PopularityPower(power=2), world), world[1])[1][-1] < 0.2
+
+
+@pytest.mark.parametrize("are_chances", [True, False])
+def test_more_strength_is_fairer_and_less_accurate(world, are_chances):
+    lists = [treated(Balance(strength=s), world, are_chances) for s in (0, 0.5, 1, 4)]
+    assert np.array_equal(lists[0].items, world[2].items[:, :K])
+    figures = pd.DataFrame(scored(own, world[1])[0] for own in lists)
+    assert figures["opportunity_gini"].is_monotonic_decreasing
+    assert figures["ndcg"].is_monotonic_decreasing
+    assert figures["opportunity_gini"].iloc[-1] < figures["opportunity_gini"].iloc[0] / 3
+    assert (np.diff(lists[-1].scores) <= 0).all()
+
+
+def test_items_and_suppliers_are_evened_out_too(world):
+    test = world[1]
+    results = {
+        by: scored(treated(Balance(strength=2, by=by), world), test)
+        for by in ("popularity", "item", "group")
+    }
+    assert results["item"][0]["ieo"] > results["popularity"][0]["ieo"]
+
+    def spread(per_item):
+        sums = per_item.groupby(per_item["item_id"].astype(int) // 60)[["hits", "test_users"]].sum()
+        rates = sums["hits"] / sums["test_users"]
+        return rates.min() / rates.max()
+
+    assert spread(scored(world[2].first(K), test)[2]) < 0.1
+    assert spread(results["group"][2]) > 0.4
+
+
+def test_only_the_order_of_outside_scores_counts(world):
+    validation, test, candidates = world
+    warped = candidates._replace(scores=1000 * np.log(candidates.scores))
+    lists = [treated(Balance(), (validation, test, own), False) for own in (candidates, warped)]
+    assert np.array_equal(lists[0].items, lists[1].items)
+
+
+def test_what_a_rank_is_worth_is_learnt(world):
+    _, test, candidates = world
+    is_hit = np.random.default_rng(0).random(candidates.items.shape)
+    is_hit = is_hit < 0.5 * np.arange(1, candidates.items.shape[1] + 1) ** -1.3
+    later = candidates.where(is_hit).frame(test.dataset.user_ids, test.dataset.item_ids)
+    learnt = Calibration.learnt(candidates, Fold(test.dataset, later), are_chances=False)
+    assert learnt.rank_power == pytest.approx(1.3, abs=0.06)
+
+
+def test_chances_that_flatter_bestsellers_are_calibrated(world):
+    """Taken at their word, they would count bestsellers' hits several times, and bury them."""
+    validation, test, candidates = world
+    inflated = np.where(candidates.items < 6, 4, 1) * candidates.scores / 4
+    world = validation, test, candidates._replace(scores=inflated.astype("f4")).by_score()
+    trusting = Balance(strength=8, calibration=Calibration.usual(are_chances=True))
+    assert scored(treated(trusting, world), test)[1][-1] < 0.6
+    assert scored(treated(Balance(strength=8), world), test)[1][-1] > 0.8
