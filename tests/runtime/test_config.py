@@ -1,5 +1,6 @@
 import pytest
 
+from popbias_pipeline import UserError
 from popbias_pipeline.pipeline_registry import register_pipelines
 from popbias_pipeline.runtime.config import Options, load_settings
 from support import popbias
@@ -57,3 +58,11 @@ def test_the_named_pipelines_and_their_shared_models():
     trained = {"pairwise_baseline", "pairwise_sam_reg", "untreated"}
     assert cells("combined", "weights") == trained
     assert cells("combined", "metrics") == trained | {"recommended"}
+
+
+def test_a_rerankers_setting_goes_to_the_cells_whose_kind_has_it():
+    cells = load_settings({"reranker": {"metric": "ieo", "strength": 0.5}}).cells
+    assert cells["recommended"].reranker.metric == "ieo"
+    assert cells["pairwise_three_stage"].reranker.strength == 0.5
+    with pytest.raises(UserError, match="unknown key 'metrik'"):
+        load_settings({"reranker": {"metrik": "ieo"}})

@@ -21,6 +21,7 @@ from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.io.impressions import ExperimentSettings
 from popbias_pipeline.io.settings import DataSettings, FileSettings, ListColumns, ListSettings
 from popbias_pipeline.models import AutoModel, Model, SampledModel
+from popbias_pipeline.rerankers import Reranker
 from popbias_pipeline.runtime.tracking import Tracking
 from popbias_pipeline.selection.folds import Protocol
 from popbias_pipeline.selection.tuning.space import Space
@@ -135,11 +136,7 @@ def resolve(configured: Mapping[str, Any], overrides: Mapping[str, Any]) -> Sett
         values |= _read_cells(Path(str(cells_file)))
     if (treatment := overrides.pop("reranker", None)) is not None:
         cells = merged(values["cells"], overrides.get("cells", {}))
-        treated = [
-            name for name, cell in cells.items() if isinstance(cell, dict) and cell.get("reranker")
-        ]
-        own = overrides.get("cells", {})
-        overrides["cells"] = merged({name: {"reranker": treatment} for name in treated}, own)
+        overrides["cells"] = merged(_of_each_reranker(treatment, cells), overrides.get("cells", {}))
     shared = merged(values.pop("every_model", {}), overrides.pop("every_model", {}))
     if shared:
         if not isinstance(shared, dict) or not set(shared) <= set(SampledModel.model_fields) - {
@@ -162,6 +159,30 @@ def resolve(configured: Mapping[str, Any], overrides: Mapping[str, Any]) -> Sett
         if cell.model.kind != "auto"
     }
     return Settings.parse(merged(settings.model_dump(), {"cells": searching}))
+
+
+def _of_each_reranker(treatment: Any, cells: Mapping[str, Any]) -> dict[str, Any]:
+    """Overrides for the cells that have a re-ranker. Each takes the settings that its kind has.
+
+    A setting that no kind has goes to all of them, and is refused there.
+    """
+    rerankers = {
+        name: cell["reranker"]
+        for name, cell in cells.items()
+        if isinstance(cell, dict) and cell.get("reranker")
+    }
+    if not isinstance(treatment, dict) or "kind" in treatment:
+        return {name: {"reranker": treatment} for name in rerankers}
+    known = {}
+    for name, reranker in rerankers.items():
+        kind = reranker.get("kind") if isinstance(reranker, dict) else reranker
+        member = Reranker.members.get(str(kind))  # a plug-in's settings are not known yet
+        known[name] = treatment.keys() & member.model_fields.keys() if member else set(treatment)
+    unknown = set(treatment).difference(*known.values())
+    return {
+        name: {"reranker": {key: treatment[key] for key in treatment if key in own | unknown}}
+        for name, own in known.items()
+    }
 
 
 def _with_two_stages_for_new_items(settings: Settings) -> Settings:
