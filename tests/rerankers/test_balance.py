@@ -118,3 +118,14 @@ def test_chances_that_flatter_bestsellers_are_calibrated(world):
     trusting = Balance(strength=8, calibration=Calibration.usual(are_chances=True))
     assert scored(treated(trusting, world), test)[1][-1] < 0.6
     assert scored(treated(Balance(strength=8), world), test)[1][-1] > 0.8
+
+
+def test_a_band_that_the_model_has_since_learnt_is_not_mended_twice(world):
+    """An earlier model gave the rarest band a tenth of its chances, and today's is right."""
+    test = world[1]
+    stale = Calibration(rank_power=None, discovery_hits=(10, *[1] * 9))
+    rarest = [
+        scored(treated(Balance(strength=4, calibration=own), world), test)[1][0]
+        for own in (stale, stale.after_retraining())
+    ]
+    assert rarest[0] < 0.2 and rarest[1] > 0.45

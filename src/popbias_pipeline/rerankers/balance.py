@@ -20,7 +20,7 @@ kernels = Lazy("popbias_pipeline.rerankers.kernels")
 
 # Added to every rate, as a share of the mean. It bounds the multiplier of a cell that the
 # candidates can hardly serve, which would otherwise fill the lists with hopeless items.
-CUSHION = 0.5
+CUSHION = 2
 PRIOR_ROWS = 4  # about one later purchase, in training rows: a small cell starts at the mean rate
 PRIOR_BUYERS = 5  # who draw an item's usual value toward that of all items
 ROUNDS = 30

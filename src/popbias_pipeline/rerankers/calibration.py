@@ -15,6 +15,7 @@ BEST = 60  # of a user's candidates, among which hits are set against expected h
 MOST_USERS = 20_000
 FEWEST_HITS = 20
 PRIOR_HITS = 10  # that draw a band's ratio toward that of all bands
+LASTING_ERROR = 1.5  # the factor by which a retrained model may still misjudge a band
 RANK_POWERS = np.linspace(0.1, 2, 39)
 LEAST_CHANCE = 1e-30
 ByBand = tuple[Annotated[float, Field(ge=0)], ...]
@@ -84,6 +85,23 @@ class Calibration(Spec):
             "reorder_hits": tuple(reorder_hits.tolist()),
         }
         return found.model_copy(update=learnt)
+
+    def after_retraining(self) -> Self:
+        """For a model of chances that has since learnt from the rows that this was learnt on.
+
+        A band that those rows showed to be far off is mended in that model, and must not be mended
+        twice. Small errors come from who returns and who does not, and so they last.
+        """
+        if self.rank_power is not None:
+            return self
+        bounded = {}
+        for name in "discovery_hits", "reorder_hits":
+            ratios = np.array(getattr(self, name))
+            usual = np.median(ratios)
+            bounded[name] = tuple(
+                ratios.clip(usual / LASTING_ERROR, usual * LASTING_ERROR).tolist()
+            )
+        return self.model_copy(update=bounded)
 
     def bands(self, popularity: np.ndarray) -> np.ndarray:
         """Each item's band. A new item is in the first."""

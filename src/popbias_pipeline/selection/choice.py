@@ -13,7 +13,7 @@ from popbias_pipeline.evaluation.estimate import Estimate
 from popbias_pipeline.mining import Recency
 from popbias_pipeline.models import AutoModel, Counts, Model, Ridge, Weights
 from popbias_pipeline.models.two_stage.model import TooFewHitsError, TwoStage
-from popbias_pipeline.rerankers import AutoReranker, PopularityPower
+from popbias_pipeline.rerankers import AutoReranker, Balance, PopularityPower, Reranker
 from popbias_pipeline.selection.goal import Goal
 from popbias_pipeline.selection.settings_search import search_settings
 from popbias_pipeline.selection.treatments import search_treatments
@@ -150,7 +150,7 @@ def choose_treatment(
         reranker = reranker.dial().at(0)
     if reranker.needs_later_rows:
         candidates = None if fold is None else _candidates(cell, fold, k, seed)
-        reranker = reranker.calibrated(candidates, fold, of_chances)
+        reranker = _after_retraining(reranker.calibrated(candidates, fold, of_chances))
     return Choice.untried(cell.model_copy(update={"reranker": reranker.for_length(k)}))
 
 
@@ -163,7 +163,15 @@ def _strongest_within_budget(
     chosen, table = search_treatments(cell, _candidates(cell, fold, k, seed), fold, k).choice
     if isinstance(chosen.reranker, PopularityPower) and fold.share < 1:
         chosen = _with_shrink(chosen, auto.shrink or round(chosen.reranker.shrink / fold.share, 1))
-    return Choice(chosen, table)
+    assert chosen.reranker
+    return Choice(chosen.model_copy(update={"reranker": _after_retraining(chosen.reranker)}), table)
+
+
+def _after_retraining(reranker: Reranker) -> Reranker:
+    """The model that it will treat is trained on the validation rows too."""
+    if not (isinstance(reranker, Balance) and reranker.calibration):
+        return reranker
+    return reranker.model_copy(update={"calibration": reranker.calibration.after_retraining()})
 
 
 def _candidates(cell: Cell, fold: Fold, k: int, seed: int) -> Lists:
