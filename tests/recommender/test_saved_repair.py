@@ -75,7 +75,6 @@ def test_new_items_number_ids_and_distances(candidates):
 
 def test_the_command_saves_applies_and_logs_a_repair(candidates, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    candidates = candidates.merge(TRAIN[["user_id", "item_id"]], how="left_anti")
     one = candidates[candidates["user_id"] == "u5"]
     for name, rows in {"train": TRAIN, "test": TEST, "all": candidates, "one": one}.items():
         rows.to_parquet(f"{name}.parquet")

@@ -18,7 +18,7 @@ from popbias_pipeline.models import External
 from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.recommender.requests import indexed
 from popbias_pipeline.recommender.saving import NO_HASHES
-from popbias_pipeline.rerankers import AutoReranker, Balance, Reranker
+from popbias_pipeline.rerankers import AutoReranker, Reranker
 from popbias_pipeline.selection.choice import choose_model, choose_treatment
 from popbias_pipeline.selection.treatments import search_treatments
 
@@ -75,7 +75,11 @@ def fit_repair(
         log.info("%d candidates are blank or repeated, and not used", repeated)
     widened = widened.without(widened.catalog.indexer.of(exclude))
 
-    if _drops_bought(model, cell.reranker, kind, given, widened):
+    reranker = cell.reranker
+    if isinstance(reranker, AutoReranker):
+        reranker = reranker.dial(kind).strongest
+    learns_from_hits = model.gives_chances or (validation is not None and reranker.needs_later_rows)
+    if _drops_bought(reranker, learns_from_hits, given, widened):
         model = model.model_copy(update={"drops_bought": True})
         cell = cell.model_copy(update={"model": model})
     given = model.eligible(given, widened)
@@ -115,19 +119,18 @@ def fit_repair(
 
 
 def _drops_bought(
-    model: External, reranker: Reranker, kind: str | None, given: Lists, dataset: Dataset
+    reranker: Reranker, learns_from_hits: bool, given: Lists, dataset: Dataset
 ) -> bool:
     """Whether users' own items must go from the candidates, and so from the original lists too.
 
     Where they cannot be hits, a repair that learns from hits would gain just by pushing them out.
     """
-    if dataset.repeatable:
-        return reranker.discoveries == 1
-    if isinstance(reranker, AutoReranker):
-        reranker = reranker.dial(kind).strongest
-    learns = model.gives_chances or isinstance(reranker, Balance)
+    if reranker.discoveries == 1:
+        return True
+    if dataset.repeatable or not learns_from_hits:
+        return False
     is_bought = dataset.has(given.users[:, None], given.items) & (given.scores > -np.inf)
-    return bool((learns or reranker.discoveries == 1) and is_bought.any())
+    return bool(is_bought.any())
 
 
 def _are_too_few(users: int, dataset: Dataset, k: int) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 from scipy import sparse
 
-from popbias_pipeline.core.blocks import in_threads, progress
+from popbias_pipeline.core.blocks import blocks, in_threads, progress
 from popbias_pipeline.core.ids import lookup
 from popbias_pipeline.core.lazy import Lazy
 from popbias_pipeline.data.dataset import Dataset
@@ -153,8 +153,11 @@ def _expected_hits(
 ) -> Callable[[np.ndarray, int], np.ndarray]:
     """A function from the items' prices, and a length of list, to each item's expected hits."""
     items = np.require(candidates.items, np.int32, ["C", "W"])
-    is_reorder = history.are_reorders(candidates)
-    log_worth = calibration.log_worth(candidates, is_reorder)
+    is_reorder = np.empty(items.shape, bool)
+    log_worth = np.empty(items.shape, np.float32)
+    for rows in blocks(len(items), USERS_PER_BLOCK):  # so that no wider copy of all is made
+        is_reorder[rows] = history.are_reorders(candidates.block(rows))
+        log_worth[rows] = calibration.log_worth(candidates.block(rows), is_reorder[rows])
     by_band = np.array([calibration.discovery_hits, calibration.reorder_hits])
     hits_per_worth = by_band[:, calibration.bands(history.popularity)]
 

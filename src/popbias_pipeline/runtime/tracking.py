@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 UNUSED = "-"
 
 
+LEARNT = "reranker.calibration"  # many numbers, which nobody sets or compares
 LONGEST_LABEL = 10
 SHORT_WORDS = {"pairwise": "pr", "pointwise": "pt", "baseline": "base", "sam_reg": "s+r"}
 
@@ -205,4 +206,4 @@ def _points(results: Results) -> list[Point]:
 
 def _flat(values: dict[str, Any]) -> dict[str, Any]:
     (flat,) = pd.json_normalize(values).to_dict("records")
-    return {key: value for key, value in flat.items() if value is not None}
+    return {key: value for key, value in flat.items() if value is not None and LEARNT not in key}

@@ -1,6 +1,6 @@
 """The rows that a repair was chosen on. Its lists are never scored on them, which would flatter it.
 
-Those rows are kept as hashes, so that a saved repair holds no user's history.
+Those rows are kept as hashes, so that a saved repair names no user.
 """
 
 from pathlib import Path
