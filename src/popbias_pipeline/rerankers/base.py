@@ -144,7 +144,7 @@ class Reranker(Part):
         self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int, slots: np.ndarray
     ) -> Lists:
         candidates = self.eligible(candidates, history)
-        has_slots = slots.any()
+        has_slots = self.keeps_discoveries(history)
         if not (self.shapes_first_k or has_slots):
             return self._checked_choice(candidates, history, prices, k)
         first = self.k or USUAL_K
