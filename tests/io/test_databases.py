@@ -1,49 +1,214 @@
+"""Tables in SQLite and DuckDB and, among the slow tests, on real PostgreSQL and MariaDB servers."""
+
 import sqlite3
+import threading
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import pandas as pd
 import pytest
 import sqlalchemy
 
+import servers
 from popbias_pipeline import UserError, split
-from popbias_pipeline.io.databases import location_of
-from support import popbias, skewed_log
+from popbias_pipeline.io.databases import location_of, sql
+from support import lists_of, popbias, skewed_log
 
 LOG = skewed_log()
-AWKWARD = 'a "b"; DROP TABLE log; --#.:c'
+LISTS = lists_of({2**53 + 1: [7, 8], 2**53 + 2: [8]}).assign(score=0.5)
+AWKWARD = 'a "b" `c` 5%; DROP TABLE log; --#:c'
+SERVERS = [pytest.param(name, marks=pytest.mark.slow) for name in ("postgres", "mariadb")]
+EVERYWHERE = pytest.mark.parametrize("database", ["sqlite", "duckdb", *SERVERS], indirect=True)
+ON_SERVERS = pytest.mark.parametrize("database", SERVERS, indirect=True)
 
 
-@pytest.fixture(params=["sqlite:///{}/shop.db", "{}/shop.duckdb"])
+@pytest.fixture(scope="module")
+def postgres():
+    if not servers.program("initdb"):
+        pytest.skip("needs PostgreSQL, which CI installs")
+    with servers.postgres() as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def mariadb():
+    if not servers.program("mariadbd"):
+        pytest.skip("needs MariaDB, which CI installs")
+    with servers.mariadb() as url:
+        yield url
+
+
+@pytest.fixture
 def database(request, tmp_path):
-    name = request.param.format(tmp_path)
+    """An empty database, but for the table `log`."""
+    files = {"sqlite": f"sqlite:///{tmp_path}/shop.db", "duckdb": f"{tmp_path}/shop.duckdb"}
+    name = files.get(request.param)
+    if name is None:
+        server = request.getfixturevalue(request.param)
+        own = f"shop_{uuid.uuid4().hex}"
+        run(server, f"CREATE DATABASE {own}")
+        name = f"{server.rpartition('/')[0]}/{own}"
     location_of(f"{name}#log").replace([LOG[:100], LOG[100:]])
     return name
+
+
+def run(database, *statements):
+    """The last statement's rows, by the database's own driver."""
+    if "://" not in database:
+        with duckdb.connect(database) as db:
+            return [db.execute(statement).fetchall() for statement in statements][-1]
+    engine = sqlalchemy.create_engine(database, poolclass=sqlalchemy.NullPool)
+    with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as db:
+        result = [db.exec_driver_sql(statement) for statement in statements][-1]
+        return list(map(tuple, result)) if result.returns_rows else None
+
+
+def schema_of(database):
+    if database.startswith("mysql"):
+        return database.rpartition("/")[2]
+    return "public" if database.startswith("postgres") else "main"
 
 
 def rows_of(name):
     return pd.concat(location_of(name).batches()).to_numpy().tolist()
 
 
+@EVERYWHERE
 def test_a_table_reads_as_its_file_would_and_its_name_stays_text(database):
     location_of(f"{database}#{AWKWARD}").replace([LOG])
-    for name in ("log", AWKWARD, "main.log"):
+    for name in ("log", AWKWARD, f"{schema_of(database)}.log"):
         assert split(f"{database}#{name}")[1].equals(split(LOG)[1])
     with pytest.raises(UserError, match="nope"):
         split(f"{database}#nope")
 
 
-@pytest.mark.parametrize("columns", [list(LOG), ["item_id"]])
-def test_a_table_is_replaced_whole_or_not_at_all(database, columns):
+@EVERYWHERE
+def test_a_table_is_replaced_whole_or_not_at_all(database):
     def failing():
-        yield LOG[columns][:5]
+        yield LOG[:5]
         raise KeyboardInterrupt
 
     table = location_of(f"{database}#log")
     with pytest.raises(KeyboardInterrupt):
         table.replace(failing())
     assert rows_of(table) == LOG.to_numpy().tolist()
-    table.replace([LOG[columns][:5]])
-    assert rows_of(table) == LOG[columns][:5].to_numpy().tolist()
+    table.replace([LOG[:5]])
+    assert rows_of(table) == LOG[:5].to_numpy().tolist()
+
+
+@EVERYWHERE
+def test_a_table_that_does_not_fit_is_refused_and_kept(database):
+    columns = "user_id text, item_id text, rank integer"
+    run(
+        database,
+        "CREATE TABLE customers (user_id text, email text)",
+        "INSERT INTO customers VALUES ('ann', 'ann@example.org')",
+        f"CREATE TABLE noted ({columns}, score real, note text)",
+        f"CREATE TABLE whole ({columns}, score integer)",
+        f"CREATE TABLE base ({columns}, score real)",
+        "CREATE VIEW seen AS SELECT * FROM base",
+    )
+    causes = {"customers": "no column item_id.*also has email", "noted": "also has note"}
+    causes |= {"whole": "its score is", "seen": "a view", "pubilc.lists": "no schema 'pubilc'"}
+    for name, cause in causes.items():
+        with pytest.raises(UserError, match=cause):
+            location_of(f"{database}#{name}").replace([LISTS])
+    assert run(database, "SELECT * FROM customers") == [("ann", "ann@example.org")]
+
+
+@EVERYWHERE
+def test_a_shops_own_table_is_filled_and_keeps_its_key(database):
+    columns = "score real, item_id numeric(20), user_id bigint, rank smallint"
+    columns += ", source varchar(9) DEFAULT 'nightly', PRIMARY KEY (user_id, rank)"
+    run(database, f"CREATE TABLE lists ({columns})")
+    table = location_of(f"{database}#lists")
+    for _ in range(2):
+        table.replace([LISTS])
+    query = "SELECT user_id, item_id, source FROM lists ORDER BY user_id, rank"
+    expected = [(2**53 + 1, 7, "nightly"), (2**53 + 1, 8, "nightly"), (2**53 + 2, 8, "nightly")]
+    assert run(database, query) == expected
+    for rows in pd.concat([LISTS, LISTS]), LISTS.assign(item_id="007"):
+        with pytest.raises(UserError, match="Cannot write"):
+            table.replace([rows])
+    assert run(database, query) == expected
+
+
+@EVERYWHERE
+def test_large_ids_stay_apart_beside_a_null(database, monkeypatch):
+    monkeypatch.setattr(sql, "ROWS_PER_BATCH", 2)  # so that one batch is all NULL
+    users = "NULL", "NULL", 2**60 + 1, "NULL", 2**60 + 2, 2**60 + 3
+    values = ", ".join(f"({user}, 1, 1700000000)" for user in users)
+    columns = "user_id bigint, item_id bigint, ts bigint"
+    run(database, f"CREATE TABLE big ({columns})", f"INSERT INTO big VALUES {values}")
+    train, _ = split(f"{database}#big", settings={"split.score_on": "nothing"})
+    assert train["user_id"].tolist() == [str(2**60 + n) for n in (1, 2, 3)]
+
+
+@EVERYWHERE
+def test_no_input_is_overwritten_under_another_name(database):
+    location_of(f"{database}#candidates").replace([lists_of({"u0": ["001"]}).assign(score=1.0)])
+    files = "--train", f"{database}#log", "--candidates", f"{database}#candidates"
+    for name in "log", "candidates":
+        to = f"{database}#{schema_of(database)}.{name}"
+        done = popbias("rerank", *files, "--out", "unused", "--to", to, fails=True)
+        assert "overwrite the input" in done.stderr
+
+
+@pytest.mark.parametrize("database", ["sqlite", *SERVERS], indirect=True)
+@pytest.mark.parametrize("rows_before", [None, 0, 3])
+def test_two_writers_take_turns_and_a_reader_sees_whole_lists(database, rows_before):
+    table = location_of(f"{database}#lists")
+    if rows_before is not None:
+        table.replace([LISTS[:rows_before]])
+    has_begun = threading.Event()
+
+    def slowly():
+        yield LISTS[:1]
+        has_begun.set()
+        time.sleep(0.5)
+        if rows_before is not None:
+            assert run(database, "SELECT count(*) FROM lists") == [(rows_before,)]
+        yield LISTS[1:]
+
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(table.replace, slowly())
+        assert has_begun.wait(60)
+        table.replace([LISTS.assign(score=0.25)])
+        first.result()
+    assert run(database, "SELECT score FROM lists") == [(0.25,)] * 3
+
+
+@ON_SERVERS
+def test_uuids_flags_and_times_arrive_as_they_are(database):
+    user = uuid.UUID(int=2**127 + 5)
+    kinds = "uuid", "boolean", "timestamptz"
+    row = f"'{user}', %s, '2024-03-01 05:00:00+05'"
+    if database.startswith("mysql"):
+        kinds = "binary(16)", "bit(1)", "timestamp"
+        row = f"X'{user.hex}', %s, '2024-03-01 05:00:00'"
+    run(
+        database,
+        "CREATE TABLE typed (user_id {}, item_id text, liked {}, created_at {})".format(*kinds),
+        *(f"INSERT INTO typed VALUES ({row % own})" for own in ("'a', true", "'b', false")),
+        f"CREATE TABLE lists (user_id {kinds[0]}, item_id text, rank integer, score real)",
+    )
+    train, _ = split(f"{database}#typed", settings={"split.score_on": "nothing"})
+    assert train.to_numpy().tolist() == [[str(user), "a", pd.Timestamp("2024-03-01").timestamp()]]
+    location_of(f"{database}#lists").replace([LISTS[:1].assign(user_id=str(user))])
+    assert run(database, "SELECT user_id FROM lists")[0][0] in (user, user.bytes)
+
+
+@pytest.mark.parametrize("database", SERVERS[:1], indirect=True)
+def test_indexes_and_grants_survive(database):
+    table = location_of(f"{database}#lists")
+    table.replace([LISTS])
+    run(database, "CREATE INDEX by_user ON lists (user_id)", "GRANT SELECT ON lists TO PUBLIC")
+    query = "SELECT oid, relacl::text, relhasindex FROM pg_class WHERE relname = 'lists'"
+    before = run(database, query)
+    table.replace([LISTS[:1]])
+    assert run(database, query) == before
 
 
 def test_a_database_file_alone_asks_for_a_table(tmp_path):
@@ -53,15 +218,40 @@ def test_a_database_file_alone_asks_for_a_table(tmp_path):
         assert f"{name}#TABLE" in popbias("inspect", tmp_path / name, fails=True).stderr
 
 
+@pytest.mark.parametrize(
+    "url",
+    [
+        "mysql://shop:s3cr@s3cr@127.0.0.1/shop#log",
+        "mysql://shop:s3cr/s3cr#s3cr@127.0.0.1/shop#log",
+        "mysql://shop:s3cr?s3cr@127.0.0.1/shop",
+        "mysql://:s3cr@127.0.0.1/shop#log",
+        "mysql://shop:s3cr/shop#log",
+        "mysql://127.0.0.1:3306/shop?password=s3cr@s3cr#log",
+        "mysql://127.0.0.1/shop?password=s3cr#s3cr#log",
+        "mysql://127.0.0.1/shop;password=s3cr#log",
+        "mysql:/shop:s3cr@127.0.0.1/shop#log",
+        " mysql://shop:s3cr@127.0.0.1/shop#log",
+        "jdbc:mysql://127.0.0.1/shop?password=s3cr#log",
+        "host=127.0.0.1 password=s3cr",
+    ],
+)
+def test_no_form_of_url_shows_its_password(url, monkeypatch):
+    def refuse(to, **_):
+        raise sqlalchemy.exc.ArgumentError(f"no entry with {to.password} or {dict(to.query)}")
+
+    monkeypatch.setattr(sqlalchemy, "create_engine", refuse)
+    assert "s3cr" not in popbias("inspect", url, fails=True).output
+
+
 def test_no_password_reaches_a_message_or_a_stored_file(tmp_path, quick_cells, monkeypatch):
-    url = "postgresql://shop:s3cr#et@127.0.0.1/shop?sslpassword=s3cr"
+    url = "mysql://shop:s3cr#et@127.0.0.1/shop?sslpassword=s3cr"
     location_of(f"sqlite:///{tmp_path}/shop.db#log").replace([LOG])
     stand_in = sqlalchemy.create_engine(f"sqlite:///{tmp_path}/shop.db")
     create = sqlalchemy.create_engine
     monkeypatch.setattr(
         sqlalchemy,
         "create_engine",
-        lambda to, **options: stand_in if "postgres" in str(to) else create(to, **options),
+        lambda to, **options: stand_in if "mysql" in str(to) else create(to, **options),
     )
     out = tmp_path / "out"
     said = popbias("run", f"{url}#log", "--cells", quick_cells, "--out", out).output

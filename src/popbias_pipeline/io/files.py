@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 import python_calamine
 
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.arrow import as_text, cells_of
 from popbias_pipeline.io.databases import DatabaseTable, Location, refuse_database_file
 from popbias_pipeline.io.settings import FileSettings
 from popbias_pipeline.io.text import read_text
@@ -106,11 +107,13 @@ def check_size(path: Location, settings: FileSettings) -> None:
 
 
 def _all_rows(table: DatabaseTable, settings: FileSettings) -> pd.DataFrame:
-    batches = [pd.DataFrame()]
+    batches = []
     for batch in table.batches():
         batches.append(batch)
         settings.check("max_rows", sum(map(len, batches)))
-    rows = pd.concat(batches)
+    if len({tuple(batch.dtypes) for batch in batches}) > 1:  # pandas could join those as floats
+        batches = list(map(as_text, batches))
+    rows = pd.concat(batches) if batches else pd.DataFrame()
     return rows.set_axis(pd.RangeIndex(1, len(rows) + 1))
 
 
@@ -177,26 +180,6 @@ def _grid(path: Path, settings: FileSettings, room: int) -> Grid:
     if path.suffix.lower() in OTHER_FORMATS:
         raise UserError(f"{path.suffix} is not read. Unpack it, or save it as Parquet or CSV.")
     return Grid(*read_text(path, settings, room))
-
-
-def cells_of(table: pa.Table) -> pd.DataFrame:
-    """An Arrow table's cells. Arrow's types keep a whole-number column whole where it has gaps."""
-    table = table.cast(pa.schema([_plain(field) for field in table.schema]))
-    return table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
-
-
-def _plain(field: pa.Field) -> pa.Field:
-    """The field without the types that pandas has no operations for."""
-    kind = field.type
-    if pa.types.is_struct(kind):
-        return field.with_type(pa.struct([_plain(inner) for inner in kind]))
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return field.with_type(pa.large_list(_plain(kind.value_field)))
-    if pa.types.is_dictionary(kind) or isinstance(kind, pa.BaseExtensionType):
-        inner = kind.value_type if pa.types.is_dictionary(kind) else kind.storage_type
-        return _plain(pa.field(field.name, inner))
-    views = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
-    return field.with_type(views.get(kind, kind))
 
 
 def _workbook(path: Path, settings: FileSettings) -> Grid:

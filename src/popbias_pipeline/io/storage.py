@@ -53,10 +53,15 @@ def write_text(path: Path, text: str) -> None:
 
 def refuse_to_overwrite(outputs: Iterable[Location], inputs: Iterable[Location | None]) -> None:
     """Refuse if any output is one of the inputs."""
-    given = {path.resolve() for path in inputs if path}
-    for path in outputs:
-        if path.resolve() in given:
-            raise UserError(f"That would overwrite the input {path}. Use another --out.")
+    given = list(filter(None, inputs))
+    for output in outputs:
+        if isinstance(output, DatabaseTable):
+            tables = [table for table in given if isinstance(table, DatabaseTable)]
+            is_input = output.identity() in [table.identity() for table in tables]
+        else:
+            is_input = output.resolve() in [p.resolve() for p in given if isinstance(p, Path)]
+        if is_input:
+            raise UserError(f"That would overwrite the input {output}. Write to another place.")
 
 
 def write_table(path: Location, table: pd.DataFrame) -> None:

@@ -15,8 +15,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.arrow import as_text, cells_of
 from popbias_pipeline.io.databases import ROWS_PER_BATCH, DatabaseTable
-from popbias_pipeline.io.files import blamed_on, cells_of, data_parts, faults_named, is_parquet
+from popbias_pipeline.io.files import blamed_on, data_parts, faults_named, is_parquet
 from popbias_pipeline.io.roles import matches
 from popbias_pipeline.io.settings import ListSettings
 from popbias_pipeline.io.storage import save_blocks
@@ -67,7 +68,7 @@ def _large_files(source: Path | DatabaseTable, settings: ListSettings, copy: Pat
                 if (batch := next(batches, None)) is None:
                     return []
                 head.append(batch)
-            save_blocks(copy, map(_as_text, chain(head, batches)))
+            save_blocks(copy, map(as_text, chain(head, batches)))
         return [copy]
     parts = data_parts(source)
     if parts and all(map(is_parquet, parts)):
@@ -76,11 +77,6 @@ def _large_files(source: Path | DatabaseTable, settings: ListSettings, copy: Pat
     is_plain &= settings.encoding == "utf-8" and not (settings.separator or settings.quote)
     is_large = sum(part.stat().st_size for part in parts) > most * BYTES_PER_ROW
     return parts if is_plain and is_large and settings.header is not False else []
-
-
-def _as_text(batch: pd.DataFrame) -> pd.DataFrame:
-    """A SQL column's type may differ between batches. DuckDB's own types cannot."""
-    return batch.astype({n: "str" for n in batch if not isinstance(batch[n].dtype, pd.ArrowDtype)})
 
 
 def _in_order_of_users(db: Any, files: list[Path], settings: ListSettings) -> Iterator[Any] | None:
