@@ -107,6 +107,11 @@ popularity:
   <<: *feature
   filepath: data/04_feature/{cell}/model_trials.parquet
 
+"{cell}.validation_weights":
+  <<: *feature
+  type: popbias_pipeline.runtime.datasets.WeightsDataset
+  filepath: data/04_feature/{cell}/validation_weights.parquet
+
 "{cell}.chosen_cell":
   <<: *feature
   type: popbias_pipeline.runtime.datasets.CellDataset

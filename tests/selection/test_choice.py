@@ -91,6 +91,16 @@ def test_revenue_gets_the_budget_of_ndcg_unless_it_has_its_own():
     assert chosen(log.drop(columns="value"))[1].cell.budgets == {"ndcg": 0.1}
 
 
+def test_a_treatment_is_chosen_without_training_the_chosen_model_again(monkeypatch):
+    cell = Cell.parse({"model": {"kind": "auto", "two_stage": "always"}, "reranker": "auto"})
+    dataset = Dataset.of(skewed_log())
+    arguments = dataset, validation_fold(dataset, Protocol()), 10, 0
+    trained, _, weights = choice.choose_model(cell.trained, *arguments)
+    expected = choice.choose_treatment(cell, trained, *arguments).cell
+    monkeypatch.delattr(Cell, "learn")
+    assert choice.choose_treatment(cell, trained, *arguments, weights).cell == expected
+
+
 def test_settings_given_by_hand_are_kept():
     reranker = {"strength": 0.5, "beta": 0.9, "k": 7, "rounds": 5, "step": 0.2, "decay": 0.9}
     reranker |= {"candidates": 12}

@@ -91,14 +91,13 @@ class Cell(Spec):
     @property
     def is_open(self) -> bool:
         """Whether any part of it is still to be chosen."""
-        parts = self.model, self.reranker
         open_recency = bool(self.recency and self.recency.is_open)
         return (
             open_recency
             or bool(self.search)
             or bool(self.reranker and self.reranker.shapes_first_k and not self.reranker.k)
             or bool(self.reranker and self.reranker.needs_later_rows)
-            or any(isinstance(part, AutoModel | AutoReranker) for part in parts)
+            or isinstance(self.model, AutoModel)
         )
 
     @property

@@ -65,9 +65,14 @@ def build_pipeline(cells: Mapping[str, Cell], seeds: Sequence[int], scored: bool
 
 def _lists(job: Job) -> Pipeline:
     """The template of a cell, up to its recommendations."""
-    stages = [choice.of_treatment()] if job.chooses_treatment else []
+    is_first_seed = job.namespace == job.name  # with which the model is chosen
+    stages = (
+        [choice.of_treatment(bool(job.chosen_model) and is_first_seed)]
+        if job.chooses_treatment
+        else []
+    )
     if job.namespace == job.owner:
-        stages += [choice.of_model()] if job.chosen_model and job.namespace == job.name else []
+        stages += [choice.of_model()] if job.chosen_model and is_first_seed else []
         two_stage = isinstance(job.cell.model, AutoModel | TwoStage)
         stages += [mining.create_pipeline(two_stage), training.create_pipeline(two_stage)]
     if job.cell.reranker:
@@ -86,6 +91,7 @@ def _as_job(stages: Pipeline, job: Job) -> Pipeline:
     }
     sources = own | {
         "weights": f"{job.owner}.weights",
+        "validation_weights": f"{job.owner}.validation_weights",
         "cell": job.chosen or own["params:open_cell"],
         "trained": job.chosen_model or own["params:open_training"],
     }

@@ -36,9 +36,10 @@ def chosen_cell(
         return cell
     fold = cut_fold()
     trained = cell.trained
+    weights = None
     if trained.is_open:
-        trained = choose_model(trained, dataset, fold, k, seed).cell
-    return choose_treatment(cell, trained, dataset, fold, k, seed).cell
+        trained, _, weights = choose_model(trained, dataset, fold, k, seed)
+    return choose_treatment(cell, trained, dataset, fold, k, seed, weights).cell
 
 
 class FittedRepair(NamedTuple):

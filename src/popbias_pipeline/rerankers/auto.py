@@ -82,6 +82,11 @@ class AutoReranker(Reranker):
         return self
 
     @property
+    def needs_later_rows(self) -> bool:
+        """It does, to choose on."""
+        return True
+
+    @property
     def given(self) -> dict[str, Any]:
         """The settings of a re-ranker that the user has fixed."""
         return self.model_dump(exclude={"kind", "metric", *BUDGETS.values()}, exclude_defaults=True)

@@ -23,6 +23,7 @@ kernels = Lazy("popbias_pipeline.rerankers.kernels")
 CUSHION = 2
 PRIOR_ROWS = 4  # about one later purchase, in training rows: a small cell starts at the mean rate
 PRIOR_BUYERS = 5  # who draw an item's usual value toward that of all items
+PARTS = 8  # of the users, side by side. Each part counts hits over the whole catalog.
 ROUNDS = 30
 FIRST_STEP = 0.3
 GROWTH = 1.2
@@ -168,7 +169,8 @@ def _expected_hits(
             lists = items[rows], log_worth[rows], is_reorder[rows], slots[rows]
             return kernels.shown_worth(*lists, prices, k)
 
-        parts = in_threads(of_block, len(items), 4 * USERS_PER_BLOCK, "block of users")
+        size = max(-(-len(items) // PARTS), USERS_PER_BLOCK // 2)
+        parts = in_threads(of_block, len(items), size, "block of users")
         return np.sum(sum(parts) * hits_per_worth, axis=0)
 
     return expected_hits

@@ -43,6 +43,11 @@ def shown_worth(
     keys = np.empty(k, np.float32)
     columns = np.zeros(k, np.int32)
     for row in range(len(items)):
+        if k >= len(values):  # all are shown, so none need be compared
+            for column in range(len(values)):
+                kind = 1 if is_reorder[row, column] else 0
+                shown[kind, items[row, column]] += np.exp(log_worth[row, column])
+            continue
         for column in range(len(values)):
             values[column] = log_worth[row, column] - prices[items[row, column]]
         reserved = min(slots[row], k)

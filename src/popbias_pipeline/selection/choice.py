@@ -2,8 +2,10 @@
 
 import logging
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from popbias_pipeline.cells.cell import OF_TREATMENT, Cell
 from popbias_pipeline.data.dataset import Dataset
@@ -25,7 +27,18 @@ SHARES_OF_POWER = 0.25, 0.5, 0.75
 LEAST_GAIN = 0.02  # of NDCG, for the two-stage model to be chosen
 
 
-def choose_model(cell: Cell, dataset: Dataset, fold: Fold | None, k: int, seed: int) -> Choice:
+class ModelChoice(NamedTuple):
+    """The chosen cell, the table of trials, and the weights that it learnt on the fold.
+
+    Only the two-stage model's are kept, for its treatment: the others are quickly learnt again.
+    """
+
+    cell: Cell
+    trials: pd.DataFrame
+    weights: Weights
+
+
+def choose_model(cell: Cell, dataset: Dataset, fold: Fold | None, k: int, seed: int) -> ModelChoice:
     """The model and recency with the highest NDCG. The earlier of two equals wins.
 
     The two-stage model is slower and harder to explain, so it must be clearly better than the rest.
@@ -35,27 +48,27 @@ def choose_model(cell: Cell, dataset: Dataset, fold: Fold | None, k: int, seed: 
     auto = cell.model if isinstance(cell.model, AutoModel) else None
     is_forced = auto is not None and auto.two_stage == "always"
     if fold is not None and cell.search and auto is None:
-        return search_settings(first, cell.search, fold, k, seed).choice()
+        return ModelChoice(*search_settings(first, cell.search, fold, k, seed).choice(), {})
     if fold is None or sum(map(len, families)) == 1:
-        return Choice.untried(_in_two_stages(cell, []) if is_forced else first)
+        return ModelChoice(*Choice.untried(_in_two_stages(cell, []) if is_forced else first), {})
 
     trials = Trials(Goal(), fold, k)
     for family in families:
         if not is_forced or _is_source(family[0].model):
             _try(family, trials, seed)
     if auto is None or not auto.tries_two_stage(fold.dataset):
-        return trials.choice()
+        return ModelChoice(*trials.choice(), {})
     simple = trials.best() if trials.tried else None
     try:
-        _try([_in_two_stages(cell, trials.tried)], trials, seed)
+        weights = _try([_in_two_stages(cell, trials.tried)], trials, seed)
     except TooFewHitsError as error:
         if is_forced:
             raise
         log.info("%s", error.message)
-        return trials.choice()
+        return ModelChoice(*trials.choice(), {})
     if is_forced or simple is None or _pays(trials.tried[-1], trials.tried[simple]):
-        return trials.choice(len(trials.tried) - 1)
-    return trials.choice(simple)
+        return ModelChoice(*trials.choice(len(trials.tried) - 1), weights)
+    return ModelChoice(*trials.choice(simple), {})
 
 
 def choose_source(dataset: Dataset, fold: Fold | None, k: int) -> TwoStage:
@@ -70,7 +83,7 @@ def choose_source(dataset: Dataset, fold: Fold | None, k: int) -> TwoStage:
     return _over_best_source(trials.tried)
 
 
-def _try(family: list[Cell], trials: Trials, seed: int) -> None:
+def _try(family: list[Cell], trials: Trials, seed: int) -> Weights:
     fold = trials.fold
     weights = family[0].learn(fold.dataset, seed)
     for option in family:
@@ -78,6 +91,7 @@ def _try(family: list[Cell], trials: Trials, seed: int) -> None:
             trials.add(option, _under_best_power(option, weights, trials))
         else:
             trials.add(option, option.rank(fold.dataset, weights, trials.k, fold.known_test_users))
+    return weights
 
 
 def _under_best_power(cell: Cell, weights: Weights, trials: Trials) -> Lists:
@@ -135,32 +149,43 @@ def _families(cell: Cell, dataset: Dataset) -> list[list[Cell]]:
 
 
 def choose_treatment(
-    cell: Cell, trained: Cell, dataset: Dataset, fold: Fold | None, k: int, seed: int
+    cell: Cell,
+    trained: Cell,
+    dataset: Dataset,
+    fold: Fold | None,
+    k: int,
+    seed: int,
+    weights: Weights | None = None,
 ) -> Choice:
-    """`cell` with the model of `trained` and its re-ranker, calibrated and at its best strength."""
+    """`cell` with the model of `trained` and its re-ranker, calibrated and at its best strength.
+
+    `weights` are those of that model on the fold, if it has been trained there already.
+    """
     own = {name: getattr(cell, name) for name in OF_TREATMENT}
     cell = trained.for_catalog(dataset.n_items).model_copy(update=own)
     reranker = cell.reranker
     if reranker is None:
         return Choice.untried(cell)
-    of_chances = cell.model.gives_chances
+    candidates = None
+    if fold is not None and reranker.needs_later_rows:
+        candidates = cell.rank(fold.dataset, weights or cell.learn(fold.dataset, seed), k)
+        if isinstance(reranker, AutoReranker):
+            return _strongest_within_budget(cell, reranker, candidates, fold, k)
     if isinstance(reranker, AutoReranker):
-        if fold is not None:
-            return _strongest_within_budget(cell, reranker, fold, k, seed)
         reranker = reranker.dial().at(0)
     if reranker.needs_later_rows:
-        candidates = None if fold is None else _candidates(cell, fold, k, seed)
-        reranker = _after_retraining(reranker.calibrated(candidates, fold, of_chances))
+        calibrated = reranker.calibrated(candidates, fold, cell.model.gives_chances)
+        reranker = _after_retraining(calibrated)
     return Choice.untried(cell.model_copy(update={"reranker": reranker.for_length(k)}))
 
 
 def _strongest_within_budget(
-    cell: Cell, auto: AutoReranker, fold: Fold, k: int, seed: int
+    cell: Cell, auto: AutoReranker, candidates: Lists, fold: Fold, k: int
 ) -> Choice:
     # `shrink` is added to counts of users, and a sample has fewer of those.
     if auto.shrink:
         cell = _with_shrink(cell, auto.shrink * fold.share)
-    chosen, table = search_treatments(cell, _candidates(cell, fold, k, seed), fold, k).choice
+    chosen, table = search_treatments(cell, candidates, fold, k).choice
     if isinstance(chosen.reranker, PopularityPower) and fold.share < 1:
         chosen = _with_shrink(chosen, auto.shrink or round(chosen.reranker.shrink / fold.share, 1))
     assert chosen.reranker
@@ -172,10 +197,6 @@ def _after_retraining(reranker: Reranker) -> Reranker:
     if not (isinstance(reranker, Balance) and reranker.calibration):
         return reranker
     return reranker.model_copy(update={"calibration": reranker.calibration.after_retraining()})
-
-
-def _candidates(cell: Cell, fold: Fold, k: int, seed: int) -> Lists:
-    return cell.rank(fold.dataset, cell.learn(fold.dataset, seed), k)
 
 
 def _with_shrink(cell: Cell, shrink: float) -> Cell:

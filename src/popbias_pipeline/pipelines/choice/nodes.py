@@ -4,6 +4,7 @@ import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.dataset import Dataset
+from popbias_pipeline.models import Weights
 from popbias_pipeline.selection import choice
 from popbias_pipeline.selection.folds import Protocol, validation_fold
 from popbias_pipeline.selection.trials import Choice
@@ -18,8 +19,8 @@ def choose_model(
     protocol: Protocol,
     seed: int,
     cell: Cell,
-) -> Choice:
-    """The most accurate model, and the table of those that were tried."""
+) -> choice.ModelChoice:
+    """The most accurate model, the table of those that were tried, and its weights on the fold."""
     dataset = Dataset.of(train, popularity, items)
     fold = validation_fold(dataset, protocol, set_aside, given_validation)
     return choice.choose_model(cell, dataset, fold, protocol.evaluation.k, seed)
@@ -35,8 +36,10 @@ def choose_treatment(
     seed: int,
     cell: Cell,
     trained: Cell,
+    validation_weights: Weights | None = None,
 ) -> Choice:
     """The whole cell with its fairest treatment, and the table of those that were tried."""
     dataset = Dataset.of(train, popularity, items)
     fold = validation_fold(dataset, protocol, set_aside, given_validation)
-    return choice.choose_treatment(cell, trained, dataset, fold, protocol.evaluation.k, seed)
+    k = protocol.evaluation.k
+    return choice.choose_treatment(cell, trained, dataset, fold, k, seed, validation_weights)

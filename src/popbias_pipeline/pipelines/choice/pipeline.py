@@ -11,12 +11,13 @@ FOLD = [*DATASET, "set_aside", "given_validation", "params:cell_plan.protocol", 
 def of_model() -> Pipeline:
     """The node that chooses the model, which cells with other re-rankers share."""
     inputs = [*FOLD, "params:open_training"]
-    outputs = ["chosen_model", "model_trials"]
+    outputs = ["chosen_model", "model_trials", "validation_weights"]
     return Pipeline([Node(nodes.choose_model, inputs, outputs, name="choose_model")])
 
 
-def of_treatment() -> Pipeline:
-    """The node that chooses the re-ranker."""
+def of_treatment(follows_model_choice: bool) -> Pipeline:
+    """The node that chooses the re-ranker. After a choice of model, it reuses that training."""
     inputs = [*FOLD, "params:open_cell", "trained"]
+    inputs += ["validation_weights"] if follows_model_choice else []
     outputs = ["chosen_cell", "treatment_trials"]
     return Pipeline([Node(nodes.choose_treatment, inputs, outputs, name="choose_treatment")])
