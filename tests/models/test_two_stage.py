@@ -252,3 +252,18 @@ def test_a_catalog_past_the_room_for_weights_keeps_one_an_item(monkeypatch):
     monkeypatch.setattr(model, "MOST_WEIGHTS", 2)
     matrix = sparse.csr_array(np.array([[0, 2, -3], [1, 0, 0], [5, 4, 0]], np.float32))
     assert model._strongest(matrix, 200).toarray().tolist() == [[0, 0, -3], [1, 0, 0], [5, 0, 0]]
+
+
+def test_a_missing_signal_goes_the_way_that_xgboost_learnt():
+    rng = np.random.default_rng(0)
+    rows = rng.random((2000, 2), np.float32)
+    rows[rng.random(rows.shape) < 0.3] = np.nan
+    is_hit = ~(rows[:, 0] < 0.7)
+    booster, _ = trees.boost(rows, is_hit, [False, False], 5, 3, 0.3, 0)
+    ours = trees.log_odds(trees.as_matrices(booster, 3, is_hit.mean()), rows)
+    assert ours == pytest.approx(booster.inplace_predict(rows, predict_type="margin"), abs=1e-4)
+
+
+def test_the_stops_of_arabic_and_devanagari_are_in_no_word():
+    assert text.words_of("كتاب، قلم؟ किताब। क़लम॥") == text.words_of("كتاب قلم किताब क़लम")
+    assert text.words_of("किताब।") == ["किताब"]

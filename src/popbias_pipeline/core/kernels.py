@@ -5,12 +5,36 @@ users times items. Each does a block of rows and frees the GIL. A row's result n
 block, so any number of threads gives the same bits.
 """
 
+import hashlib
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
 import numba
 import numpy as np
 
-compiled = numba.njit(cache=True, nogil=True)
+PACKAGE = Path(__file__).parents[1]
+# Numba looks only at a kernel's own file, and so would miss an edit to one that the kernel calls.
+SOURCES = sorted([*PACKAGE.rglob("*kernels.py"), PACKAGE / "models" / "two_stage" / "signals.py"])
+DIGEST = hashlib.sha256(b"".join(file.read_bytes() for file in SOURCES)).hexdigest()[:16]
+
+
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
+    """The kernel, cached under the digest of all kernels' sources, if any folder can be written."""
+    config: Any = numba.config
+    users_own = config.CACHE_DIR
+    config.CACHE_DIR = str(Path(users_own or PACKAGE / "__pycache__", f"kernels-{DIGEST}"))
+    try:
+        return numba.njit(function, cache=True, nogil=True, **options)
+    except RuntimeError:  # as in a read-only container, where each process compiles for itself
+        return numba.njit(function, nogil=True, **options)
+    finally:
+        config.CACHE_DIR = users_own
+
+
 # Its sums may be added in any order, which lets the processor add many numbers at a time.
-compiled_for_sums = numba.njit(cache=True, nogil=True, fastmath=True)
+compiled_for_sums = partial(compiled, fastmath=True)
 Rows = tuple[np.ndarray, np.ndarray, np.ndarray]  # a sparse matrix: (indptr, indices, data)
 
 

@@ -19,7 +19,8 @@ ITEMS_PER_BLOCK = 2048
 SCORES_PER_BLOCK = 2**24
 # Thai, Lao, Myanmar, Khmer, kana and Han have no spaces, so pairs of letters stand for words.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-MARKS = "\u0300-\u036f\u0590-\u065f\u0900-\u0dff"  # within words, though \w leaves them out
+# Accents and vowel signs lie within words, though \w leaves them out. These scripts' stops do not.
+MARKS = "".join(c for c in map(chr, range(0x300, 0xE00)) if unicodedata.category(c)[0] == "M")
 WORD = re.compile(f"([{UNSPACED}]+)|((?:[^\\W_{UNSPACED}]|[{MARKS}])+)")
 
 

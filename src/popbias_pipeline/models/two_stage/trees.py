@@ -1,4 +1,4 @@
-"""Boosted trees. XGBoost learns them, and they are kept as three small matrices.
+"""Boosted trees. XGBoost learns them, and they are kept as four small matrices.
 
 So they are stored in Parquet with the other weights, and serving needs neither XGBoost nor the
 tenth of a millisecond that each of its calls takes to start.
@@ -61,6 +61,7 @@ def as_matrices(booster: Any, depth: int, start: float) -> Weights:
     inner = 2**depth - 1
     signals = np.zeros((len(trees), inner), np.float32)
     cuts = np.zeros((len(trees), inner), np.float32)
+    missing_right = np.zeros((len(trees), inner), np.float32)
     leaves = np.zeros((len(trees), inner + 1), np.float32)
     for row, tree in enumerate(trees):
         left = np.array(tree["left_children"])
@@ -71,15 +72,25 @@ def as_matrices(booster: Any, depth: int, start: float) -> Weights:
             places = slice(2**level - 1, 2 ** (level + 1) - 1)
             signals[row, places] = np.array(tree["split_indices"])[nodes]
             cuts[row, places] = values[nodes]
+            missing_right[row, places] = 1 - np.array(tree["default_left"])[nodes]
             # A leaf above the last level stands for both of its children.
             nodes = np.where(left[nodes, None] < 0, nodes[:, None], children[nodes]).ravel()
         leaves[row] = values[nodes]
     leaves[0] += logit(start)
-    return {"tree_signals": signals, "tree_cuts": cuts, "tree_leaves": leaves}
+    return {
+        "tree_signals": signals,
+        "tree_cuts": cuts,
+        "tree_missing_right": missing_right,
+        "tree_leaves": leaves,
+    }
 
 
 def log_odds(weights: Weights, signals: np.ndarray) -> np.ndarray:
     """The sum of the trees' leaves, for each row of signals."""
+    cuts = weights["tree_cuts"]
+    missing_right = weights.get("tree_missing_right")
+    if missing_right is None:  # format 3 sent every NaN left
+        missing_right = np.zeros_like(cuts)
     return kernels.sum_of_leaves(
-        signals, weights["tree_signals"], weights["tree_cuts"], weights["tree_leaves"]
+        signals, weights["tree_signals"], cuts, missing_right, weights["tree_leaves"]
     )
