@@ -1,4 +1,5 @@
 import json
+import re
 
 import mlflow
 import numpy as np
@@ -9,10 +10,11 @@ from click.testing import CliRunner
 from popbias_pipeline import UserError, audit, split
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.commands import main
+from popbias_pipeline.evaluation.estimate import Estimate
 from popbias_pipeline.evaluation.metrics import METRICS, NEED_TEST
-from popbias_pipeline.report.trend import cautions, opening
+from popbias_pipeline.report.trend import STEADY, cautions, opening
 from popbias_pipeline.selection.folds import Protocol
-from popbias_pipeline.workflows.gate import Condition, judged_change
+from popbias_pipeline.workflows.gate import Condition, Size, judged
 from popbias_pipeline.workflows.trend import trend
 from support import EASE, popbias, skewed_log, top_lists
 
@@ -46,10 +48,13 @@ def test_the_gate_stops_a_biased_model_and_passes_an_equal_one(files, tmp_path):
     )
     assert "top has ieo<-10%" in stopped.stderr
 
-    passed = gate("live again", "ieo<-0.1%")
-    (verdict,) = json.loads(passed.stdout)["gate"]
-    assert passed.exit_code == 0 and verdict["value"] < -0.001 < verdict["high"]
+    assert gate("live again", "ieo<-10%", "ndcg<-10%", "opportunity_gini>0.6").exit_code == 0
+    doubtful = gate("live again", "ieo<-0.1%")
+    (verdict,) = json.loads(doubtful.stdout)["gate"]
+    assert doubtful.exit_code == 4 and verdict["low"] < -0.001 < verdict["high"]
+    assert f"about {verdict['units_needed']:,.0f} test users" in doubtful.stderr
     assert not (tmp_path / "out/top").exists()  # of the audit before
+    assert gate("live again top", "ieo<-0.1%").exit_code == 3
     for conditions, words in (("ieo<-10%", "two or more"), ("fair<1", "not a condition")):
         refused = gate("live", conditions)
         assert refused.exit_code == 1 and words in refused.stderr
@@ -94,12 +99,18 @@ def test_too_few_test_users_do_not_pass(files):
     few.merge(hits[2:], how="left_anti").to_parquet("test.parquet")
     files["live"].merge(hits, how="left_anti").to_parquet("none.parquet")
     done = gate("live none", "ndcg<-10%")
-    assert done.exit_code == 3 and "too few to tell" in done.stderr
+    assert done.exit_code == 4 and "too few to tell" in done.stderr
 
 
-def test_a_wide_interval_does_not_pass():
-    row = pd.Series({"before": 0.1, "change": -0.03, "low": -0.07, "high": 0.01})
-    assert "from -70% to +10%" in judged_change(Condition.parse("ndcg<-10%"), row, None)["reason"]
+@pytest.mark.parametrize(
+    ("change", "error", "outcome"),
+    [(-0.13, 0.06, "unclear"), (0, 0.06, "unclear"), (0, 0.01, "passed"), (-0.13, 0.01, "met")],
+)
+def test_a_change_passes_only_when_its_whole_interval_keeps_the_limit(change, error, outcome):
+    verdict = judged(Condition.parse("ndcg<-3%"), Estimate(change, error), Size(1000, "users"))
+    assert (verdict["outcome"], verdict["met"]) == (outcome, outcome != "passed")
+    if outcome == "unclear":  # (1.96 + 0.84) errors must fit into the 3%
+        assert verdict["units_needed"] == pytest.approx(1000 * (2.8016 * 2) ** 2, rel=1e-3)
 
 
 def test_lists_for_other_users_are_scored_on_their_own_and_never_gated(files):
@@ -145,10 +156,11 @@ def test_a_period_has_the_audits_checks_and_a_minimum_of_hits(files):
 @pytest.mark.parametrize(
     ("values", "errors", "words"),
     [
-        ([0.33, 0.4, 0.6, 0.8], [0.3, 0.02, 0.02, 0.02], "gap rose"),
+        ([0.7, 0.4, 0.5, 0.6, 0.7, 0.8], [0.3, *[0.02] * 5], "gap rose"),
+        ([0.3, 0.8], [0.02] * 2, "gap has too few sound periods"),
         (
-            [0.4, 0.41, 0.39, 0.8, 0.4],
-            [0.02] * 5,
+            [0.4, 0.41, 0.39, 0.8, 0.4, 0.42, 0.4],
+            [0.02] * 7,
             "change (0.400 to 0.400), but for a peak of 0.800",
         ),
         ([0.4, 0.42, 0.39, 0.41], [0.02] * 4, "gap did not clearly change (0.400 to 0.410);"),
@@ -161,6 +173,20 @@ def test_the_verdict_is_a_weighted_slope_and_names_a_peak(values, errors, words)
     assert words in opening(table)[0].rest
 
 
+@pytest.mark.parametrize("weeks", [4, 12])
+def test_weeks_that_differ_by_chance_rarely_raise_an_alarm(weeks):
+    """Each week has an effect of its own, three times the size of its users' luck."""
+    rng = np.random.default_rng(0)
+    periods = pd.date_range("2024-01-01", periods=weeks, freq="7D")
+    rows = pd.MultiIndex.from_product([periods, STEADY], names=["period", "metric"]).to_frame(False)
+    rows = rows.assign(cell="x", error=0.01, whole=True, known=True, thin=False)
+    headlines = [
+        opening(rows.assign(value=rng.normal(0.4, 0.032, len(rows))))[0] for _ in range(150)
+    ]
+    alarms = [bool(re.search("rose|fell|peak|dip", headline.rest)) for headline in headlines]
+    assert np.mean(alarms) <= 0.08
+
+
 def test_each_week_is_an_audit_against_what_came_next(files, tmp_path):
     log = skewed_log()
     log["timestamp"] = MONDAY + np.random.default_rng(0).integers(int(4.5 * WEEK), size=len(log))
@@ -171,9 +197,7 @@ def test_each_week_is_an_audit_against_what_came_next(files, tmp_path):
     pd.concat([later_that_week, *served]).to_csv("served.csv", index=False)
     options = "--log", "log.parquet", "--recommendations", "served.csv", "--out", "out"
     assert "lists.where.served_at" in popbias("audit", *options, fails=True).stderr
-    assert (
-        "the opportunity gap rose" in popbias("audit", *options, "--by", "week", "--mlflow").stdout
-    )
+    assert "the opportunity Gini" in popbias("audit", *options, "--by", "week", "--mlflow").stdout
 
     trend = pd.read_parquet("out/trend.parquet")
     assert trend.groupby("period")["whole"].first().tolist() == [True, True, True, False]

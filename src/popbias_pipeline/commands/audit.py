@@ -31,7 +31,8 @@ from popbias_pipeline.commands import shared
     "--fail-if",
     multiple=True,
     metavar="CONDITION",
-    help="Exit with status 3 on a level, 'opportunity_gini>0.3', or a change, 'ndcg<-5%'.",
+    help="A level, 'opportunity_gini>0.3', or a change, 'ndcg<-5%'. The exit status is 3 if it is "
+    "met, and 4 if the data cannot tell.",
 )
 @click.option(
     "--by",
@@ -108,10 +109,11 @@ def _names(paths: tuple[Any, ...]) -> list[str]:
     parts = [
         (*path.absolute().parts[1:-1], path.name.removesuffix(".gz").rsplit(".", 1)[0])
         if isinstance(path, Path)
-        else (re.sub(r"^\.+$|[/\\:\n]", "_", path.name),)
+        else (path.name,)
         for path in paths
     ]
     for level in zip(*map(reversed, parts), strict=False):
-        if len(set(level)) == len(paths):
-            return [f"{name}_lists" if name in REFERENCES else name or "lists" for name in level]
+        names = [re.sub(r"^\.+$|[/\\:\n]", "_", name) for name in level]  # as a folder's may be
+        if len(set(names)) == len(paths):
+            return [f"{name}_lists" if name in REFERENCES else name or "lists" for name in names]
     return [f"lists_{n}" for n in range(1, len(paths) + 1)]

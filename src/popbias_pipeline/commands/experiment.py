@@ -20,7 +20,8 @@ from popbias_pipeline.commands import shared
     "--fail-if",
     multiple=True,
     metavar="CONDITION",
-    help="Exit with status 3 on a change against the control, 'click_rate<-3%', or on a level.",
+    help="A change against the control, 'click_rate<-3%', or a level. The exit status is 3 if it "
+    "is met, and 4 if the data cannot tell.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @shared.settings

@@ -7,7 +7,8 @@ import click
 
 PATH = click.Path(path_type=Path)
 FOLDER = click.Path(path_type=Path, file_okay=False)
-GATE_CLOSED = 3  # the exit status
+GATE_CLOSED = 3  # exit statuses
+CANNOT_TELL = 4
 
 
 def _assignments(context: Any, parameter: Any, pairs: tuple[str, ...]) -> dict[str, Any]:
@@ -94,12 +95,13 @@ def given(**values: Any) -> dict[str, str]:
 def close_gate(failed: list[dict[str, Any]]) -> None:
     """Name the verdicts that did not pass, and exit if there are any."""
     for verdict in failed:
-        verb = "has" if verdict["reason"][0] in "+-0123456789" else "may have"
-        click.echo(
-            "Failed: {cell} {verb} {condition} ({reason})".format(verb=verb, **verdict), err=True
+        words = (
+            "Failed: {cell} has" if verdict["outcome"] == "met" else "Cannot tell: {cell} may have"
         )
+        click.echo(f"{words} {{condition}} ({{reason}})".format(**verdict), err=True)
     if failed:
-        raise SystemExit(GATE_CLOSED)
+        is_met = any(verdict["outcome"] == "met" for verdict in failed)
+        raise SystemExit(GATE_CLOSED if is_met else CANNOT_TELL)
 
 
 def close_budgets(broken: list[str]) -> None:

@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr, stdtrit
+from scipy.special import ndtri, stdtr, stdtrit
 
 CONFIDENCE = 0.95
+POWER = 0.8
 ROUNDING = 1e-12
 
 
@@ -29,6 +30,11 @@ class Estimate(NamedTuple):
         """
         errors = pd.DataFrame(draws[1:]).std().to_numpy()
         return cls(draws[0], errors.reshape(draws.shape[1:]))
+
+    @classmethod
+    def of_interval(cls, value: float, high: float) -> "Estimate":
+        """From a value and the upper end of its normal interval."""
+        return cls(value, (high - value) / cls(0, 1).margin())
 
     @classmethod
     def of_sample(cls, sample: np.ndarray) -> "Estimate":
@@ -96,7 +102,11 @@ class Estimate(NamedTuple):
     @property
     def is_clear(self) -> Any:
         """Whether the interval excludes 0. One that cannot be computed does not."""
-        return np.abs(self.value) > self.margin() + ROUNDING
+        return self.is_clear_among(1)
+
+    def is_clear_among(self, tests: int) -> Any:
+        """The same with Bonferroni's wider interval, so that so many tests err as rarely as one."""
+        return np.abs(self.value) > self.margin(1 - (1 - CONFIDENCE) / 2 / tests) + ROUNDING
 
     @property
     def p_value(self) -> Any:
@@ -105,3 +115,18 @@ class Estimate(NamedTuple):
             distance = np.abs(self.value) / np.asarray(self.error, float)
         distance = np.where((self.value == 0) & (self.error == 0), 0, distance)
         return 2 * stdtr(self.degrees_of_freedom, -distance)
+
+
+def units_to_tell(found: Estimate, limit: float, units: float, expected: float = 0.0) -> float:
+    """How many units tell an estimate's side of a limit, four times in five. It rests on `units`.
+
+    That is for a truth of `expected`, such as no change; or, where there are enough units for that
+    already, for the value that was found. It is NaN where no number would tell.
+    """
+    detectable = found.margin() + ndtri(POWER) * found.error
+    distance = abs(expected - limit)
+    if not 0 < distance < detectable:
+        distance = abs(found.value - limit)
+    if not (distance > 0 and detectable > 0):
+        return np.nan
+    return float(np.ceil(units * (detectable / distance) ** 2))

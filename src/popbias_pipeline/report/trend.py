@@ -41,10 +41,11 @@ def trend_table(trend: pd.DataFrame) -> pd.DataFrame:
 
 def opening(trend: pd.DataFrame) -> list[Sentence]:
     """Each system's course over the periods that can be trusted."""
+    tests = 2 * len(STEADY) * trend["cell"].nunique()  # of a slope and of peaks
     sentences = []
     for cell, rows in trend.groupby("cell", sort=False):
         words = [
-            f"{name} {_worded(course(rows[rows['metric'] == metric]))}"
+            f"{name} {_worded(course(rows[rows['metric'] == metric], tests), tests)}"
             for metric, name in STEADY.items()
         ]
         start, end = rows["period"].agg(["min", "max"]).dt.date
@@ -81,11 +82,11 @@ def _dates(rows: pd.DataFrame) -> str:
     return ", ".join(dates[:MOST_DATES]) + more
 
 
-def _worded(found: Course | None) -> str:
+def _worded(found: Course | None, tests: int) -> str:
     if found is None:
         return "has too few sound periods to tell"
     verb = "did not clearly change"
-    if found.slope.is_clear:
+    if found.slope.is_clear_among(tests):
         verb = "rose" if found.slope.value > 0 else "fell"
     values = found.steady["value"]
     words = f"{verb} ({number(values.iloc[0])} to {number(values.iloc[-1])})"

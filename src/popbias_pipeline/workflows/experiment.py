@@ -1,17 +1,17 @@
 """The read-out of an online test. A unit is a user or, where the log names none, a row."""
 
-import math
+import re
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, ndtri
+from scipy.special import chdtrc
 
 from popbias_pipeline.core.ids import lookup
 from popbias_pipeline.data.catalog import Catalog
 from popbias_pipeline.data.popularity import HEAD, GroupSettings, popularity_stats
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.evaluation.estimate import Estimate
+from popbias_pipeline.evaluation.estimate import Estimate, units_to_tell
 from popbias_pipeline.io.impressions import ExperimentSettings
 from popbias_pipeline.io.matching import require_match
 
@@ -19,10 +19,14 @@ METRICS = (
     *("click_rate", "revenue", "aplt", "aplt_of_clicks"),
     *("new_item_share", "new_item_share_of_clicks", "coverage", "coverage_of_clicks"),
 )
+CONTROL_NAMES = (  # an earlier pattern beats a later one
+    "control",
+    r"(.*[\W_])?(control|ctrl)([\W_\d].*|group)?",
+    "baseline|base|holdout|original|live|current|default|champion|old|existing|prod(uction)?",
+)
 MOST_ARMS = 20
 FEWEST_UNITS = 30  # of each arm, for a verdict
 SIZES_LEVEL = 0.001  # sizes that chance gives more rarely than this do not fit the plan
-POWER = 0.8
 
 
 class Experiment(NamedTuple):
@@ -71,12 +75,11 @@ def read_out(
     listed = rows["item_id"] if catalog is None else catalog.with_new_ids(rows["item_id"]).ids
     smallest = arms["impressions"].min()
     found = {name: _estimates(own, smallest, listed.nunique()) for name, own in by_arm}
-    tables = [
-        _differences(
-            found[arm.arm], found[names[0]], min(arm.units, arms["units"][0]), settings
-        ).assign(arm=arm.arm, against=names[0])
-        for arm in arms[1:].itertuples()
-    ]
+    tables = []
+    for arm in arms[1:].itertuples():
+        sizes = arm.units, arms["units"][0]
+        table = _differences(found[arm.arm], found[names[0]], sizes, len(names) - 1, settings)
+        tables.append(table.assign(arm=arm.arm, against=names[0]))
     differences = pd.concat(tables).set_index(["arm", "against"]).reset_index()
     p_value = float(chdtrc(len(names) - 1, misfit))
     return Experiment(arms, differences, "user_id" in rows, in_several, p_value)
@@ -89,12 +92,23 @@ def _arms_in_order(arms: pd.Series, settings: ExperimentSettings) -> list[str]:
             f"A test has 2 to {MOST_ARMS} arms, and this log has {len(names):,}: {names[:5]}. "
             "Check experiment.columns.arm."
         )
-    control = settings.control or names[0]
+    control = _control_among(names, settings.control)
     if control not in names:
         raise UserError(f"No arm {control!r}; experiment.control may be {', '.join(names)}.")
     if settings.sizes and set(settings.sizes) != set(names):
         raise UserError(f"experiment.sizes must name each arm: {', '.join(names)}.")
     return [control, *(name for name in names if name != control)]
+
+
+def _control_among(names: list[str], given: str | None) -> str:
+    """The arm that is named, in any case; else the one whose name says so; else the first."""
+    for pattern in [re.escape(given)] if given else CONTROL_NAMES:
+        found = [name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise UserError(f"The control could be {' or '.join(found)}. Set experiment.control.")
+    return given or names[0]
 
 
 def _with_units(rows: pd.DataFrame) -> tuple[pd.DataFrame, int]:
@@ -158,36 +172,55 @@ def _coverage(pairs: pd.DataFrame, n_units: int, share: float, n_items: int) -> 
 
 
 def _differences(
-    arm: dict[str, Estimate], control: dict[str, Estimate], units: int, settings: ExperimentSettings
+    arm: dict[str, Estimate],
+    control: dict[str, Estimate],
+    sizes: tuple[int, int],
+    comparisons: int,
+    settings: ExperimentSettings,
 ) -> pd.DataFrame:
+    """A verdict allows for all the metrics of all `comparisons`; an interval is of one alone."""
     budgets = {"click_rate": settings.max_click_loss, "revenue": settings.max_revenue_loss}
+    budgets = {metric: budgets[metric] for metric in budgets if metric in arm}
     rows = []
     for metric in arm:
         change = arm[metric].less(control[metric])
         relative = arm[metric].against(control[metric])
         verdict = "unclear"
-        if change.is_clear and units >= FEWEST_UNITS:
+        if change.is_clear_among(comparisons * len(arm)) and min(sizes) >= FEWEST_UNITS:
             verdict = "higher" if change.value > 0 else "lower"
         row = {"metric": metric, "before": control[metric].value, "after": arm[metric].value}
         row |= {"change": change.value, "low": change.low, "high": change.high, "verdict": verdict}
         row |= {"relative": relative.value}
         row |= {"relative_low": relative.low, "relative_high": relative.high}
-        rows.append(row | (_answer(relative, budgets[metric], units) if metric in budgets else {}))
+        row |= {"after_low": arm[metric].low, "after_high": arm[metric].high}
+        if metric in budgets:
+            row |= _answer(relative, budgets[metric], sizes, comparisons * len(budgets))
+        rows.append(row)
     return pd.DataFrame(rows)
 
 
-def _answer(change: Estimate, budget: float, units: int) -> dict[str, object]:
+def equal_size(sizes: tuple[int, int]) -> float:
+    """The size of two equal arms that tell as much as arms of these sizes."""
+    return 2 / (1 / sizes[0] + 1 / sizes[1])
+
+
+def _answer(
+    change: Estimate, budget: float, sizes: tuple[int, int], alarms: int
+) -> dict[str, object]:
     """Whether the loss is within the budget and, if that is unclear, the units that an arm needs.
 
-    They would show, four times in five, that arms which are alike keep the budget; or, where the
-    arms are that large already, on which side of it the change that was seen lies.
+    A "no" allows for as many chances of a false alarm as `alarms`. A "yes" needs no such allowance,
+    since every budget must be kept.
     """
     room = Estimate(change.value + budget, change.error)
-    if room.is_clear and units >= FEWEST_UNITS and change.error > 0:
-        return {"budget": budget, "within_budget": "yes" if room.value > 0 else "no"}
-    detectable = change.margin() + ndtri(POWER) * change.error
-    distance = budget if 0 < budget < detectable else abs(room.value)
-    needed = np.nan
-    if distance > 0 and detectable > 0:
-        needed = max(math.ceil(units * (detectable / distance) ** 2), FEWEST_UNITS)
-    return {"budget": budget, "within_budget": "unclear", "units_needed": needed}
+    if min(sizes) >= FEWEST_UNITS and change.error > 0:
+        if room.value > 0 and room.is_clear:
+            return {"budget": budget, "within_budget": "yes"}
+        if room.value < 0 and room.is_clear_among(alarms):
+            return {"budget": budget, "within_budget": "no"}
+    needed = units_to_tell(change, -budget, equal_size(sizes))
+    return {
+        "budget": budget,
+        "within_budget": "unclear",
+        "units_needed": np.maximum(needed, FEWEST_UNITS),
+    }

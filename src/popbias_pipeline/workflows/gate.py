@@ -9,20 +9,28 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.evaluation.estimate import Estimate, units_to_tell
 from popbias_pipeline.evaluation.metrics import ALL_METRICS, NEED_TEST, RANGES, USER_RATIOS
 from popbias_pipeline.workflows.audit import Audited
-from popbias_pipeline.workflows.experiment import Experiment
+from popbias_pipeline.workflows.experiment import Experiment, equal_size
 
 SIGNS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 FEWEST_USERS = 30
 FEWEST_HITS = 10  # of the first lists
-# A change passes only if its interval rules out one that is this much past the limit.
-TOLERANCE = 0.25
+OUTCOMES = "passed", "unclear", "met"  # from the best to the worst
 NEEDS = dict.fromkeys(
     ("new_item_hit_rate", "new_item_share"), "new items, in the test or in data.items"
 )
 NEEDS |= dict.fromkeys(USER_RATIOS, "customers who buy again: set data.repeats=keep")
 NEEDS["revenue"] = "prices: set data.columns.price, for the test file or for data.items"
+
+
+class Size(NamedTuple):
+    """How much data an estimate rests on, and what it lacks for any verdict, if anything."""
+
+    units: float
+    unit: str
+    too_few: str | None = None
 
 
 class Condition(NamedTuple):
@@ -95,79 +103,94 @@ def verdicts(
 ) -> list[dict[str, Any]]:
     """Each condition for each system but the first, or for the only one.
 
-    `met` is true for whatever does not pass, and `reason` says why. A change is met if its whole
-    interval is, over all users or over those whom both systems serve.
+    A change must pass over all users, and over those whom both systems serve. A level that needs
+    no test rows is a count of the lists, and so has no interval.
     """
     first, *others = audited.systems
     too_few = _too_few(audited, k)
-    comparisons = [differences, audited.on_shared_users]
+    users = audited.systems[first].per_user.query(f"k == {k}")
+    comparisons = pd.concat([differences, audited.on_shared_users])
     found = []
     for cell in others or [first]:
-        levels = audited.systems[cell].metrics[0].set_index(["metric", "k"])["value"]
+        draws = audited.systems[cell].draws[0]
         for condition in conditions:
-            if condition.metric not in levels.index.levels[0]:
+            if condition.metric not in draws:
                 raise UserError(f"{condition.text!r} needs {NEEDS[condition.metric]}.")
+            is_sampled = condition.metric in NEED_TEST
+            size = Size(len(users), "users")
+            if is_sampled:
+                size = Size((users["test_items"] > 0).sum(), "test users", too_few)
             if condition.is_change:
-                scarcity = too_few if condition.metric in NEED_TEST else None
-                rows = pd.concat(comparisons).query("cell == @cell and metric == @condition.metric")
-                judged = [judged_change(condition, row, scarcity) for _, row in rows.iterrows()]
-                verdict = max(judged, key=lambda one: one["met"])
+                rows = comparisons.query("cell == @cell and metric == @condition.metric")
+                estimates = [_relative(row) for row in rows.itertuples()]
             else:
-                verdict = judged_level(condition, levels[condition.metric, k])
-            found.append({"cell": cell, "condition": condition.text, **verdict})
+                level = Estimate.of_draws(draws[condition.metric].to_numpy())
+                estimates = [level if is_sampled else Estimate(level.value, 0.0)]
+            each = [judged(condition, estimate, size) for estimate in estimates]
+            worst = max(each, key=lambda verdict: OUTCOMES.index(verdict["outcome"]))
+            found.append({"cell": cell, "condition": condition.text, **worst})
     return found
 
 
 def experiment_verdicts(conditions: list[Condition], found: Experiment) -> list[dict[str, Any]]:
     """Each condition for each arm but the control. Arms of the wrong sizes pass no change."""
+    units = found.arms.set_index("arm")["units"]
     doubt = None
-    if (fewest := found.arms["units"].min()) < FEWEST_USERS:
-        doubt = f"an arm has {fewest} {found.unit}, and it takes {FEWEST_USERS}"
+    if units.min() < FEWEST_USERS:
+        doubt = f"an arm has {units.min()} {found.unit}, and it takes {FEWEST_USERS}"
     results = []
     for condition in conditions:
         rows = found.differences[found.differences["metric"] == condition.metric]
         if rows.empty:
             needs = "a revenue column" if condition.metric == "revenue" else "--train"
             raise UserError(f"{condition.text!r} needs {needs}.")
-        for _, row in rows.iterrows():
-            if not condition.is_change:
-                verdict = judged_level(condition, row["after"])
-            else:
-                verdict = judged_change(condition, row, doubt)
-                if not (verdict["met"] or found.fits_plan):
-                    reason = "the arms' sizes do not fit the plan, experiment.sizes"
-                    verdict |= {"met": True, "reason": reason}
-            results.append({"cell": row["arm"], "condition": condition.text, **verdict})
+        for row in rows.itertuples():
+            estimate = Estimate.of_interval(row.after, row.after_high)
+            count = units[row.arm]
+            if condition.is_change:
+                estimate = Estimate.of_interval(row.relative, row.relative_high)
+                count = equal_size((count, units[row.against]))
+            verdict = judged(condition, estimate, Size(count, f"{found.unit} in each arm", doubt))
+            if condition.is_change and verdict["outcome"] == "passed" and not found.fits_plan:
+                reason = "the arms' sizes do not fit the plan, experiment.sizes"
+                verdict |= {"outcome": "unclear", "met": True, "reason": reason}
+            results.append({"cell": row.arm, "condition": condition.text, **verdict})
     return results
 
 
-def judged_level(condition: Condition, value: float) -> dict[str, Any]:
-    """The verdict on a level. One that cannot be computed never passes."""
-    if np.isnan(value):
-        return {"met": True, "value": value, "reason": "it cannot be computed"}
-    is_met = condition.is_met_by(value)
-    return {"met": is_met, "value": value, "reason": f"{value:.4g}" if is_met else None}
+def judged(condition: Condition, estimate: Estimate, size: Size) -> dict[str, Any]:
+    """A condition passes only if its whole interval keeps the limit, and is met if none of it does.
 
-
-def judged_change(condition: Condition, row: pd.Series, too_few: str | None) -> dict[str, Any]:
-    """The verdict on a row of differences. `too_few` says what the data lack, if anything."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        changes = row[["change", "low", "high"]].to_numpy(float)
-        shares = np.where(changes == 0, 0, changes / abs(row["before"]))
-    value, low, high = shares
-    is_past_tolerance = condition.is_met_by(
-        low + TOLERANCE if "<" in condition.sign else high - TOLERANCE
-    )
-    reason = None
-    if all(map(condition.is_met_by, shares)):
-        reason = f"{value:+.1%}"
-    elif too_few:
-        reason = f"the data are too few to tell: {too_few}"
-    elif np.isnan(shares).any():
+    `met` is true for whatever does not pass, and `reason` says why.
+    """
+    value, low, high = (float(end) for end in (estimate.value, estimate.low, estimate.high))
+    form = "+.1%" if condition.is_change else ".4g"
+    ends_met = condition.is_met_by(low) + condition.is_met_by(high)
+    outcome, reason, needed = "unclear", None, np.nan
+    if size.too_few:
+        reason = f"the data are too few to tell: {size.too_few}"
+    elif np.isnan([value, low, high]).any():
         reason = "it cannot be computed"
-    elif is_past_tolerance:
-        reason = f"the data are too few to tell: the change may be from {low:+.0%} to {high:+.0%}"
-    return {"met": reason is not None, "value": value, "low": low, "high": high, "reason": reason}
+    elif ends_met == 0:
+        outcome = "passed"
+    elif ends_met == 2:
+        outcome, reason = "met", f"{value:{form}}"
+    else:
+        expected = 0.0 if condition.is_change else value
+        needed = units_to_tell(estimate, condition.limit, size.units, expected)
+        reason = f"the data are too few to tell: it may be from {low:{form}} to {high:{form}}"
+        if not np.isnan(needed):
+            reason += f", and it would take about {needed:,.0f} {size.unit}"
+    verdict = {"outcome": outcome, "met": outcome != "passed", "reason": reason}
+    return verdict | {"value": value, "low": low, "high": high, "units_needed": needed}
+
+
+def _relative(row: Any) -> Estimate:
+    """A row of differences, as a share of the figure before."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        changes = np.array([row.change, row.high])
+        value, high = np.where(changes == 0, 0, changes / abs(row.before))
+        return Estimate.of_interval(value, high)
 
 
 def _too_few(audited: Audited, k: int) -> str | None:

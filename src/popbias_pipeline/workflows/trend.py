@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from popbias_pipeline.core.blocks import progress
 from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.split import SplitSettings, cut
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.bootstrap import shown_draws
-from popbias_pipeline.evaluation.estimate import CONFIDENCE, Estimate
+from popbias_pipeline.evaluation.estimate import Estimate
 from popbias_pipeline.evaluation.metrics import ACCURACY, NEED_TEST
 from popbias_pipeline.io.matching import require_match
 from popbias_pipeline.io.times import DAY
@@ -25,6 +24,7 @@ log = logging.getLogger(__name__)
 PERIODS = {"day": "D", "week": "W", "month": "M"}  # weeks start on Monday, and all is in UTC
 NEARLY_WHOLE = 0.9
 FEWEST_USERS = 20
+FEWEST_PERIODS = 3  # a line through two leaves no scatter to measure
 FEWEST_HITS = 20  # with fewer, the bootstrap's intervals of the Gini and the gap are too narrow
 MOST_UNKNOWN = 0.5  # of a period's rows, for its figures to be about the model
 LEAST_ERROR = 1e-4  # so that a figure with no spread does not outweigh all others
@@ -124,35 +124,61 @@ class Course(NamedTuple):
     dips: pd.DataFrame
 
 
-def course(periods: pd.DataFrame) -> Course | None:
-    """From one metric's rows. None unless two periods are whole, known and not thin."""
+def course(periods: pd.DataFrame, tests: int = 1) -> Course | None:
+    """From one metric's rows. None unless three periods are whole, known and not thin.
+
+    Periods differ by more than their own users' luck, so their scatter around the line counts too.
+    A peak allows for so many `tests` of the same page, and for every period.
+    """
     periods = periods[periods["whole"] & periods["known"] & ~periods["thin"]]
     periods = periods.dropna(subset=["value", "error"]).reset_index(drop=True)
-    if len(periods) < 2:
+    if len(periods) < FEWEST_PERIODS:
         return None
     values = periods["value"].to_numpy()
     weights = np.maximum(periods["error"].to_numpy(), LEAST_ERROR) ** -2
-    sides = _excursions(values, weights)
-    is_steady = sides == 0
-    days = ((periods["period"] - periods["period"][0]).dt.days).to_numpy(float)[is_steady]
-    centred = days - np.average(days, weights=weights[is_steady])
-    spread = np.sum(weights[is_steady] * centred**2)
-    slope = Estimate(
-        np.sum(weights[is_steady] * centred * values[is_steady]) / spread, spread**-0.5
-    )
-    return Course(periods[is_steady], slope, periods[sides > 0], periods[sides < 0])
-
-
-def _excursions(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """1 or -1 for a period that is clearly above or below what came before it and what after."""
-    bar = ndtri(1 - (1 - CONFIDENCE) / 2 / len(values))  # Bonferroni's, for so many periods
+    days = ((periods["period"] - periods["period"][0]).dt.days).to_numpy(float)
     sides = np.zeros(len(values))
-    for at in range(1, len(values) - 1):
-        distances = [
-            (values[at] - np.average(values[others], weights=weights[others]))
-            / np.sqrt(1 / weights[at] + 1 / weights[others].sum())
-            for others in (slice(at), slice(at + 1, None))
-        ]
-        if min(distances) > bar or max(distances) < -bar:
-            sides[at] = np.sign(distances[0])
-    return sides
+    for at in range(1, len(values) - 1) if len(values) > FEWEST_PERIODS else ():
+        others = np.arange(len(values)) != at
+        line = _Line.through(days[others], values[others], weights[others])
+        departure = line.departure(days[at], values[at], weights[at])
+        if departure.is_clear_among(tests * len(values)):
+            sides[at] = np.sign(departure.value)
+    is_steady = sides == 0
+    if is_steady.sum() < FEWEST_PERIODS:
+        return None
+    line = _Line.through(days[is_steady], values[is_steady], weights[is_steady])
+    return Course(periods[is_steady], line.slope, periods[sides > 0], periods[sides < 0])
+
+
+class _Line(NamedTuple):
+    """A weighted least-squares line, whose errors grow with the scatter that weights leave out."""
+
+    mean_day: float
+    level: Estimate  # on that day
+    slope: Estimate
+    scatter: float  # against what the weights say, and never less
+
+    @classmethod
+    def through(cls, days: np.ndarray, values: np.ndarray, weights: np.ndarray) -> "_Line":
+        mean_day = np.average(days, weights=weights)
+        level = np.average(values, weights=weights)
+        centred = days - mean_day
+        spread = weights @ centred**2
+        slope = weights @ (centred * values) / spread
+        freedom = len(days) - 2
+        scatter = max(weights @ (values - level - slope * centred) ** 2 / freedom, 1)
+        errors = np.sqrt(scatter / np.array([weights.sum(), spread]))
+        return cls(
+            mean_day,
+            Estimate(level, errors[0], freedom),
+            Estimate(slope, errors[1], freedom),
+            scatter,
+        )
+
+    def departure(self, day: float, value: float, weight: float) -> Estimate:
+        """How far another period lies above the line."""
+        distance = day - self.mean_day
+        variance = self.scatter / weight + self.level.error**2 + (distance * self.slope.error) ** 2
+        expected = self.level.value + distance * self.slope.value
+        return Estimate(value - expected, np.sqrt(variance), self.slope.degrees_of_freedom)
