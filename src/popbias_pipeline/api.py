@@ -127,7 +127,9 @@ def rerank(
     treatment, others = Treatment.of(reranker, settings)
     system = RepairedSystem(train, None, others, exclude=exclude)
     scored = system.candidates(candidates)
-    return system.fit(scored, treatment, k).apply_to_all(scored, system.parts.train, k)
+    return system.fit(scored, treatment, k).apply_to_all(
+        scored, system.parts.train, k, exclude=system.excluded
+    )
 
 
 def fit_repair(
@@ -148,7 +150,7 @@ def fit_repair(
     """A repair to `apply` and `save`. With a budget, it is the fairest that `validation` allows.
 
     `rescore` learns each candidate's chance of a hit from `train`, and `add_candidates` joins ours
-    to them. It is fitted without the items to `exclude`, which each request must name again.
+    to them. It is fitted without the items to `exclude`, which each request must then name.
 
     Item 000 is the most popular of the log, and loses its narrow lead to a rare one:
 

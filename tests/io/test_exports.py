@@ -134,9 +134,9 @@ def test_a_full_temporary_folder_is_named(read, monkeypatch):
 EVENTS = f"user,item,time,action,qty\n1,a,{T},view,1\n1,b,{T},Buy,2\n1,c,{T},return,-1\n"
 
 
-def test_events_and_returns_are_warned_of_until_they_are_chosen(read):
-    events, returns = read(EVENTS).readings[0].cautions
-    assert "action has view, buy, return" in events and "1 rows with a negative qty" in returns
+def test_events_are_warned_of_until_they_are_chosen(read):
+    (events,) = read(EVENTS).readings[0].cautions
+    assert "action has view, buy, return" in events and pairs(read(EVENTS)) == ["1:a", "1:b"]
     log = read(EVENTS, events="buy")
     assert (pairs(log), log.readings[0].cautions) == (["1:b"], [])
     with pytest.raises(UserError, match="no event 'bought'"):

@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 import pandas as pd
 import pytest
 
-from popbias_pipeline import fit, fit_repair, open_repair, split
+from popbias_pipeline import UserError, fit, fit_repair, open_repair, split
 from popbias_pipeline.io import folders
 from popbias_pipeline.runtime.external import ExternalSystem
 from support import popbias, skewed_log
@@ -85,19 +85,28 @@ def test_a_rerank_that_fails_keeps_the_earlier_result(scored, tmp_path, monkeypa
     assert contents(tmp_path / "out") == before
 
 
+def test_one_kind_of_result_never_replaces_another(scored, tmp_path):
+    popbias(*RERANK, "--out=out")
+    before = contents(tmp_path / "out")
+    lists = "--train=train.parquet", "--recommendations=out/recommendations.parquet"
+    batch = *RERANK, "--repair=out/repair"
+    for command in ("simulate", "train.parquet"), ("audit", *lists), batch:
+        assert "holds a fitted repair" in popbias(*command, "--out=out", fails=True).stderr
+    assert "holds a fitted repair" in popbias(*batch, "--out=out/repair", fails=True).stderr
+    for file in "repair/items.parquet", "repair/repair.json", "recommendations.parquet":
+        done = popbias(*batch, "--out=nightly", f"--to=out/{file}", fails=True)
+        assert "Write to another place" in done.stderr
+    with pytest.raises(UserError, match="holds a fitted repair"):
+        fit(TRAIN, {"model": "counts"}).save("out")
+    assert contents(tmp_path / "out") == before
+
+    popbias(*batch, "--out=nightly")
+    assert "holds a batch of lists" in popbias(*RERANK, "--out=nightly", fails=True).stderr
+
+
 def test_no_stale_part_stays_beside_a_new_one(scored, tmp_path):
     popbias(*RERANK, "--out=out")
-    done = popbias("simulate", "train.parquet", "--out=out", fails=True)
-    assert "holds an audit" in done.stderr
-    popbias(*RERANK, "--repair=out/repair", "--out=out")
-    assert open_repair("out").reranker.kind == "balance"
-
-    fit_repair(TRAIN, scored, "power").save("other")
-    popbias(*RERANK, "--repair=other", "--out=out")
-    assert not (tmp_path / "out/repair").exists()
-
-    popbias(*RERANK, "--out=out")
-    open_repair("other").save("out")
+    fit_repair(TRAIN, scored, "power").save("out")
     assert open_repair("out").reranker.kind == "power"
     assert set(contents(tmp_path / "out")) == {"repair.json", "items.parquet"}
     assert len(pd.read_parquet("out/items.parquet")) == 80

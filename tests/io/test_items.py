@@ -5,9 +5,7 @@ import pytest
 
 from popbias_pipeline import UserError, audit, split
 from popbias_pipeline.io.items import item_groups_of, read_items
-from popbias_pipeline.io.serving import read_ids
 from popbias_pipeline.io.settings import DataSettings
-from popbias_pipeline.io.values import parse_prices
 from support import lists_of, log_of, skewed_log
 
 CHOSEN = pd.Series(["a", "a", "a", "b"])
@@ -62,21 +60,16 @@ def test_a_test_file_has_columns_of_its_own():
     assert found.metrics["value"][0] == 1
 
 
-@pytest.mark.parametrize(
-    ("cells", "prices"),
-    [
-        (["1 200,25", "3,5", "1,250"], [1200.25, 3.5, 1.25]),
-        (["$1,200", "3.5", "1,200.25"], [1200, 3.5, 1200.25]),
-        (["1.200,25 €", "0,125"], [1200.25, 0.125]),
-    ],
-)
-def test_prices_as_people_write_them(cells, prices):
-    assert parse_prices(pd.Series(cells)).tolist() == prices
+def test_of_an_id_and_a_sku_the_one_that_the_log_uses_is_the_key():
+    export = pd.DataFrame({"ID": [7, 8], "SKU": ["m-1", "m-2"], "Name": "mug", "brand": "ours"})
+    settings = DataSettings(items="unused", columns={"group": "brand"})
+    for used in ["7", "8"], ["m-1", "m-2"]:
+        assert read_items(settings, pd.Series(used), export)[0]["item_id"].tolist() == used
 
 
-@pytest.mark.parametrize(
-    "text", ["17\n18\n", "sku\n17.0\n18.0\n", 'sep=;\r\n"item"\r\n"17"\r\n18', "a,item\n1,17\n2,18"]
-)
-def test_a_column_of_items_to_exclude(text, tmp_path):
-    (tmp_path / "gone.csv").write_text(text)
-    assert read_ids(tmp_path / "gone.csv")[-2:] == ["17", "18"]
+def test_markup_is_no_text_but_a_sign_of_less_is():
+    titles = ["<style>p {color: red}</style><p>t<b>ea</b>&amp;pot</p><li>blue", "under <5 cm"]
+    table, _ = read_items(
+        DataSettings(), pd.Series([]), pd.DataFrame({"id": [1, 2], "title": titles})
+    )
+    assert table["text"].tolist() == ["tea&pot blue", "under <5 cm"]

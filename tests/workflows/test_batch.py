@@ -102,21 +102,23 @@ def test_blocks_are_small_and_part_no_user(shop, monkeypatch):
     assert sum(block["user_id"].nunique() for block in blocks) == TRAIN["user_id"].nunique()
 
 
-def test_a_saved_repair_warns_of_ids_that_are_spelt_otherwise(shop, tmp_path):
+def test_a_saved_repair_refuses_ids_that_are_spelt_otherwise(shop, tmp_path):
     lists = pd.read_parquet(shop / "lists.parquet")
     lists.assign(user_id="0" + lists["user_id"]).to_parquet(tmp_path / "padded.parquet")
     files = "--train", shop / "train.parquet", "--candidates", tmp_path / "padded.parquet"
-    said = popbias("rerank", "--repair", shop / "repair", *files, "--out", tmp_path).output
-    assert "but for leading zeros" in said
+    said = popbias(
+        "rerank", "--repair", shop / "repair", *files, "--out", tmp_path, fails=True
+    ).output
+    assert "differ in leading zeros" in said
 
 
-def test_a_saved_repair_warns_where_the_items_to_exclude_match_nothing(shop, tmp_path):
+def test_items_to_exclude_that_match_nothing_are_refused(shop, tmp_path):
     command = "rerank", "--repair", shop / "repair", "--train", shop / "train.parquet"
     command += "--candidates", shop / "lists.parquet", "--out", tmp_path / "out"
-    for item, warns in (("unheard-of", True), (TRAIN["item_id"].mode()[0], False)):
+    for item, fails in (("unheard-of", True), (TRAIN["item_id"].mode()[0], False)):
         (tmp_path / "gone.txt").write_text(item)
-        said = popbias(*command, "--exclude", tmp_path / "gone.txt").output
-        assert ("no candidate is among the items to exclude" in said) == warns
+        said = popbias(*command, "--exclude", tmp_path / "gone.txt", fails=fails).output
+        assert ("No item to exclude is in" in said) == fails
 
 
 @pytest.mark.parametrize("columns", [["user_id", "item_id"], ["user_id", "item_id", "rank"]])

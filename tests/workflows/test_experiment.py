@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 
 from popbias_pipeline.data.popularity import GroupSettings
-from popbias_pipeline.io.impressions import ExperimentSettings
+from popbias_pipeline.io.impressions import ExperimentSettings, read_impressions
 from popbias_pipeline.workflows.experiment import read_out
+from popbias_pipeline.workflows.gate import Condition, experiment_verdicts
 from support import popbias
 
 
@@ -25,10 +26,49 @@ def read(rows, **settings):
     return read_out(rows, None, GroupSettings(), ExperimentSettings(**settings))
 
 
-def test_equal_arms_get_a_verdict_one_time_in_twenty():
-    found = pd.concat(read(impressions(600, seed=seed)).differences for seed in range(150))
-    rates = (found["verdict"] != "unclear").groupby(found["metric"]).mean()
-    assert 0.02 <= rates["click_rate"] <= 0.09 and rates.max() <= 0.1
+@pytest.mark.parametrize("arms", [2, 4])
+def test_equal_arms_get_any_verdict_at_most_one_time_in_twenty(arms):
+    alarms = []
+    misses = []
+    for seed in range(100):
+        rows = impressions(200 * arms, seed=seed)
+        found = read(
+            rows.assign(arm=(rows["user_id"].astype(int) % arms).astype("str"))
+        ).differences
+        alarms.append(
+            (found["verdict"] != "unclear").any() or (found["within_budget"] == "no").any()
+        )
+        misses.append(found["low"][0] * found["high"][0] > 0)
+    assert np.mean(alarms) <= 0.08 and 0.01 <= np.mean(misses) <= 0.1
+
+
+def test_the_gate_passes_no_loss_that_is_over_its_limit():
+    conditions = [Condition.parse("click_rate<-3%", ["click_rate"])]
+    logs = (impressions(400, loss=0.15, seed=seed) for seed in range(40))
+    outcomes = [experiment_verdicts(conditions, read(rows))[0]["outcome"] for rows in logs]
+    assert set(outcomes) == {"met", "unclear"}
+
+
+def test_the_users_needed_do_not_depend_on_how_they_were_split():
+    even = read(impressions(4000)).differences["units_needed"][0]
+    uneven = read(impressions(4000, share=0.1), sizes={"control": 9, "new": 1})
+    assert uneven.differences["units_needed"][0] == pytest.approx(even, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("arms", "control"),
+    [
+        (["a", "Control group"], 1),
+        (["live", "candidate"], 0),
+        (["b", "a"], 1),
+        (["None", "new"], 0),
+    ],
+)
+def test_the_control_is_the_arm_whose_name_says_so(arms, control):
+    rows = impressions(100)
+    rows["arm"] = np.array(arms)[rows["user_id"].astype(int) % 2]
+    rows, _ = read_impressions(rows, ExperimentSettings())
+    assert read(rows).arms["arm"][0] == arms[control]
 
 
 def test_it_answers_whether_the_loss_is_within_the_budget():

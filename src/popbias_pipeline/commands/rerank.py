@@ -1,6 +1,5 @@
 """`popbias rerank`: fit a repair, or apply a saved one."""
 
-import tempfile
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
     from popbias_pipeline.recommender.repair import Repair
     from popbias_pipeline.report.audit import Audit
     from popbias_pipeline.runtime.repairing import RepairedSystem
+    from popbias_pipeline.workflows.batch_checks import Tally
 
 HELD_OUT = "held_out.parquet"  # the test rows that had no part in the choice
 HINT = "With --rescore, a repair also learns from your log, and may cost no accuracy."
@@ -32,6 +32,7 @@ class _Job(NamedTuple):
     name: str  # of the lists' file in `out`
     to: "Location | None"
     inputs: list["Location"]
+    force: bool
 
 
 @click.command()
@@ -65,6 +66,9 @@ class _Job(NamedTuple):
 @click.option("--test", type=shared.TABLE, help="With it, the cost is measured too.")
 @click.option("--out", type=shared.FOLDER, help="The folder to write to.")
 @click.option("--to", type=shared.TABLE, help="A file, or a database's table, for the lists.")
+@click.option(
+    "--force", is_flag=True, help="Publish a batch that has far fewer lists, or little history."
+)
 @shared.form
 @shared.dask
 @shared.tracked
@@ -80,6 +84,7 @@ def rerank(
     test: "Location | None",
     out: Path | None,
     to: "Location | None",
+    force: bool,
     form: str,
     dask: str | None,
     tracked: bool,
@@ -93,6 +98,7 @@ def rerank(
     The exit status is 3 if the test rows show that a budget is clearly broken.
     """
     from popbias_pipeline.evaluation.settings import checked_length
+    from popbias_pipeline.io.folders import refuse_other_results, refuse_part_of_result
     from popbias_pipeline.io.storage import refuse_to_overwrite
     from popbias_pipeline.recommender.repair import open_repair
     from popbias_pipeline.runtime.repairing import RepairedSystem
@@ -115,17 +121,20 @@ def rerank(
     if test or k < 1:
         settings = {"evaluation.cutoffs": [checked_length(k)]} | settings
     if repair:
+        repair.require_exclusions(exclude)
         settings = _settings_of(repair) | settings
         wishes["rescore"] = repair.model.rescore is not None
     treatment, settings = Treatment.of(settings=settings | shared.given(dask=dask), **wishes)
     inputs = list(filter(None, [train, candidates, test, validation, exclude, shown]))
-    job = _Job(candidates, shown, k, out, f"recommendations.{form}", to, inputs)
+    job = _Job(candidates, shown, k, out, f"recommendations.{form}", to, inputs, force)
     refuse_to_overwrite(filter(None, [out and out / job.name, to]), inputs)
+    if to:
+        refuse_part_of_result(to)
+    if out:  # before the work, which may be long
+        refuse_other_results(out, ["lists" if saved else "repair"], ["lists", "audit", "repair"])
 
     system = RepairedSystem(train, test, settings, validation, treatment.kind_of_files, exclude)
-    # A repair that the folder holds goes, unless it is the one that gives these lists.
-    is_own = saved and out and saved.resolve() in (out.resolve(), out.resolve() / "repair")
-    parts: dict[str, Files] = {"audit": {}} if is_own else {"audit": {}, "repair": {}}
+    parts: dict[str, Files] = {"audit": {}, "repair": {}}
     found = None
     if repair and not test:
         _apply(system, repair, job, parts)
@@ -152,12 +161,16 @@ def _apply(
 ) -> None:
     """The nightly batch. Its lists wait on the disk, so that a table is locked only briefly."""
     from popbias_pipeline.io.folders import publish
+    from popbias_pipeline.io.scratch import scratch_folder
     from popbias_pipeline.io.storage import load_blocks, save_blocks, write_blocks
     from popbias_pipeline.recommender.saving import chosen_on_file
+    from popbias_pipeline.workflows.batch_checks import size_of
 
-    with tempfile.TemporaryDirectory() as folder:
-        lists = Path(folder, "lists.parquet")
-        write_blocks(lists, system.repaired(repair, job.candidates, job.k, job.shown))
+    with scratch_folder() as folder:
+        lists = folder / "lists.parquet"
+        tally = system.tally_for(repair)
+        write_blocks(lists, system.repaired(tally, job.candidates, job.k, job.shown))
+        _check(tally, size_of(load_blocks(lists), job.k), job)
         if job.out:
             write = partial(save_blocks, blocks=load_blocks(lists), as_csv=job.name.endswith("csv"))
             files = {job.name: write} | chosen_on_file(repair.chosen_on)
@@ -166,6 +179,20 @@ def _apply(
         if job.to:
             write_blocks(job.to, load_blocks(lists))
             click.echo(f"Lists:  {job.to}")
+
+
+def _check(tally: "Tally", size: tuple[int, int], job: _Job) -> None:
+    """Tell a saved repair's counts, and refuse lists that should not replace the earlier ones."""
+    from popbias_pipeline.workflows.batch_checks import require_as_many
+
+    click.echo(f"Read:   {tally}\nMade:   {size[1]:,} rows for {size[0]:,} users")
+    tally.require_known_ids()
+    if job.force:
+        return
+    tally.require_history()
+    earlier = list(job.out.glob("recommendations.*")) if job.out else []
+    for place in filter(None, [*earlier, job.to]):
+        require_as_many(size, place, job.k)
 
 
 def _apply_and_audit(
@@ -180,12 +207,17 @@ def _apply_and_audit(
     from popbias_pipeline.io.folders import Content, publish
     from popbias_pipeline.io.storage import write_table
     from popbias_pipeline.recommender.saving import chosen_on_file
+    from popbias_pipeline.workflows.batch_checks import size_of
 
     out = job.out
     assert out
     train = system.parts.train
     lists = repair.apply_to_all(scored, train, job.k, exclude=system.excluded, shown=job.shown)
     system.warn_of_stale_items(scored, lists, job.k)
+    if not system.fitted:
+        tally = system.tally_for(repair)
+        tally.add(scored)
+        _check(tally, size_of([lists], job.k), job)
     files: dict[str, Content] = {job.name: lists} | chosen_on_file(repair.chosen_on)
     lines = [f"Lists:  {out / job.name}"]
     if system.fitted:

@@ -141,11 +141,14 @@ def recommend(
     to: Path | None,
 ) -> None:
     """List the top items for USERS, for a basket or for everyone, from a stored run."""
+    from popbias_pipeline.io.folders import refuse_part_of_result
     from popbias_pipeline.io.storage import write_table
     from popbias_pipeline.runtime.stored import open_run
 
     if users and items:
         raise click.UsageError("Give USERS or --items, with commas between the items; not both.")
+    if to:
+        refuse_part_of_result(to)
     stored = open_run(out, run_id)
     recommender = stored.recommender(cell)
     basket = [item for row in csv.reader(items) for item in row]

@@ -38,12 +38,6 @@ def of_chosen_events(
                 f"{name} has {known}, and every one counts as a choice of the item. "
                 "Set data.events to those that should."
             )
-    if "quantity" in rows and (returns := (parse_numbers(rows["quantity"]) < 0).sum()):
-        name = reading.columns["quantity"]
-        reading.cautions.append(
-            f"{returns:,} rows with a negative {name} count as purchases. Leave them out with "
-            f"data.events, or with data.columns.rating={name} and data.min_rating=0."
-        )
     return rows
 
 

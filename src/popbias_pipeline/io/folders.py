@@ -7,7 +7,7 @@ are moved into place: by the writer or, if that was killed, by whoever opens the
 
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
@@ -23,9 +23,23 @@ from popbias_pipeline.io.storage import refuse_to_overwrite, save_blocks, writin
 Content: TypeAlias = pd.DataFrame | str | Callable[[Path], None]
 Files: TypeAlias = Mapping[str, Content]
 
-PARTS = "audit", "lists", "repair", "recommender", "simulation", "experiment"
-# These parts each have a report, and no one of them stands for another.
-REPORTS = {"audit": "an audit", "simulation": "a simulation", "experiment": "an experiment"}
+# A result is of the kind of the first of its parts in this order.
+KINDS = {
+    "repair": "a fitted repair",
+    "recommender": "a saved recommender",
+    "simulation": "a simulation",
+    "experiment": "an experiment",
+    "lists": "a batch of lists",
+    "audit": "an audit",
+}
+REPORTS = {"audit", "simulation", "experiment"}  # these parts each have a report.html
+REPAIR_FILES = (
+    "repair.json",
+    "items.parquet",
+    "weights.parquet",
+    "item_table.parquet",
+    "chosen_on.parquet",
+)
 LOCK = ".popbias.lock"
 STAGING = ".popbias.staging"
 COMMITTED = ".popbias.committed"
@@ -41,7 +55,7 @@ def publish(folder: Path, parts: Mapping[str, Files], spare: Iterable[Location] 
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / LOCK):
             _move_into_place(folder)
-            refuse_other_results(folder, [part for part, files in parts.items() if files])
+            refuse_other_results(folder, [part for part in parts if parts[part]], parts)
             for name in names:
                 _check_room(folder, name)
             try:
@@ -53,12 +67,27 @@ def publish(folder: Path, parts: Mapping[str, Files], spare: Iterable[Location] 
                 _move_into_place(folder)  # once committed, it ends whole even under Ctrl-C
 
 
-def refuse_other_results(folder: Path, parts: Iterable[str]) -> None:
-    """Refuse to put one kind of report in the place of another."""
-    new = REPORTS.keys() & set(parts)
-    for part, words in REPORTS.items():
-        if new and part not in new and files_of(folder, part):
-            raise UserError(f"{folder} holds {words}, which this would spoil. Use another --out.")
+def refuse_other_results(folder: Path, new: Collection[str], cleared: Collection[str] = ()) -> None:
+    """Refuse to write the `new` parts, or remove the `cleared`, where another kind of result is."""
+    held = [part for part in KINDS if files_of(folder, part)]
+    touched = {*new, *cleared} | (REPORTS if REPORTS & set(new) else set())
+    kind = next((part for part in KINDS if part in new), None)  # a split spoils none of them
+    if touched & set(held) and held[0] != kind:
+        raise UserError(
+            f"{folder} holds {KINDS[held[0]]}, which this would spoil. Use another folder."
+        )
+
+
+def refuse_part_of_result(file: Location) -> None:
+    """Refuse to write over a file that belongs to a result, such as a repair that is in use."""
+    if not isinstance(file, Path):
+        return
+    file = file.resolve()
+    for folder in file.parents[:2]:  # a part's files lie at most one folder deep
+        name = file.relative_to(folder).as_posix()
+        for part, words in KINDS.items():
+            if name in files_of(folder, part):
+                raise UserError(f"{file} belongs to {words} in {folder}. Write to another place.")
 
 
 def files_of(folder: Path, part: str) -> list[str]:
@@ -66,9 +95,9 @@ def files_of(folder: Path, part: str) -> list[str]:
     ledger = folder / f".{part}.txt"
     if ledger.is_file():
         names = ledger.read_text("utf-8").splitlines()
-    elif part == "repair":  # format 1 of a repair has no ledger
+    elif part == "repair":  # format 1 has no ledger, nor has a repair that was copied out
         homes = [home for home in ("", "repair/") if (folder / f"{home}repair.json").is_file()]
-        names = [home + name for home in homes for name in ("repair.json", "items.parquet")]
+        names = [home + name for home in homes for name in REPAIR_FILES]
     else:
         names = []
     return [name for name in names if (folder / name).is_file()]
@@ -80,7 +109,7 @@ def opened(folder: Path) -> Iterator[None]:
     folder = folder.resolve()
     with ExitStack() as locks:
         for home in dict.fromkeys((folder.parent, folder)):
-            marks = [LOCK, COMMITTED, *(f".{part}.txt" for part in PARTS)]
+            marks = [LOCK, COMMITTED, *(f".{part}.txt" for part in KINDS)]
             with suppress(OSError):  # nobody writes to a folder that cannot be locked
                 if any((home / mark).exists() for mark in marks):
                     locks.enter_context(FileLock(home / LOCK))

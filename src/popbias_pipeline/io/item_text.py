@@ -13,6 +13,19 @@ from popbias_pipeline.io.roles import squeezed
 from popbias_pipeline.io.values import parse_numbers
 
 USUAL_TEXT = "brand(name)?|categor(y|ies)"  # and the title
+MARKUP = r"</?[A-Za-z!][^<>]*>|&#?\w+;"
+WITHIN_WORDS = (
+    "a",
+    "b",
+    "em",
+    "font",
+    "i",
+    "span",
+    "strong",
+    "sub",
+    "sup",
+    "u",
+)  # tags that part none
 FEWEST_NUMBERS = 2  # of a vector
 
 
@@ -30,9 +43,26 @@ def content_of(
         return vectors
     text = pd.Series("", cells.index, "str", "text")
     for column in columns:
-        words = column.astype("str")
+        words = _without_markup(column.astype("str"))
         text += " " + words.mask(words.str.fullmatch(r"NULL|nan|\\N")).fillna("")
     return text.str.strip().replace("", None).rename("text")
+
+
+def _without_markup(text: pd.Series) -> pd.Series:
+    """The words that a browser would show of any HTML. Tags would make unlike items look alike."""
+    has_markup = text.str.contains(MARKUP)
+    if not has_markup.any():
+        return text
+    from bs4 import BeautifulSoup
+
+    def shown(cell: str) -> str:
+        page = BeautifulSoup(f"<p>{cell}</p>", "html.parser")
+        for tag in page.find_all(lambda tag: tag.name not in WITHIN_WORDS):
+            tag.insert_before(" ")
+            tag.insert_after(" ")
+        return " ".join(page.get_text().split())
+
+    return text.mask(has_markup, text[has_markup].map(shown))
 
 
 def _named(cells: pd.DataFrame, name: str) -> pd.Series:

@@ -8,15 +8,16 @@ import pyarrow.compute as pc
 from popbias_pipeline.core.ids import lookup
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io import nested
+from popbias_pipeline.io.amounts import as_money, decimal_mark
 from popbias_pipeline.io.files import blamed_on
 from popbias_pipeline.io.item_text import content_of
 from popbias_pipeline.io.matching import mismatches, require_match
 from popbias_pipeline.io.reading import Reading
-from popbias_pipeline.io.roles import ITEMS, squeezed
+from popbias_pipeline.io.roles import ITEMS, is_item_key, squeezed
 from popbias_pipeline.io.settings import DataSettings
 from popbias_pipeline.io.tables import Source, Table, read_table
 from popbias_pipeline.io.times import as_seconds
-from popbias_pipeline.io.values import as_ids, parse_numbers, parse_prices, without_nulls
+from popbias_pipeline.io.values import as_ids, parse_numbers, without_nulls
 
 WELL_COVERED = 0.9  # of the log's rows
 OTHER_SEPARATORS = ",", ";", "/", " "
@@ -41,7 +42,7 @@ def read_items(
     if source is None:
         return no_items(), []
     with blamed_on(source, "item_file"):
-        rows, others, _, reading = _columns(source, settings)
+        rows, others, _, reading = _with_the_logs_ids(source, settings, chosen)
         own = settings.of_file("item_file")
         named = {name: rows[role] for role, name in reading.columns.items() if role != "item"}
         cells = pd.concat([others, pd.DataFrame(named, others.index)], axis=1)
@@ -54,7 +55,9 @@ def read_items(
             )
         facts = rows.reindex(columns=["item", "title"]).astype("str").join(content)
         if "price" in rows:
-            facts["price"] = parse_prices(rows["price"])
+            facts["price"] = as_money(
+                rows["price"], "price", decimal_mark([rows["price"]], own), others, own
+            )
         if "released" in rows:
             facts["released"] = _release_times(rows["released"], own.time_format)
         facts = reading.keep(facts, rows["item"].notna(), "with no item")
@@ -98,18 +101,36 @@ def item_groups_of(table: pd.DataFrame) -> pd.DataFrame:
     return rows.rename(columns={"groups": "group"}).astype("str").reset_index(drop=True)
 
 
+def _with_the_logs_ids(source: Source, settings: DataSettings, chosen: pd.Series) -> Table:
+    """An export may have several keys, such as an id and a SKU, of which the log uses one."""
+    own = settings.of_file("item_file")
+    table = _columns(source, settings)
+    known = pd.Index(chosen.unique())
+    if own.columns.item is not None or (lookup(table.rows["item"].dropna(), known) >= 0).any():
+        return table
+    for name, column in table.others.items():
+        if (
+            is_item_key(str(name))
+            and (lookup(as_ids(column, str(name)).dropna(), known) >= 0).any()
+        ):
+            return read_table(source, ITEMS, _keyed_by(str(name), own))
+    return table
+
+
+def _keyed_by(name: str, own: DataSettings) -> DataSettings:
+    return own.model_copy(update={"columns": own.columns.model_copy(update={"item": name})})
+
+
 def _columns(source: Source, settings: DataSettings) -> Table:
     own = settings.of_file("item_file")
-
     try:
         return read_table(source, ITEMS, own)
     except UserError as error:
         if own.columns.item is not None or not isinstance(settings.columns.item, str):
             raise
         # Its items may have the log's unusual name for them.
-        columns = own.columns.model_copy(update={"item": settings.columns.item})
         try:
-            return read_table(source, ITEMS, own.model_copy(update={"columns": columns}))
+            return read_table(source, ITEMS, _keyed_by(settings.columns.item, own))
         except UserError:
             raise error from None
 

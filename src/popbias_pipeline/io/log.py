@@ -16,13 +16,13 @@ from popbias_pipeline.io.databases import Location
 from popbias_pipeline.io.files import blamed_on, check_size, digest
 from popbias_pipeline.io.header import read_frame
 from popbias_pipeline.io.matching import mismatches
+from popbias_pipeline.io.purchases import with_amounts
 from popbias_pipeline.io.reading import Reading
 from popbias_pipeline.io.repeats import expanded
 from popbias_pipeline.io.roles import LOG, matches, names_of
 from popbias_pipeline.io.settings import DataSettings
 from popbias_pipeline.io.tables import Source, read_table, source_of, stored_attributes
 from popbias_pipeline.io.times import as_seconds, has_offsets
-from popbias_pipeline.io.values import parse_numbers, parse_prices
 
 SAMPLE = Path(__file__).parent / "sample" / "ratings.parquet"
 SAMPLE_ITEMS = SAMPLE.with_name("items.parquet")
@@ -244,7 +244,8 @@ def _read(
             pairs["timestamp"] = random_times(pairs)
         else:
             pairs["timestamp"] = rows.index.to_numpy()
-        pairs = pairs.assign(**_amounts(rows, others, reading))
+        pairs = with_amounts(pairs, rows, others, settings, reading)
+        rows = rows.loc[pairs.index] if len(pairs) < len(rows) else rows
         counts_repeats = settings.repeats == "keep" and ("time" in rows or kind == "split")
         if "repeat_times" in others and counts_repeats:
             pairs["repeat_times"] = others["repeat_times"]
@@ -252,28 +253,6 @@ def _read(
         liked, reason = are_liked(rows, settings, reading)
         kept = pairs.assign(liked=liked) if dislikes else reading.keep(pairs, liked, reason)
         return expanded(kept), reading
-
-
-def _amounts(rows: pd.DataFrame, others: pd.DataFrame, reading: Reading) -> dict[str, pd.Series]:
-    """Each row's `quantity` and `value`, as far as the file has them."""
-    amounts = {}
-    if "quantity" in rows:
-        amounts["quantity"] = parse_numbers(rows["quantity"])
-    elif "count" in others and "repeat_times" in others and "time" not in rows:
-        amounts["quantity"] = parse_numbers(others["count"])[rows.index]  # as a split writes it
-    if "price" in rows:
-        amounts["value"] = parse_prices(rows["price"]) * amounts.get("quantity", 1)
-    elif "value" in others and reading.columns["item"] == "item_id":  # as a split writes it
-        amounts["value"] = parse_numbers(others["value"])[rows.index]
-    if "value" in amounts and amounts["value"].notna().any():
-        name = reading.columns.get("price", "value")
-        if missing := amounts["value"].isna().sum():
-            reading.cautions.append(f"{missing:,} rows have no {name}, and add nothing to revenue.")
-        if returns := (amounts["value"] < 0).sum():
-            reading.cautions.append(
-                f"{returns:,} rows have a negative value, as returns do, and are taken off revenue."
-            )
-    return amounts
 
 
 def _is_earliest(rows: pd.DataFrame) -> np.ndarray:

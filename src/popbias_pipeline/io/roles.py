@@ -35,7 +35,12 @@ USUAL_NAMES = {
     ),
     "rating": ("ratings?", "overall|stars|learnerrating", "score"),
     "event": ("event(type|name)?|(action|behaviou?r|interaction|activity)(type|name)?",),
-    "quantity": ("quantity|qty|units",),
+    "quantity": (
+        "quantity|qty|units",
+        r"(?!\w*(stock|inventory|avail|hand|return|refund|pack|per|min|max))"
+        r"(\w*(quantity|qty)\w*|units(sold|ordered)|(num|numberof)units|pieces|pcs)",
+    ),
+    "total": (),
     "price": ("unitprice", "(item|product|sales?)?price"),
     "rank": ("ranks?|ranking", "position|pos"),
     "score": (
@@ -47,7 +52,10 @@ USUAL_NAMES = {
     ),
     "label": ("liked", "labels?|relevance|relevant|rel|target", "(is)?(click|clicked|positive)"),
     "arm": ("arm(id|name)?", "variant(id|name)?|variation|treatment|bucket|policy|(ab|test)group"),
-    "click": ("(is|was)?click(ed|s)?",),
+    "click": ("(is|was)?click(ed|s)?", "click(ed)?(at|on|time|timestamp|date|count)|n(um)?clicks"),
+    "showings": ("(n|num|total)?(impressions|showings|views)|(impression|view)count",),
+    "event_id": ("(event|message|insert)(id|uuid)",),
+    "showing_id": ("(impression|showing)(id|uuid)",),
     "revenue": ("revenue", "value|amount|spend|spent|sales"),
     "group": (),
     "released": (),
@@ -60,6 +68,8 @@ LIST_NAMES = (
 )
 # A role that several columns could have is left unfilled, or goes to the first.
 SPARE = ("rating", "event", "quantity", "price", "label", "title")
+MAY_LACK = "event", "price", "total", "label"  # though named: train may have them, and test not
+UNUSED = "none"  # as the name of a role's column, to read none
 KEYS = "id", "key", "code"  # in a file of items, these can only be the item
 
 
@@ -80,16 +90,26 @@ class Layout(NamedTuple):
         return self._replace(optional=tuple(other for other in self.optional if other != role))
 
 
-LOG = Layout(("user", "item"), ("time", "rating", "event", "quantity", "price", "label"))
+LOG = Layout(("user", "item"), ("time", "rating", "event", "quantity", "price", "total", "label"))
 LISTS = Layout(("user", "item"), ("rank", "score"), "lists")
 DATED_LISTS = LISTS._replace(required=("user", "item", "time"))
-IMPRESSIONS = Layout(("item", "arm", "click"), ("user", "revenue"), "experiment")
+IMPRESSIONS = Layout(
+    ("item", "arm"),
+    ("click", "user", "revenue", "event", "showings", "event_id", "showing_id"),
+    "experiment",
+)
 ITEMS = Layout(("item",), ("title", "group", "released", "price"))
 
 
 def squeezed(name: str) -> str:
     """A column's name in lower-case letters and digits, without RecBole's type."""
     return re.sub(r"[\W_]", "", re.sub(r":(token|float)(_seq)?$", "", name.casefold()))
+
+
+def is_item_key(name: str) -> bool:
+    """Whether a column of this name, in a file of items, may hold their ids."""
+    plain = squeezed(name)
+    return plain in KEYS or any(re.fullmatch(pattern, plain) for pattern in USUAL_NAMES["item"])
 
 
 def names_of(cells: pd.DataFrame) -> list[str]:
@@ -117,6 +137,11 @@ def positions(
     width = cells.shape[1]
     found = {role: names.index(name) for role, name in fixed.items() if role in layout.roles}
     roles = [role for role in layout.roles if role not in found]
+    roles = [
+        role
+        for role in roles
+        if getattr(settings.columns, role, None) != UNUSED or role in layout.required
+    ]
     given = {
         role: at for role in roles if (at := getattr(settings.columns, role, None)) is not None
     }
@@ -148,7 +173,7 @@ def positions(
             )
         if len(rivals) == 1 or (rivals and role != "rating"):
             found[role] = rivals[0]
-        elif role in layout.required or (role in given and role not in ("event", "price", "label")):
+        elif role in layout.required or (role in given and role not in MAY_LACK):
             raise UserError(f"it has no {role} column{f' {at!r}' if role in given else ''}. {mend}")
     if found.get("user") == found["item"]:
         raise UserError("data.columns.user and data.columns.item name the same column.")

@@ -10,6 +10,7 @@ from pydantic import (
     Field,
     PlainSerializer,
     PlainValidator,
+    PositiveFloat,
     field_validator,
     model_validator,
 )
@@ -65,6 +66,7 @@ class Columns(ListColumns):
     quantity: Column = None
     label: Column = None
     price: Column = None  # of one unit
+    total: Column = None  # of a row's units together; never guessed, since it may be an order's
     title: Column = None
     group: Column = None  # never guessed
     released: Column = None  # nor is this
@@ -82,6 +84,8 @@ class FileSettings(Spec):
     encoding: str = "utf-8"
     sheet: str | None = None
     time_format: str | None = None
+    decimal: Literal[".", ","] | None = None  # the mark, in prices and quantities
+    rates: dict[Text, PositiveFloat] = {}  # what one of each currency is worth  # noqa: RUF012
     max_megabytes: int = Field(2000, ge=1)
     max_rows: int = Field(50_000_000, ge=1)
 

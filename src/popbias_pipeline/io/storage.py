@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.databases import DUCKDB_SUFFIXES, DatabaseTable, Location
+from popbias_pipeline.io.scratch import scratch_folder
 
 PARTIAL = ".partial"
 
@@ -76,8 +77,11 @@ def write_blocks(path: Location, blocks: Iterable[pd.DataFrame]) -> None:
         return
     if path.suffix in DUCKDB_SUFFIXES:
         raise UserError(f"Name the table to write in the database, as in {path}#TABLE.")
-    with whole_file(path) as scratch:
-        save_blocks(scratch, blocks, as_csv=path.suffix == ".csv")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with scratch_folder(path.parent) as folder:
+            save_blocks(folder / path.name, blocks, as_csv=path.suffix == ".csv")
+            os.replace(folder / path.name, path)
 
 
 def save_blocks(path: Path, blocks: Iterable[pd.DataFrame], as_csv: bool = False) -> None:

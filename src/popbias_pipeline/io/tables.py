@@ -40,6 +40,7 @@ def read_table(source: Source, layout: Layout, settings: FileSettings) -> Table:
     if names_of(cells):
         cells = cells.set_axis(names_of(cells), axis=1)
     if not cells.empty:
+        cells = _without_bytes(cells)
         cells, reading.shape, fixed, lines = reshape(cells, layout, settings)
     if cells.empty:
         raise UserError("it has no rows of data. Export it again, with its rows.")
@@ -82,6 +83,15 @@ def stored_attributes(source: Source) -> Mapping[Any, Any]:
         return pq.read_schema(source).empty_table().to_pandas().attrs
     except (OSError, pa.ArrowException):  # the reader names the cause
         return {}
+
+
+def _without_bytes(cells: pd.DataFrame) -> pd.DataFrame:
+    """Binary columns, such as UUIDs, as the text of their ids."""
+    cells = cells.copy(deep=False)
+    for at, (name, column) in enumerate(cells.head(1000).items()):
+        if column.dtype.kind in "OS" and isinstance(next(iter(column.dropna()), None), bytes):
+            cells.isetitem(at, as_ids(cells.iloc[:, at], str(name)))
+    return cells
 
 
 def _ids(column: pd.Series, role: str, reading: Reading) -> pd.Series:

@@ -2,7 +2,6 @@
 
 import io
 import re
-import tempfile
 from pathlib import Path
 
 import duckdb
@@ -12,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.scratch import scratch_folder
 from popbias_pipeline.io.settings import FileSettings
 
 CHUNK = 2**22
@@ -27,8 +27,8 @@ QUOTES = {"double": ('"', '"'), "backslash": ('"', "\\"), "none": ("", "")}
 def read_text(path: Path, settings: FileSettings, room: int) -> tuple[pd.DataFrame, bool, str]:
     """The cells, whether they are named, and the format. It stops early if past `room` rows."""
     encoding = "utf-8-sig" if settings.encoding == "utf-8" else settings.encoding
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as db:
-        plain = Path(folder, "plain")  # DuckDB reads UTF-8 with one kind of line end
+    with scratch_folder() as folder, duckdb.connect() as db:
+        plain = folder / "plain"  # DuckDB reads UTF-8 with one kind of line end
         lines = 0
         with (
             io.TextIOWrapper(pa.input_stream(path), encoding) as source,

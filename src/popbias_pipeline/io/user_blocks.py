@@ -1,7 +1,6 @@
 """A large table of lists, cut into blocks of whole users. DuckDB orders it, out of core."""
 
 import logging
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import chain
@@ -19,6 +18,7 @@ from popbias_pipeline.io.arrow import as_text, cells_of
 from popbias_pipeline.io.databases import ROWS_PER_BATCH, DatabaseTable
 from popbias_pipeline.io.files import blamed_on, data_parts, faults_named, is_parquet
 from popbias_pipeline.io.roles import matches
+from popbias_pipeline.io.scratch import scratch_folder
 from popbias_pipeline.io.settings import ListSettings
 from popbias_pipeline.io.storage import save_blocks
 from popbias_pipeline.io.tables import Source
@@ -30,7 +30,9 @@ SMALL = 8  # blocks; a table of no more is read whole
 BYTES_PER_ROW = 25  # of a CSV file, roughly
 MEMORY = "300MB"  # that DuckDB may use before it spills to the temporary folder
 PARQUET = "read_parquet(getvariable('files'), union_by_name = true, hive_types_autocast = false)"
-CSV = "read_csv(getvariable('files'), header = true, all_varchar = true, comment = '')"
+# The sniffer sees only the first rows, and would rule out quotes that come later.
+CSV = """read_csv(getvariable('files'), header = true, all_varchar = true, comment = '',
+    quote = '"', escape = '"')"""
 
 
 def user_blocks(source: Source, settings: ListSettings) -> Iterator[Source]:
@@ -41,9 +43,9 @@ def user_blocks(source: Source, settings: ListSettings) -> Iterator[Source]:
     if isinstance(source, pd.DataFrame):
         yield source
         return
-    with tempfile.TemporaryDirectory() as folder, blamed_on(source), faults_named(settings):
-        files = _large_files(source, settings, Path(folder, "copy.parquet"))
-        options = {"temp_directory": folder, "memory_limit": MEMORY, "threads": 2}
+    with scratch_folder() as folder, blamed_on(source), faults_named(settings):
+        files = _large_files(source, settings, folder / "copy.parquet")
+        options = {"temp_directory": str(folder), "memory_limit": MEMORY, "threads": 2}
         with duckdb.connect(config=options) as db:  # type: ignore[arg-type]
             db.execute("SET enable_progress_bar = false")
             batches = _in_order_of_users(db, files, settings) if files else None

@@ -11,6 +11,7 @@ import pandas as pd
 from popbias_pipeline.errors import UserError
 
 NULL_WORDS = r"(?i)\\N|null|\(null\)|nan|nat|none|nil|undefined|#?n/?a|<na>"
+NO_DATE = r"0000-00-00([ T]00:00(:00(\.0+)?)?)?"  # as MySQL writes it
 NUMBER = r"-?\d+([.,]\d+)?([eE]\+?\d+)?"
 EXPONENT = r"\d([.,]\d+[eE]\+?|[eE]\+)\d+"
 
@@ -97,7 +98,7 @@ def without_nulls(column: pd.Series) -> pd.Series:
     """For a column that is not of ids, where `NULL` can mean nothing else."""
     if not pd.api.types.is_string_dtype(column):
         return column
-    return column.mask(column.astype("str").str.fullmatch(NULL_WORDS + "|"))
+    return column.mask(column.astype("str").str.fullmatch(f"{NULL_WORDS}|{NO_DATE}|"))
 
 
 def parse_numbers(column: pd.Series) -> pd.Series:
@@ -108,22 +109,6 @@ def parse_numbers(column: pd.Series) -> pd.Series:
     # Not \d, which takes the digits of other scripts too.
     number = text.str.fullmatch(r"(?i)[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf(inity)?)")
     return text.where(number).astype("double[pyarrow]").astype("float64")
-
-
-def parse_prices(column: pd.Series) -> pd.Series:
-    """Numbers, also with a currency beside them. NaN where a cell is something else."""
-    if not pd.api.types.is_numeric_dtype(column):
-        currency = r"^(?:[A-Z]{3}|[$€£¥₹])\s*|\s*(?:[A-Z]{3}|[$€£¥₹])$"
-        column = column.astype("str").str.strip().str.replace(currency, "", regex=True)
-        column = column.str.replace("[ \u00a0\u202f']", "", regex=True)  # between thousands
-        if not column.str.contains(r",\d\d?$|,\d{4}").any():  # no comma is a decimal mark
-            has_thousands = column.str.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+")
-            column = column.mask(has_thousands, column.str.replace(",", ""))
-        # Beside a decimal mark, the other one can only part thousands.
-        column = column.mask(column.str.fullmatch(r"-?[\d,]+\.\d+"), column.str.replace(",", ""))
-        column = column.mask(column.str.fullmatch(r"-?[\d.]+,\d+"), column.str.replace(".", ""))
-    numbers = parse_numbers(column)
-    return numbers.where(np.isfinite(numbers))
 
 
 def as_numbers(column: pd.Series, role: str) -> pd.Series:

@@ -35,6 +35,9 @@ class External(Model):
     rescore: TwoStage | None = None
     add_candidates: bool = False
     drops_bought: bool = False  # whether a user's own items are taken out of their candidates
+    # What it was fitted with, so that serving without the like can be refused.
+    needs_exclusions: bool = False
+    usual_history: float | None = None  # the mean number of a user's training rows
 
     takes: ClassVar = ()
 
@@ -47,7 +50,7 @@ class External(Model):
     def label(self) -> str:
         """Whose candidates it has, and the model that re-scores them."""
         if self.rescore is None:
-            return super().label
+            return self._label_of({"best": self.best} if self.best == "lowest" else {})
         ours = " and ours" if self.add_candidates else ""
         return f"{self.kind} candidates{ours}, re-scored by {self.rescore.label}"
 

@@ -16,7 +16,7 @@ from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.io.matching import require_match
 from popbias_pipeline.models import External
 from popbias_pipeline.recommender.repair import Repair
-from popbias_pipeline.recommender.requests import indexed
+from popbias_pipeline.recommender.requests import LONG_LIST, indexed
 from popbias_pipeline.recommender.saving import NO_HASHES
 from popbias_pipeline.rerankers import AutoReranker, Reranker
 from popbias_pipeline.selection.choice import choose_model, choose_treatment
@@ -57,7 +57,7 @@ def fit_repair(
     k: int,
     validation: pd.DataFrame | None = None,
     kind: str | None = None,
-    exclude: Sequence[str] = (),
+    exclude: Sequence[str] | None = None,
 ) -> FittedRepair:
     """Fit a cell with an external model to that system's candidates, less the items to `exclude`.
 
@@ -71,18 +71,23 @@ def fit_repair(
     require_match("item of the candidates", candidates["item_id"], dataset.item_ids, training)
     require_match("user of the candidates", candidates["user_id"], dataset.user_ids, training)
     dataset = cell.own(dataset)
+    candidates = _without_longest_tails(candidates)
     widened, given = indexed(candidates, dataset)
     if repeated := len(candidates) - len(given.shown):
         log.info("%d candidates are blank or repeated, and not used", repeated)
-    widened = widened.without(widened.catalog.indexer.of(exclude))
+    widened = widened.without(widened.catalog.indexer.of(exclude or ()))
 
     reranker = cell.reranker
     if isinstance(reranker, AutoReranker):
         reranker = reranker.dial(kind).strongest
     learns_from_hits = model.gives_chances or (validation is not None and reranker.needs_later_rows)
-    if _drops_bought(reranker, learns_from_hits, given, widened):
-        model = model.model_copy(update={"drops_bought": True})
-        cell = cell.model_copy(update={"model": model})
+    inputs = {
+        "drops_bought": _drops_bought(reranker, learns_from_hits, given, widened),
+        "needs_exclusions": exclude is not None,
+        "usual_history": float(np.diff(widened.starts)[given.users].mean()),
+    }
+    model = model.model_copy(update=inputs)
+    cell = cell.model_copy(update={"model": model})
     given = model.eligible(given, widened)
 
     weights = cell.learn(dataset, 0)
@@ -117,6 +122,16 @@ def fit_repair(
     chosen_on = NO_HASHES if validation is None else np.sort(pair_hash(validation, 0))
     repair = Repair(cell, kept, weights, prices[: kept.n_items], k, chosen_on)
     return FittedRepair(repair, trials, original)
+
+
+def _without_longest_tails(candidates: pd.DataFrame) -> pd.DataFrame:
+    """All lists are fitted at the length of the longest, so the few that are far longer are cut."""
+    lengths = candidates["user_id"].value_counts()
+    depth = max(LONG_LIST, 4 * int(lengths.mean()))
+    if lengths.max() <= depth:
+        return candidates
+    log.info("Fitting on each user's best %d candidates. All of them can be served.", depth)
+    return candidates[candidates.groupby("user_id")["rank"].rank(method="first") <= depth]
 
 
 def _drops_bought(

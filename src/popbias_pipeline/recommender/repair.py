@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -17,9 +17,9 @@ from popbias_pipeline.data.dataset import NO_ITEMS, NO_ROWS, Basket, Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import checked_length
+from popbias_pipeline.io.exclusions import requested_exclusions
 from popbias_pipeline.io.folders import files_of, publish
 from popbias_pipeline.io.lists import MASK
-from popbias_pipeline.io.serving import read_ids
 from popbias_pipeline.io.values import as_texts
 from popbias_pipeline.models import External
 from popbias_pipeline.models.ranking import discounted
@@ -30,6 +30,7 @@ from popbias_pipeline.recommender.requests import (
     as_scores,
     basket_of,
     best_first,
+    by_length,
     indexed,
     restricted,
     without_items,
@@ -101,6 +102,7 @@ class Repair(Recommender):
         this user passed over, once for each time.
         """
         k = checked_length(k, math.inf)
+        self.require_exclusions(exclude)
         given = as_list(items, "items")
         ids = as_texts(given)
         values = as_scores(scores)
@@ -109,7 +111,7 @@ class Repair(Recommender):
         if self.lowest_is_best:
             values = np.where(values > MASK, -values, -np.inf)
         if exclude is not None:
-            exclude = set(read_ids(exclude))
+            exclude = set(requested_exclusions(exclude, self.dataset.item_ids))
             values = np.where([item in exclude for item in ids], -np.inf, values)
         order, values = best_first(ids, values)
         if not len(order):
@@ -146,21 +148,45 @@ class Repair(Recommender):
         `shown` is a table of user, item and any rank. Unless `treated`, the lists are only
         re-scored, with as many discoveries as the treated ones must have.
         """
+        self.require_exclusions(exclude)
         rows = NO_ROWS if train is None else train
         rows = rows[lookup(rows["item_id"], self.dataset.item_ids) >= 0]
-        exclude = [] if exclude is None else read_ids(exclude)
+        exclude = [] if exclude is None else requested_exclusions(exclude, self.dataset.item_ids)
         known = replace(Dataset.of(rows, self.dataset.stats), catalog=self.dataset.catalog)
-        dataset, lists = indexed(without_items(candidates, exclude), known)
-        dataset = restricted(dataset, exclude or None, shown, is_one_user=False)
-        if lists.items.shape[1] <= k and not self.model.add_candidates:
+        candidates = without_items(candidates, exclude)
+        if candidates["rank"].max() <= k and not self.model.add_candidates:
             log.warning(
                 "No user has more than %d candidates, so lists can only change their order", k
             )
         reranker = self.reranker
         if not treated:
             reranker = PopularityPower(power=0, k=reranker.k, discoveries=reranker.discoveries)
-        lists = self._lists_from(lists, dataset, self._prices_for(dataset.n_items), k, reranker)
-        return lists.frame(dataset.user_ids, dataset.item_ids)
+        parts = []
+        for alike in by_length(candidates):
+            dataset, lists = indexed(alike, known)
+            dataset = restricted(dataset, exclude or None, shown, is_one_user=False)
+            lists = self._lists_from(lists, dataset, self._prices_for(dataset.n_items), k, reranker)
+            parts.append(lists.frame(dataset.user_ids, dataset.item_ids))
+        if len(parts) == 1:
+            return parts[0]
+        return pd.concat(parts).sort_values("user_id", kind="stable", ignore_index=True)
+
+    def require_exclusions(self, exclude: Any) -> None:
+        """Stock changes, so the items that were left out in fitting are not saved."""
+        if exclude is None and self.model.needs_exclusions:
+            raise UserError(
+                "This repair was fitted with items left out, so it needs today's: give --exclude, "
+                "or `exclude`. The list may be empty."
+            )
+
+    def warmed_up(self) -> Self:
+        """Having served one made-up request, so that the first real one finds all compiled."""
+        if self.model.gives_chances:
+            item = self.dataset.item_ids[0]
+            rows = pd.DataFrame({"item_id": [item], "timestamp": 2 * 10**9})
+            for history in [item], rows:
+                self.apply([item], [1.0], history, exclude=())
+        return self
 
     def save(self, folder: Path | str) -> None:
         """Write a folder that `open_repair` opens.
@@ -246,10 +272,13 @@ def open_repair(folder: Path | str) -> Repair:
 
     It loads no TensorFlow, Kedro or MLflow.
     """
-    return Repair(*saving.load(Path(folder).expanduser(), ("repair.json", "repair/repair.json")))
+    fitted = saving.load(Path(folder).expanduser(), ("repair.json", "repair/repair.json"))
+    return Repair(*fitted).warmed_up()
 
 
 def open_recommender(folder: Path | str) -> Recommender:
     """Open whatever `save` wrote to a folder: a recommender from `fit`, or a repair."""
     fitted = saving.load(Path(folder).expanduser())
-    return Repair(*fitted) if isinstance(fitted.cell.model, External) else Recommender(*fitted)
+    if isinstance(fitted.cell.model, External):
+        return Repair(*fitted).warmed_up()
+    return Recommender(*fitted)

@@ -12,14 +12,16 @@ from popbias_pipeline.data.dataset import Basket, Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.data.split import in_history_order
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.exclusions import requested_exclusions
 from popbias_pipeline.io.lists import LARGEST, MASK
 from popbias_pipeline.io.log import IS_CLEAN, read_history
 from popbias_pipeline.io.repeats import collapsed
-from popbias_pipeline.io.serving import read_ids, read_shown
+from popbias_pipeline.io.serving import read_shown
 from popbias_pipeline.io.values import as_list, as_texts
 from popbias_pipeline.rerankers.outliers import without_outliers
 
 MAX_SLOTS = 200_000_000  # users x the longest list
+LONG_LIST = 512
 NO_CANDIDATES = "", "-1"
 
 
@@ -41,6 +43,15 @@ def indexed(candidates: pd.DataFrame, dataset: Dataset) -> tuple[Dataset, Lists]
     scores = np.full(shape, -np.inf)
     scores[line, place] = rows["score"]
     return dataset, Lists(lookup(users, dataset.user_ids), items, without_outliers(scores))
+
+
+def by_length(candidates: pd.DataFrame) -> list[pd.DataFrame]:
+    """Groups of whole users with lists of like length, since an array is as wide as its longest."""
+    users = pd.factorize(candidates["user_id"])[0]
+    doublings = np.ceil(np.log2(np.maximum(np.bincount(users) / LONG_LIST, 1)))
+    if not doublings.any():
+        return [candidates]
+    return [rows for _, rows in candidates.groupby(doublings[users])]
 
 
 def as_scores(scores: Any) -> np.ndarray:
@@ -92,8 +103,13 @@ def _of_rows(
     rows: pd.DataFrame, repeatable: bool
 ) -> tuple[list[str], np.ndarray, tuple[np.ndarray, np.ndarray] | None]:
     """A user's rows of a split's `train` are taken as they stand. Others are read as a log."""
-    if not rows.attrs.get(IS_CLEAN) and len(rows):
+    if len(rows) and not _is_as_split(rows):
         rows = _as_train(rows, repeatable)
+    if len(rows) and len(users := rows["user_id"].unique()) > 1:
+        raise UserError(
+            f"A history is one user's, and these rows have {len(users):,} users. Give that user's "
+            "rows alone."
+        )
     if rows.empty:
         return [], np.zeros(0, np.int32), None
     first = rows["timestamp"].to_numpy()
@@ -102,6 +118,17 @@ def _of_rows(
     order = last.argsort(kind="stable")
     times = (first[order], last[order]) if rows.attrs.get("has_times", True) else None
     return rows["item_id"].to_numpy()[order].tolist(), counts[order], times
+
+
+def _is_as_split(rows: pd.DataFrame) -> bool:
+    """Whether the rows still have the columns and the types that a split gave them."""
+    if not rows.attrs.get(IS_CLEAN):
+        return False
+    types = dict(zip(rows.columns, rows.dtypes, strict=True))
+    if not {"user_id", "item_id", "timestamp"} <= types.keys():
+        return False
+    numbers = [types[name] for name in ("timestamp", "last_time", "count") if name in types]
+    return types["item_id"] == "str" and all(kind.kind in "if" for kind in numbers)
 
 
 def _as_train(rows: pd.DataFrame, repeatable: bool) -> pd.DataFrame:
@@ -123,7 +150,8 @@ def restricted(
     `spare` has the indices that a request's own new items were given.
     """
     if exclude is not None:
-        dataset = dataset.without(dataset.catalog.indexer.of(read_ids(exclude)))
+        ids = requested_exclusions(exclude, dataset.item_ids)
+        dataset = dataset.without(dataset.catalog.indexer.of(ids))
     if shown is None or (rows := read_shown(shown, not is_one_user)) is None:
         return dataset
     items = dataset.catalog.indexer.of(rows["item"])

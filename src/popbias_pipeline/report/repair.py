@@ -24,6 +24,7 @@ class RepairFacts(NamedTuple):
 
     fitted: FittedRepair
     left_out: Mapping[str, int]  # the candidates that neither it nor the original lists, by cause
+    excluded: list[str]
     reachable: pd.Series  # by item, the test rows that are among their user's candidates
 
 

@@ -18,6 +18,7 @@ from popbias_pipeline.data.popularity import GroupSettings
 from popbias_pipeline.data.split import SplitSettings
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import EvaluationSettings
+from popbias_pipeline.io.exclusions import ExclusionSettings
 from popbias_pipeline.io.impressions import ExperimentSettings
 from popbias_pipeline.io.settings import DataSettings, FileSettings, ListColumns, ListSettings
 from popbias_pipeline.models import AutoModel, Model, SampledModel
@@ -27,7 +28,7 @@ from popbias_pipeline.selection.folds import Protocol
 from popbias_pipeline.selection.tuning.space import Space
 from popbias_pipeline.workflows.simulation import Simulation
 
-OF_FILE_COMMANDS = "mlflow", "experiment", "workers", "dask"
+OF_FILE_COMMANDS = "mlflow", "experiment", "exclude", "workers", "dask"
 RESERVED = ("most_popular", "random", "params", "parameters")
 
 
@@ -58,6 +59,7 @@ class FileOptions(Options):
     lists: ListSettings
     mlflow: Tracking = Tracking()
     experiment: ExperimentSettings = ExperimentSettings()
+    exclude: ExclusionSettings = ExclusionSettings()
     workers: int | None = Field(None, ge=1)
     dask: str | None = None
 

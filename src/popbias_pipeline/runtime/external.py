@@ -20,7 +20,6 @@ from popbias_pipeline.io.lists import read_lists
 from popbias_pipeline.io.log import Kind, Log, read_log
 from popbias_pipeline.io.matching import mismatches
 from popbias_pipeline.io.reading import Reading, as_tables
-from popbias_pipeline.io.serving import read_ids
 from popbias_pipeline.io.tables import Source, source_of
 from popbias_pipeline.report.audit import Audit, report_audit
 from popbias_pipeline.report.inputs import Inputs, changed_settings
@@ -51,12 +50,10 @@ class ExternalSystem:
         settings: Mapping[str, Any] | None,
         validation: Table | None = None,
         kind: Kind = "split",
-        exclude: Any = None,
     ) -> None:
         self._kind = kind
         self.options = FileOptions.of(settings)
         self.readings: list[Reading] = []
-        self.excluded = [] if exclude is None else read_ids(exclude)
         self._train = train
         self._test = test
         self._validation = validation
@@ -98,12 +95,14 @@ class ExternalSystem:
         audited = audit_lists(self.dataset.with_pool(rated), test, systems, evaluation, self._deep)
         per_item = [system.per_item for system in audited.systems.values()]
         buried = buried_items(per_item, self.dataset, test, evaluation)
+        if repair:  # an item that is out of stock is not buried
+            buried = buried[~buried["item_id"].isin(repair.excluded)].reset_index(drop=True)
         return report_audit(
             audited,
             self.parts,
             self.readings,
             titles=titles_of(self.dataset.catalog.table),
-            buried=buried[~buried["item_id"].isin(self.excluded)].reset_index(drop=True),
+            buried=buried,
             evaluation=evaluation,
             wording=Wording.of(self.options.data, self.options.groups),
             settings=changed_settings({name: getattr(self.options, name) for name in TOLD}),

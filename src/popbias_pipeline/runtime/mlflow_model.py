@@ -13,6 +13,8 @@ from popbias_pipeline.recommender import Recommender, open_repair
 class Served(mlflow.pyfunc.PythonModel):
     """Each row is a request, the parameter `k` is the lists' length, and `exclude` names items.
 
+    MLflow cannot tell an empty parameter from none, so `[""]` says that no item is excluded.
+
     A cell takes a `user_id`, or a basket of `items`. A repair takes `items`, their `scores` and,
     optionally, the user's `history`. With `items`, a row may also name what was `shown`.
     """

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +14,8 @@ from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.core.ids import Indexer
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import checked_length
-from popbias_pipeline.io.log import last_sales
+from popbias_pipeline.io.exclusions import read_exclusions
+from popbias_pipeline.io.log import Kind, last_sales
 from popbias_pipeline.io.reading import Reading
 from popbias_pipeline.io.serving import read_shown
 from popbias_pipeline.io.tables import source_of
@@ -30,6 +31,7 @@ from popbias_pipeline.runtime.external import CHOSEN_ON, ExternalSystem, Table
 from popbias_pipeline.runtime.treatment import Treatment
 from popbias_pipeline.selection.choice import choose_source
 from popbias_pipeline.selection.folds import Protocol, halves, validation_fold
+from popbias_pipeline.workflows.batch_checks import Tally
 from popbias_pipeline.workflows.stock import stale_promotion, unreleased_items
 
 log = logging.getLogger(__name__)
@@ -38,8 +40,18 @@ log = logging.getLogger(__name__)
 class RepairedSystem(ExternalSystem):
     """An outside system whose scored candidates are treated."""
 
-    def __init__(self, *files: Any, **options: Any) -> None:
-        super().__init__(*files, **options)
+    def __init__(
+        self,
+        train: Table | None,
+        test: Table | None,
+        settings: Mapping[str, Any] | None,
+        validation: Table | None = None,
+        kind: Kind = "split",
+        exclude: Any = None,
+    ) -> None:
+        super().__init__(train, test, settings, validation, kind)
+        self._exclude = exclude
+        self.excluded: list[str] | None = None  # until the candidates' items are known
         self.fitted: FittedRepair | None = None
         self._lowest_is_best = False
         self._left_out: Counter[str] = Counter()  # candidates, by cause
@@ -49,8 +61,9 @@ class RepairedSystem(ExternalSystem):
         rows = self._lists(table, "the candidates", scored=True)
         reading = self.readings[-1]
         self._lowest_is_best = reading.lowest_is_best
-        in_stock = without_items(rows, self.excluded)
-        self._count_excluded(len(rows) - len(in_stock), reading)
+        self._read_exclusions(pd.Index(rows["item_id"].unique()).append(self.dataset.item_ids))
+        in_stock = without_items(rows, self.excluded or [])
+        reading.unused["of excluded items"] += len(rows) - len(in_stock)
         self._left_out["excluded"] = len(rows) - len(in_stock)
         if "released" not in self.dataset.catalog.table:
             return in_stock
@@ -102,10 +115,18 @@ class RepairedSystem(ExternalSystem):
         pairs = ["user_id", "item_id"]
         reachable = self.parts.test[pairs].merge(original[pairs].drop_duplicates())["item_id"]
         fitted = self.fitted or FittedRepair(repair)
-        return self.audit(systems, RepairFacts(fitted, +self._left_out, reachable.value_counts()))
+        return self.audit(
+            systems,
+            RepairFacts(fitted, +self._left_out, self.excluded or [], reachable.value_counts()),
+        )
 
-    def repaired(self, repair: Repair, table: Table, k: int, shown: Any) -> Iterator[pd.DataFrame]:
-        """A saved repair's lists, a block of users at a time."""
+    def tally_for(self, repair: Repair) -> Tally:
+        """The counts of a batch that has yet to start."""
+        return Tally(repair, None if self._train is None else self.parts.train)
+
+    def repaired(self, tally: Tally, table: Table, k: int, shown: Any) -> Iterator[pd.DataFrame]:
+        """The lists of the tally's repair, a block of users at a time, which it counts."""
+        repair = tally.repair
         showings = None if shown is None else read_shown(shown, needs_users=True)
         readings: list[Reading] = []
 
@@ -114,10 +135,13 @@ class RepairedSystem(ExternalSystem):
             for number, rows in enumerate(blocks):
                 if number == 0:  # ids are spelt alike throughout a file
                     self._check_spelling(rows, readings[0])
-                excluded += rows["item_id"].isin(self.excluded).sum()
+                    own_items = pd.Index(rows["item_id"].unique())
+                    self._read_exclusions(repair.dataset.item_ids.append(own_items))
+                tally.add(rows)
+                excluded += rows["item_id"].isin(self.excluded or []).sum()
                 own = None if showings is None else showings[showings["user"].isin(rows["user_id"])]
                 yield repair, rows, self._history(repair, rows), k, self.excluded, own
-            self._count_excluded(excluded, readings[0])
+            readings[0].unused["of excluded items"] += excluded
 
         with batch_of(source_of(table, "the candidates"), self.options) as batch:
             yield from batch.map(_repaired_block, jobs(batch.lists(readings, scored=True)))
@@ -135,11 +159,9 @@ class RepairedSystem(ExternalSystem):
         assert self._train is not None
         return last_sales(source_of(self._train, "train"), self.options.data)
 
-    def _count_excluded(self, rows: int, reading: Reading) -> None:
-        if self.excluded and not rows:
-            example = self.excluded[-1]
-            reading.warn([f"no candidate is among the items to exclude, such as {example}."])
-        reading.unused["of excluded items"] += rows
+    def _read_exclusions(self, known: pd.Index) -> None:
+        if self._exclude is not None:
+            self.excluded = read_exclusions(self._exclude, known.unique(), self.options.exclude)
 
     def _history(self, repair: Repair, block: pd.DataFrame) -> pd.DataFrame | None:
         """The stretch of train that has a block's users, if the repair needs it."""
@@ -183,7 +205,7 @@ def _repaired_block(
     candidates: pd.DataFrame,
     history: pd.DataFrame | None,
     k: int,
-    excluded: list[str],
+    excluded: list[str] | None,
     shown: pd.DataFrame | None,
 ) -> pd.DataFrame:
     return repair.apply_to_all(candidates, history, k, exclude=excluded, shown=shown)
