@@ -46,6 +46,7 @@ def test_a_share_can_be_set(kind, share, least, candidates):
 def test_a_list_of_something_new_is_never_filled_up_with_reorders(candidates):
     repair = fit_repair(TRAIN, candidates, {"discoveries": 1}, settings=SETTINGS)
     assert repair.apply(["1", "2", "3"], [3, 2, 1], history=["1", "3"]) == ["2"]
+    assert repair.apply(["1"], [3], history=["1", "3"]) == []
     own = fit(
         TRAIN,
         {

@@ -182,10 +182,10 @@ class Repair(Recommender):
     def warmed_up(self) -> Self:
         """Having served one made-up request, so that the first real one finds all compiled."""
         if self.model.gives_chances:
-            item = self.dataset.item_ids[0]
-            rows = pd.DataFrame({"item_id": [item], "timestamp": 2 * 10**9})
-            for history in [item], rows:
-                self.apply([item], [1.0], history, exclude=())
+            bought, offered = self.dataset.item_ids[[0, -1]]
+            rows = pd.DataFrame({"item_id": [bought], "timestamp": 2 * 10**9})
+            for history in [bought], rows:
+                self.apply([offered], [1.0], history, exclude=())
         return self
 
     def save(self, folder: Path | str) -> None:
