@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from functools import cache
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -39,8 +40,8 @@ class Wording(NamedTuple):
         return cls(split, (groups.head, groups.mid), column if isinstance(column, str) else "group")
 
 
-def render(template: str, about: Mapping[str, str] | None = None, **values: Any) -> str:
-    """Fill in one of this package's templates. Every value is escaped."""
+@cache
+def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("popbias_pipeline", "report"),
         autoescape=True,
@@ -49,12 +50,21 @@ def render(template: str, about: Mapping[str, str] | None = None, **values: Any)
     )
     environment.filters.update(number=tables.number, percent=tables.percent, label=glossary.label)
     environment.filters.update(for_plotly=for_plotly, breakable=_breakable, doubt=tables.doubt)
+    return environment
+
+
+def render(template: str, about: Mapping[str, str] | None = None, **values: Any) -> str:
+    """Fill in one of this package's templates. Every value is escaped."""
     made = {
         "Made": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         "Release": version("popbias-pipeline"),
     }
-    return environment.get_template(template).render(
-        **values, terms=glossary.TERMS, about={**(about or {}), **made}, plotly=packed_plotly()
+    return (
+        _templates()
+        .get_template(template)
+        .render(
+            **values, terms=glossary.TERMS, about={**(about or {}), **made}, plotly=packed_plotly()
+        )
     )
 
 
