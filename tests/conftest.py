@@ -2,10 +2,13 @@ import logging
 import os
 import shutil
 import signal
+from types import SimpleNamespace
 
+import duckdb
 import hypothesis
 import pytest
 
+from popbias_pipeline.io import text
 from popbias_pipeline.report import charts, frontier
 from popbias_pipeline.runtime import mlflow_store
 from support import QUICK_CELLS, cells_file, fold_of, skewed_log
@@ -61,6 +64,19 @@ def quick_cells(tmp_path_factory):
 def empty_store(tmp_path_factory):
     mlflow_store._create(file := tmp_path_factory.mktemp("store") / "mlflow.db")
     return file
+
+
+@pytest.fixture(scope="session")
+def started_duckdb():
+    with duckdb.connect() as database:
+        yield database
+
+
+@pytest.fixture(autouse=True)
+def quick_reads(monkeypatch, started_duckdb):
+    """Starting DuckDB is most of the time that a small file takes, so readers share one."""
+    monkeypatch.setattr(text, "duckdb", SimpleNamespace(**vars(duckdb)))
+    monkeypatch.setattr(text.duckdb, "connect", started_duckdb.cursor)
 
 
 @pytest.fixture(autouse=True)
