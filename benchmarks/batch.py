@@ -15,7 +15,7 @@ import pandas as pd
 
 from common import watched
 from popbias_pipeline import fit_repair
-from popbias_pipeline.io.storage import save_blocks
+from popbias_pipeline.io.formats.storage import save_blocks
 
 ITEMS = 20_000
 DEPTH = 200

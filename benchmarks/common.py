@@ -13,9 +13,9 @@ import psutil
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.split import SplitSettings, split
-from popbias_pipeline.io.log import ingest
-from popbias_pipeline.io.settings import DataSettings
-from popbias_pipeline.runtime.manifest import Manifest
+from popbias_pipeline.io.formats.settings import DataSettings
+from popbias_pipeline.io.inputs.log import ingest
+from popbias_pipeline.store.manifest import Manifest
 
 
 def fold_of(path, score_on="test", **reading):

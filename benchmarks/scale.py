@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from common import watched_run
-from popbias_pipeline.io.log import ingest
-from popbias_pipeline.io.settings import DataSettings
+from popbias_pipeline.io.formats.settings import DataSettings
+from popbias_pipeline.io.inputs.log import ingest
 
 
 def copies(file, count):

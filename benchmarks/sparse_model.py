@@ -20,12 +20,12 @@ from threadpoolctl import threadpool_limits
 from common import fold_of, in_turns, timed
 from peers import Implicit
 from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.config.run import load_settings
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.evaluation.metrics import metric_values
 from popbias_pipeline.models import Counts, Ridge
 from popbias_pipeline.models.auto import sparse_models
 from popbias_pipeline.recommender.recommender import Recommender
-from popbias_pipeline.runtime.config import load_settings
 
 # Smaller versions of our models, for the race to the peers' accuracy.
 LIGHT = (

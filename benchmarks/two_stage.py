@@ -19,7 +19,7 @@ from popbias_pipeline import fit, fit_repair
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.core.blocks import blocks
 from popbias_pipeline.data.catalog import Catalog
-from popbias_pipeline.io.items import no_items
+from popbias_pipeline.data.items import no_items
 from popbias_pipeline.models.two_stage import text, trees
 from popbias_pipeline.models.two_stage.scorer import USERS_PER_BLOCK, ChanceScorer
 from popbias_pipeline.models.two_stage.signals import SIGNALS

@@ -19,18 +19,18 @@ import yaml
 from scipy.special import stdtrit
 
 from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.config.run import load_settings
 from popbias_pipeline.core.blocks import cores
 from popbias_pipeline.core.workers import as_task, executor
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.split import SplitSettings, split
 from popbias_pipeline.evaluation.metrics import metric_values
-from popbias_pipeline.io.log import ingest
-from popbias_pipeline.io.settings import DataSettings
+from popbias_pipeline.io.formats.settings import DataSettings
+from popbias_pipeline.io.inputs.log import ingest
 from popbias_pipeline.models.ranking import rank
 from popbias_pipeline.rerankers.base import best_by
 from popbias_pipeline.rerankers.exposure import standardised
-from popbias_pipeline.runtime.config import load_settings
 
 LAMBDAS = 0.05, 0.2, 0.5
 GAMMAS = np.arange(-10, 31) / 20

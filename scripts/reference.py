@@ -7,15 +7,15 @@ from pathlib import Path
 import popbias_pipeline
 from popbias_pipeline.cells.cell import Cell, Search
 from popbias_pipeline.commands import main
+from popbias_pipeline.config.run import FileOptions, Settings
 from popbias_pipeline.core.spec import Spec
-from popbias_pipeline.io.settings import FileSettings, ListColumns
+from popbias_pipeline.io.formats.settings import FileSettings, ListColumns
 from popbias_pipeline.mining import Miner, Recency
 from popbias_pipeline.models import Model
 from popbias_pipeline.objectives import Objective
 from popbias_pipeline.recommender.repair import Recommender, Repair
 from popbias_pipeline.report.glossary import TERMS
 from popbias_pipeline.rerankers import Reranker
-from popbias_pipeline.runtime.config import FileOptions, Settings
 
 DOCS = Path(__file__).parents[1] / "docs"
 METHODS = Recommender.recommend, Recommender.recommend_for, Recommender.add_items

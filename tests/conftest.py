@@ -8,9 +8,9 @@ import duckdb
 import hypothesis
 import pytest
 
-from popbias_pipeline.io import text
+from popbias_pipeline.io.formats import text
 from popbias_pipeline.report import charts, frontier
-from popbias_pipeline.runtime import mlflow_store
+from popbias_pipeline.tracking import mlflow_store
 from support import QUICK_CELLS, cells_file, fold_of, skewed_log
 
 os.environ.pop("MLFLOW_TRACKING_URI", None)  # tests never write to the user's own store

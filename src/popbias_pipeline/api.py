@@ -12,19 +12,19 @@ from typing import Any
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from popbias_pipeline.config.run import FileOptions, settings_of_cell
 from popbias_pipeline.data.split import cut
-from popbias_pipeline.io.items import read_items
-from popbias_pipeline.io.log import read_log, read_training
-from popbias_pipeline.io.tables import source_of
+from popbias_pipeline.io.columns.tables import source_of
+from popbias_pipeline.io.inputs.items import read_items
+from popbias_pipeline.io.inputs.log import read_log, read_training
 from popbias_pipeline.recommender import Recommender
 from popbias_pipeline.recommender.fitting import chosen_cell
 from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.report.audit import Audit
-from popbias_pipeline.runtime.config import FileOptions, settings_of_cell
 from popbias_pipeline.runtime.external import ExternalSystem, Table
 from popbias_pipeline.runtime.repairing import RepairedSystem
-from popbias_pipeline.runtime.treatment import Treatment
 from popbias_pipeline.selection.folds import validation_fold
+from popbias_pipeline.workflows.treatment import Treatment
 
 
 def split(

@@ -2,8 +2,8 @@
 
 from kedro.pipeline import Pipeline
 
+from popbias_pipeline.config.run import load_settings
 from popbias_pipeline.pipelines import own_pipelines
-from popbias_pipeline.runtime.config import load_settings
 from popbias_pipeline.runtime.dag import DEFAULT, select
 
 

@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from popbias_pipeline import UserError, split
-from popbias_pipeline.io.exclusions import read_exclusions
-from popbias_pipeline.io.serving import read_shown
+from popbias_pipeline.io.inputs.exclusions import read_exclusions
+from popbias_pipeline.io.inputs.serving import read_shown
 
 ALL = {"split.score_on": "nothing", "data.repeats": "keep"}
 

@@ -13,7 +13,7 @@ import sqlalchemy
 
 import servers
 from popbias_pipeline import UserError, split
-from popbias_pipeline.io.databases import location_of, sql
+from popbias_pipeline.io.formats.databases import location_of, sql
 from support import lists_of, popbias, skewed_log
 
 LOG = skewed_log()

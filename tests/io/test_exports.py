@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from popbias_pipeline import UserError, split
-from popbias_pipeline.io.log import ingest
-from popbias_pipeline.io.settings import DataSettings
+from popbias_pipeline.io.formats.settings import DataSettings
+from popbias_pipeline.io.inputs.log import ingest
 
 T = 1_700_000_000
 

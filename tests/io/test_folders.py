@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from popbias_pipeline import UserError, fit, fit_repair, open_repair, split
-from popbias_pipeline.io import folders
+from popbias_pipeline.io.formats import folders
 from popbias_pipeline.runtime.external import ExternalSystem
 from support import popbias, skewed_log
 

@@ -4,8 +4,9 @@ import pandas as pd
 import pytest
 
 from popbias_pipeline import UserError, audit, split
-from popbias_pipeline.io.items import item_groups_of, read_items
-from popbias_pipeline.io.settings import DataSettings
+from popbias_pipeline.data.items import item_groups_of
+from popbias_pipeline.io.formats.settings import DataSettings
+from popbias_pipeline.io.inputs.items import read_items
 from support import lists_of, log_of, skewed_log
 
 CHOSEN = pd.Series(["a", "a", "a", "b"])

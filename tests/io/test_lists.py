@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from popbias_pipeline import UserError
-from popbias_pipeline.io.lists import read_lists
-from popbias_pipeline.io.settings import ListSettings
+from popbias_pipeline.io.formats.settings import ListSettings
+from popbias_pipeline.io.inputs.lists import read_lists
 
 LISTS = {"7": ["031", "12", "25", "48"], "8": ["25", "031", "9"], "9": ["48", "12"]}
 ROWS = pd.DataFrame(

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io.items import read_items
-from popbias_pipeline.io.log import ingest, located
-from popbias_pipeline.io.settings import DataSettings
+from popbias_pipeline.io.formats.settings import DataSettings
+from popbias_pipeline.io.inputs.items import read_items
+from popbias_pipeline.io.inputs.log import ingest, located
 
 # Made-up rows in GroupLens' layouts.
 SETS = {

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io.log import ingest
-from popbias_pipeline.io.settings import DataSettings
+from popbias_pipeline.io.formats.settings import DataSettings
+from popbias_pipeline.io.inputs.log import ingest
 from support import FIXTURES, log_of, popbias
 
 FORMS = FIXTURES / "forms"

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.evaluation.references import reference_lists
-from popbias_pipeline.io import arrays
+from popbias_pipeline.io.formats import arrays
 from popbias_pipeline.models import Counts, Ridge
 from popbias_pipeline.models import sparse as sparse_models
 from popbias_pipeline.models.ranking import rank

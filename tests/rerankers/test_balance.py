@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
+from popbias_pipeline.data.items import no_items
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.evaluation.metrics import evaluate
 from popbias_pipeline.evaluation.opportunity import by_popularity
-from popbias_pipeline.io.items import no_items
 from popbias_pipeline.rerankers import Balance, PopularityPower
 from popbias_pipeline.rerankers.calibration import Calibration
 

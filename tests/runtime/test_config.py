@@ -1,8 +1,8 @@
 import pytest
 
 from popbias_pipeline import UserError
+from popbias_pipeline.config.run import Options, load_settings
 from popbias_pipeline.pipeline_registry import register_pipelines
-from popbias_pipeline.runtime.config import Options, load_settings
 from support import popbias
 
 

@@ -18,10 +18,10 @@ import pytest
 from popbias_pipeline import open_run
 from popbias_pipeline.core.workers import executor
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io import arrays
+from popbias_pipeline.io.formats import arrays
 from popbias_pipeline.models.lapack import invert_in_place
 from popbias_pipeline.runtime.external import ExternalSystem
-from popbias_pipeline.runtime.manifest import Manifest
+from popbias_pipeline.store.manifest import Manifest
 from support import EASE, cells_file, finish, mlflow_runs, popbias, skewed_log, start, wait_for
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from popbias_pipeline import open_run
 from popbias_pipeline.pipelines.ingest import pipeline as ingest
-from popbias_pipeline.runtime.manifest import Manifest
+from popbias_pipeline.store.manifest import Manifest
 from support import EASE, QUICK_CELLS, cells_file, mlflow_runs, popbias, skewed_log
 
 

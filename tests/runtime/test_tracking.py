@@ -7,9 +7,9 @@ import pytest
 from mlflow import MlflowClient
 
 from popbias_pipeline import open_run
-from popbias_pipeline.runtime import mlflow_store
-from popbias_pipeline.runtime.mlflow_store import Store
-from popbias_pipeline.runtime.outbox import Outbox
+from popbias_pipeline.tracking import mlflow_store
+from popbias_pipeline.tracking.mlflow_store import Store
+from popbias_pipeline.tracking.outbox import Outbox
 from support import EASE, cells_file, finish, mlflow_runs, mlflow_server, popbias, start
 
 

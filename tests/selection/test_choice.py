@@ -9,9 +9,9 @@ import pytest
 
 from popbias_pipeline import open_run
 from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.config.run import load_settings
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.split import SplitSettings, cut, split
-from popbias_pipeline.runtime.config import load_settings
 from popbias_pipeline.selection import choice, folds
 from popbias_pipeline.selection.folds import Protocol, validation_fold
 from support import log_of, mlflow_runs, popbias, skewed_log

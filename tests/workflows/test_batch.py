@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from popbias_pipeline import audit, fit, fit_repair, open_repair, split
-from popbias_pipeline.io import user_blocks
-from popbias_pipeline.io.databases import location_of
-from popbias_pipeline.io.lists import read_lists
-from popbias_pipeline.io.settings import ListSettings
+from popbias_pipeline.io.columns import user_blocks
+from popbias_pipeline.io.formats.databases import location_of
+from popbias_pipeline.io.formats.settings import ListSettings
+from popbias_pipeline.io.inputs.lists import read_lists
 from support import lists_of, log_of, popbias, seasonal_shop
 
 ORDERS, ITEMS = seasonal_shop()

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from popbias_pipeline.data.popularity import GroupSettings
-from popbias_pipeline.io.impressions import ExperimentSettings, read_impressions
+from popbias_pipeline.io.inputs.impressions import ExperimentSettings, read_impressions
 from popbias_pipeline.workflows.experiment import read_out
 from popbias_pipeline.workflows.gate import Condition, experiment_verdicts
 from support import popbias

@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 
 from popbias_pipeline import UserError, fit, fit_repair, open_repair, split
-from popbias_pipeline.io import user_blocks
-from popbias_pipeline.io.databases import location_of
-from popbias_pipeline.io.settings import ListSettings
+from popbias_pipeline.io.columns import user_blocks
+from popbias_pipeline.io.formats.databases import location_of
+from popbias_pipeline.io.formats.settings import ListSettings
 from support import finish, popbias, seasonal_shop, start
 
 KEEP = {"data.repeats": "keep"}
@@ -101,7 +101,7 @@ def test_one_very_long_list_widens_no_other(candidates):
 
 def test_what_a_killed_job_left_is_cleared_and_a_live_jobs_is_not(shop, tmp_path):
     code = (
-        "import sys, pathlib; from popbias_pipeline.io.scratch import scratch_folder\n"
+        "import sys, pathlib; from popbias_pipeline.io.formats.scratch import scratch_folder\n"
         "with scratch_folder(pathlib.Path()) as folder: print(folder, flush=True); input()"
     )
     read, write = os.pipe()

@@ -9,7 +9,7 @@ import pytest
 from popbias_pipeline import fit, open_run, rerank, split
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.dataset import Dataset
-from popbias_pipeline.io.databases import location_of
+from popbias_pipeline.io.formats.databases import location_of
 from support import (
     EASE,
     RERANKERS,

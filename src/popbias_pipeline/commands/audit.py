@@ -56,10 +56,10 @@ def audit(
     settings: dict[str, Any],
 ) -> None:
     """Measure the accuracy and bias of any system's lists."""
-    from popbias_pipeline.io.folders import publish
+    from popbias_pipeline.io.formats.folders import publish
     from popbias_pipeline.report.trend import cautions, opening, trend_page, trend_table
     from popbias_pipeline.runtime.external import ExternalSystem
-    from popbias_pipeline.runtime.tracking import track_audit
+    from popbias_pipeline.tracking.runs import track_audit
     from popbias_pipeline.workflows.gate import Condition, refuse_if_apart, verdicts
 
     if by and fail_if:

@@ -36,9 +36,9 @@ def experiment(
     settings: dict[str, Any],
 ) -> None:
     """Compare the arms of an online test. IMPRESSIONS has a row for each item that was shown."""
-    from popbias_pipeline.io.folders import Files, publish
-    from popbias_pipeline.io.impressions import read_impressions
-    from popbias_pipeline.io.reading import as_tables
+    from popbias_pipeline.io.columns.reading import as_tables
+    from popbias_pipeline.io.formats.folders import Files, publish
+    from popbias_pipeline.io.inputs.impressions import read_impressions
     from popbias_pipeline.report.experiment import experiment_page, in_words
     from popbias_pipeline.report.inputs import Inputs
     from popbias_pipeline.runtime.external import ExternalSystem

@@ -15,8 +15,8 @@ from popbias_pipeline.commands import shared
 @shared.settings
 def inspect(file: Path | None, as_json: bool, settings: dict[str, Any]) -> None:
     """Show how FILE is read, and how long-tailed it is."""
+    from popbias_pipeline.config.run import Options
     from popbias_pipeline.core.overrides import nested
-    from popbias_pipeline.runtime.config import Options
     from popbias_pipeline.workflows.inspection import inspect
 
     options = Options.parse(nested(settings | shared.given(data__path=file)))
@@ -37,12 +37,12 @@ def inspect(file: Path | None, as_json: bool, settings: dict[str, Any]) -> None:
 @shared.settings
 def split(file: Path | None, out: Path, form: str, settings: dict[str, Any]) -> None:
     """Write train and test files, for another system to train on."""
+    from popbias_pipeline.config.run import Options
     from popbias_pipeline.core.overrides import nested
     from popbias_pipeline.data.split import cut
-    from popbias_pipeline.io.folders import publish
-    from popbias_pipeline.io.log import ingest
-    from popbias_pipeline.io.storage import refuse_to_overwrite
-    from popbias_pipeline.runtime.config import Options
+    from popbias_pipeline.io.formats.folders import publish
+    from popbias_pipeline.io.formats.storage import refuse_to_overwrite
+    from popbias_pipeline.io.inputs.log import ingest
 
     options = Options.parse(nested(settings | shared.given(data__path=file)))
     prefix = "validation_" if options.split.score_on == "validation" else ""

@@ -11,8 +11,8 @@ from popbias_pipeline.commands import shared
 if TYPE_CHECKING:
     import pandas as pd
 
-    from popbias_pipeline.io.databases import Location
-    from popbias_pipeline.io.folders import Files
+    from popbias_pipeline.io.formats.databases import Location
+    from popbias_pipeline.io.formats.folders import Files
     from popbias_pipeline.recommender.repair import Repair
     from popbias_pipeline.report.audit import Audit
     from popbias_pipeline.runtime.repairing import RepairedSystem
@@ -98,12 +98,12 @@ def rerank(
     The exit status is 3 if the test rows show that a budget is clearly broken.
     """
     from popbias_pipeline.evaluation.settings import checked_length
-    from popbias_pipeline.io.folders import refuse_other_results, refuse_part_of_result
-    from popbias_pipeline.io.storage import refuse_to_overwrite
+    from popbias_pipeline.io.formats.folders import refuse_other_results, refuse_part_of_result
+    from popbias_pipeline.io.formats.storage import refuse_to_overwrite
     from popbias_pipeline.recommender.repair import open_repair
     from popbias_pipeline.runtime.repairing import RepairedSystem
-    from popbias_pipeline.runtime.tracking import track_repair
-    from popbias_pipeline.runtime.treatment import Treatment
+    from popbias_pipeline.tracking.runs import track_repair
+    from popbias_pipeline.workflows.treatment import Treatment
 
     has_settings = any(key.partition(".")[0] == "reranker" for key in settings)
     has_wishes = any(wish is not None and wish is not False for wish in wishes.values())
@@ -160,9 +160,9 @@ def _apply(
     system: "RepairedSystem", repair: "Repair", job: _Job, parts: "dict[str, Files]"
 ) -> None:
     """The nightly batch. Its lists wait on the disk, so that a table is locked only briefly."""
-    from popbias_pipeline.io.folders import publish
-    from popbias_pipeline.io.scratch import scratch_folder
-    from popbias_pipeline.io.storage import load_blocks, save_blocks, write_blocks
+    from popbias_pipeline.io.formats.folders import publish
+    from popbias_pipeline.io.formats.scratch import scratch_folder
+    from popbias_pipeline.io.formats.storage import load_blocks, save_blocks, write_blocks
     from popbias_pipeline.recommender.saving import chosen_on_file
     from popbias_pipeline.workflows.batch_checks import size_of
 
@@ -204,8 +204,8 @@ def _apply_and_audit(
     has_test: bool,
 ) -> "Audit | None":
     """Write the lists, a new repair, and any audit. Lists that broke a budget do not go `to`."""
-    from popbias_pipeline.io.folders import Content, publish
-    from popbias_pipeline.io.storage import write_table
+    from popbias_pipeline.io.formats.folders import Content, publish
+    from popbias_pipeline.io.formats.storage import write_table
     from popbias_pipeline.recommender.saving import chosen_on_file
     from popbias_pipeline.workflows.batch_checks import size_of
 

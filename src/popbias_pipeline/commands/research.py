@@ -43,7 +43,7 @@ def table(
     Each of FOLDERS is the --out of one, and has its own columns.
     """
     from popbias_pipeline.evaluation.metrics import ALL_METRICS
-    from popbias_pipeline.io.storage import write_text
+    from popbias_pipeline.io.formats.storage import write_text
     from popbias_pipeline.report.export import as_csv
     from popbias_pipeline.report.paper_table import paper_table
     from popbias_pipeline.runtime.stored import results_of
@@ -88,16 +88,16 @@ def simulate(
     """Let recommenders learn from their own clicks, over a table of true LIKES."""
     import pandas as pd
 
+    from popbias_pipeline.config.run import load_settings
     from popbias_pipeline.core.blocks import cores
     from popbias_pipeline.core.overrides import nested
     from popbias_pipeline.core.workers import as_task, executor
     from popbias_pipeline.evaluation.references import REFERENCES
-    from popbias_pipeline.io.folders import Files, publish, refuse_other_results
-    from popbias_pipeline.io.log import read_log
-    from popbias_pipeline.io.reading import as_tables
+    from popbias_pipeline.io.columns.reading import as_tables
+    from popbias_pipeline.io.formats.folders import Files, publish, refuse_other_results
+    from popbias_pipeline.io.inputs.log import read_log
     from popbias_pipeline.report.inputs import Inputs
     from popbias_pipeline.report.simulation import MEASURES, opening, simulation_page
-    from popbias_pipeline.runtime.config import load_settings
     from popbias_pipeline.workflows.simulation import simulate
 
     flags = shared.given(cells_file=cells, simulate__rounds=rounds, data__repeats="drop")

@@ -94,8 +94,8 @@ def tune(
     The search sees only a validation split. Its choice goes to tuned.yml, and is then trained on
     all of train and scored on test. To resume a search, run the same command again.
     """
+    from popbias_pipeline.config.run import load_settings
     from popbias_pipeline.core.overrides import nested
-    from popbias_pipeline.runtime.config import load_settings
     from popbias_pipeline.runtime.launch import launch
     from popbias_pipeline.runtime.tune import tune
     from popbias_pipeline.selection.goal import Goal
@@ -141,8 +141,8 @@ def recommend(
     to: Path | None,
 ) -> None:
     """List the top items for USERS, for a basket or for everyone, from a stored run."""
-    from popbias_pipeline.io.folders import refuse_part_of_result
-    from popbias_pipeline.io.storage import write_table
+    from popbias_pipeline.io.formats.folders import refuse_part_of_result
+    from popbias_pipeline.io.formats.storage import write_table
     from popbias_pipeline.runtime.stored import open_run
 
     if users and items:
@@ -169,7 +169,7 @@ def recommend(
 @shared.home
 def prune(keep: int, yes: bool, out: Path) -> None:
     """Remove the artifacts of old runs. MLflow's records stay."""
-    from popbias_pipeline.runtime.pruning import prune
+    from popbias_pipeline.store.pruning import prune
 
     pruned = prune(out, keep, dry_run=not yes)
     words = f"{len(pruned.runs)} runs and {pruned.bytes / 1e6:,.1f} MB"

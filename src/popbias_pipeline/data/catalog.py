@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.core.ids import Indexer, extended, lookup
+from popbias_pipeline.data.items import item_groups_of, no_items
 from popbias_pipeline.data.membership import NEEDS_GROUPS, Membership
 from popbias_pipeline.data.popularity import GROUPS, TAIL
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io.items import item_groups_of, no_items
 
 BANDS = 8
 

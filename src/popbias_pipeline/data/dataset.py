@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from operator import attrgetter
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from popbias_pipeline.data.catalog import Catalog
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.data.popularity import GROUPS, GroupSettings, popularity_stats
 from popbias_pipeline.data.split import RULE, UNTIL, SplitSettings
-from popbias_pipeline.io.log import IN_TIME
+from popbias_pipeline.io.inputs.log import IN_TIME
 
 ONE_USER = pd.Index([""])
 NO_ITEMS = np.zeros(0, np.int32)
@@ -262,9 +261,3 @@ class Dataset:
             ordered=self.ordered,
             repeatable=self.repeatable,
         )
-
-    # Released plug-ins may know these by the names on the left.
-    barring = property(attrgetter("excluded"))
-    bands = property(attrgetter("catalog.bands"))
-    membership = property(attrgetter("catalog.membership"))
-    relative_popularity = property(attrgetter("catalog.relative_popularity"))

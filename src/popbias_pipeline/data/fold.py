@@ -12,7 +12,7 @@ from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.data.popularity import GroupSettings, popularity_stats
 from popbias_pipeline.data.split import IS_TRAIN, cut
-from popbias_pipeline.io.log import IN_TIME
+from popbias_pipeline.io.inputs.log import IN_TIME
 
 
 class Fold:

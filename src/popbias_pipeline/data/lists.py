@@ -5,11 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-from pandas.api.internals import create_dataframe_from_blocks
 
-TEXT = pd.StringDtype("pyarrow", np.nan)
-ONE_USERS_COLUMNS = pd.Index(["item_id", "rank", "score"])
 FEW = 512  # scores that are quicker sorted whole
 
 
@@ -86,20 +82,11 @@ class Lists(NamedTuple):
         return pd.DataFrame(columns | {"score": self.scores[self.scores > -np.inf]})
 
     def only_frame(self, item_ids: np.ndarray) -> pd.DataFrame:
-        """The same for one user, less their id.
-
-        `pd.DataFrame()` would be a third of a request, so this builds on pandas' internals.
-        """
-        text = pa.array(item_ids[self.shown], pa.large_string())
-        size = len(text)
-        columns = (
-            pd.arrays.ArrowStringArray(text, dtype=TEXT),
-            np.arange(1, size + 1, dtype=np.int32)[None],
-            self.scores[:, :size],
-        )
-        blocks = list(zip(columns, np.arange(len(columns))[:, None], strict=True))
-        index = pd.RangeIndex.from_range(range(size))
-        return create_dataframe_from_blocks(blocks, index, ONE_USERS_COLUMNS.view())
+        """The same for one user, less their id."""
+        ids = pd.array(item_ids[self.shown], "str")
+        ranks = np.arange(1, len(ids) + 1, dtype=np.int32)
+        columns = {"item_id": ids, "rank": ranks, "score": self.scores[0, : len(ids)]}
+        return pd.DataFrame(columns, copy=False)
 
 
 def top_columns(scores: np.ndarray, k: int) -> np.ndarray:

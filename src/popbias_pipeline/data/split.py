@@ -13,9 +13,9 @@ from pydantic import Field, model_validator
 
 from popbias_pipeline.core.ids import lookup, pair_codes, pair_hash, place_in_run
 from popbias_pipeline.core.spec import Spec
+from popbias_pipeline.data.repeats import collapsed, expanded
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io.log import IN_TIME, IS_CLEAN
-from popbias_pipeline.io.repeats import collapsed, expanded
+from popbias_pipeline.io.inputs.log import IN_TIME, IS_CLEAN
 
 log = logging.getLogger(__name__)
 RULE = "popbias_rule"  # in train's `attrs`: the settings by which a fold of it is cut

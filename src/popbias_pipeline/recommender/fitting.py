@@ -13,7 +13,7 @@ from popbias_pipeline.core.ids import pair_hash
 from popbias_pipeline.data.dataset import NO_ROWS, Dataset
 from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.lists import Lists
-from popbias_pipeline.io.matching import require_match
+from popbias_pipeline.io.columns.matching import require_match
 from popbias_pipeline.models import External
 from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.recommender.requests import LONG_LIST, indexed

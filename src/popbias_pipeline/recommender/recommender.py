@@ -19,11 +19,11 @@ from popbias_pipeline.data.dataset import NO_ROWS, Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import checked_length
-from popbias_pipeline.io.folders import Files, publish
-from popbias_pipeline.io.items import read_items
-from popbias_pipeline.io.settings import DataSettings
-from popbias_pipeline.io.tables import source_of
-from popbias_pipeline.io.values import as_texts
+from popbias_pipeline.io.columns.tables import source_of
+from popbias_pipeline.io.formats.folders import Files, publish
+from popbias_pipeline.io.formats.settings import DataSettings
+from popbias_pipeline.io.formats.values import as_texts
+from popbias_pipeline.io.inputs.items import read_items
 from popbias_pipeline.models import Scorer, Weights
 from popbias_pipeline.models.two_stage.model import with_catalog
 from popbias_pipeline.models.two_stage.text import has_content

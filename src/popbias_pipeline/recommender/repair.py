@@ -17,10 +17,10 @@ from popbias_pipeline.data.dataset import NO_ITEMS, NO_ROWS, Basket, Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import checked_length
-from popbias_pipeline.io.exclusions import requested_exclusions
-from popbias_pipeline.io.folders import files_of, publish
-from popbias_pipeline.io.lists import MASK
-from popbias_pipeline.io.values import as_texts
+from popbias_pipeline.io.formats.folders import files_of, publish
+from popbias_pipeline.io.formats.values import as_texts
+from popbias_pipeline.io.inputs.exclusions import requested_exclusions
+from popbias_pipeline.io.inputs.lists import MASK
 from popbias_pipeline.models import External
 from popbias_pipeline.models.ranking import discounted
 from popbias_pipeline.recommender import saving

@@ -10,14 +10,14 @@ import pandas as pd
 from popbias_pipeline.core.ids import lookup, place_in_run
 from popbias_pipeline.data.dataset import Basket, Dataset
 from popbias_pipeline.data.lists import Lists
+from popbias_pipeline.data.repeats import collapsed
 from popbias_pipeline.data.split import in_history_order
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io.exclusions import requested_exclusions
-from popbias_pipeline.io.lists import LARGEST, MASK
-from popbias_pipeline.io.log import IS_CLEAN, read_history
-from popbias_pipeline.io.repeats import collapsed
-from popbias_pipeline.io.serving import read_shown
-from popbias_pipeline.io.values import as_list, as_texts
+from popbias_pipeline.io.formats.values import as_list, as_texts
+from popbias_pipeline.io.inputs.exclusions import requested_exclusions
+from popbias_pipeline.io.inputs.lists import LARGEST, MASK
+from popbias_pipeline.io.inputs.log import IS_CLEAN, read_history
+from popbias_pipeline.io.inputs.serving import read_shown
 from popbias_pipeline.rerankers.outliers import without_outliers
 
 MAX_SLOTS = 200_000_000  # users x the longest list

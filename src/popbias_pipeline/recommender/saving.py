@@ -17,10 +17,10 @@ import pandas as pd
 from popbias_pipeline.cells.cell import Cell, from_format_3
 from popbias_pipeline.data.dataset import NO_ROWS, Dataset
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io import arrays
-from popbias_pipeline.io.files import digest
-from popbias_pipeline.io.folders import Content, opened
-from popbias_pipeline.io.storage import load_table
+from popbias_pipeline.io.formats import arrays
+from popbias_pipeline.io.formats.files import digest
+from popbias_pipeline.io.formats.folders import Content, opened
+from popbias_pipeline.io.formats.storage import load_table
 from popbias_pipeline.models import External, Weights
 
 FORMAT_VERSION = 4

@@ -9,8 +9,8 @@ import pandas as pd
 from popbias_pipeline.data.split import Split
 from popbias_pipeline.evaluation.opportunity import by_popularity
 from popbias_pipeline.evaluation.settings import EvaluationSettings
-from popbias_pipeline.io.folders import Files, publish
-from popbias_pipeline.io.reading import Reading, as_tables, unused_table
+from popbias_pipeline.io.columns.reading import Reading, as_tables, unused_table
+from popbias_pipeline.io.formats.folders import Files, publish
 from popbias_pipeline.report.answer import GINI, answer, pitfalls
 from popbias_pipeline.report.budgets import broken
 from popbias_pipeline.report.burial import buried_words, newly_buried, newly_buried_words

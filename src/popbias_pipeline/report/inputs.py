@@ -6,8 +6,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from popbias_pipeline.core.spec import Spec
-from popbias_pipeline.io.databases import Location
-from popbias_pipeline.io.log import REPEATS
+from popbias_pipeline.io.formats.databases import Location
+from popbias_pipeline.io.inputs.log import REPEATS
 from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import percent
 

@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from popbias_pipeline.data.popularity import GroupSettings
 from popbias_pipeline.evaluation.metrics import ALL_METRICS
-from popbias_pipeline.io.settings import DataSettings
+from popbias_pipeline.io.formats.settings import DataSettings
 from popbias_pipeline.report import glossary, tables
 from popbias_pipeline.report.charts import Chart, for_plotly, packed_plotly
 from popbias_pipeline.report.findings import Findings

@@ -1,1 +1,1 @@
-"""What ties the science to Kedro and MLflow."""
+"""What ties the science to Kedro."""

@@ -11,11 +11,11 @@ from kedro.framework.project import pipelines
 from kedro.pipeline import Pipeline
 from kedro.validation import ParameterValidationError, ParameterValidator
 
+from popbias_pipeline.config.run import KEYS, Settings, ours, resolve
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.pipelines import own_nodes
-from popbias_pipeline.runtime.config import KEYS, Settings, ours, resolve
 from popbias_pipeline.runtime.loader import ConfigLoader
-from popbias_pipeline.runtime.manifest import Manifest
+from popbias_pipeline.store.manifest import Manifest
 
 
 class Context(KedroContext):

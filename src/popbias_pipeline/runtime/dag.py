@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from kedro.pipeline import Pipeline
 
+from popbias_pipeline.config.run import Settings
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.pipelines import build_pipeline, own_nodes
-from popbias_pipeline.runtime.config import Settings
 
 DEFAULT = "__default__"
 

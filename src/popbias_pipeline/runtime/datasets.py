@@ -18,10 +18,10 @@ from PIL import Image, ImageDraw, ImageOps
 from popbias_pipeline.cells.cell import Cell, from_format_3
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io import arrays
-from popbias_pipeline.io.log import read_raw
-from popbias_pipeline.io.settings import DataSettings
-from popbias_pipeline.io.storage import first_rows, load_table, save_blocks, whole_file
+from popbias_pipeline.io.formats import arrays
+from popbias_pipeline.io.formats.settings import DataSettings
+from popbias_pipeline.io.formats.storage import first_rows, load_table, save_blocks, whole_file
+from popbias_pipeline.io.inputs.log import read_raw
 from popbias_pipeline.models import Weights
 
 # kedro-viz picks a preview's look by the name of its type.

@@ -10,24 +10,25 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from popbias_pipeline.config.run import FileOptions
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
+from popbias_pipeline.data.items import titles_of
 from popbias_pipeline.data.split import Split, cut
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.references import REFERENCES
-from popbias_pipeline.io.items import read_items, titles_of
-from popbias_pipeline.io.lists import read_lists
-from popbias_pipeline.io.log import Kind, Log, read_log
-from popbias_pipeline.io.matching import mismatches
-from popbias_pipeline.io.reading import Reading, as_tables
-from popbias_pipeline.io.tables import Source, source_of
+from popbias_pipeline.io.columns.matching import mismatches
+from popbias_pipeline.io.columns.reading import Reading, as_tables
+from popbias_pipeline.io.columns.tables import Source, source_of
+from popbias_pipeline.io.inputs.items import read_items
+from popbias_pipeline.io.inputs.lists import read_lists
+from popbias_pipeline.io.inputs.log import Kind, Log, read_log
 from popbias_pipeline.report.audit import Audit, report_audit
 from popbias_pipeline.report.inputs import Inputs, changed_settings
 from popbias_pipeline.report.page import Wording
 from popbias_pipeline.report.repair import RepairFacts
-from popbias_pipeline.runtime.batch import batch_of
-from popbias_pipeline.runtime.config import FileOptions
 from popbias_pipeline.workflows.audit import among, audit_lists
+from popbias_pipeline.workflows.blocks import batch_of
 from popbias_pipeline.workflows.checks import DeepRows
 from popbias_pipeline.workflows.chosen_rows import chosen_on_beside, were_chosen_on
 from popbias_pipeline.workflows.stock import buried_items

@@ -53,8 +53,6 @@ class RunHooks:
     @hook_impl
     def after_catalog_created(self, catalog: Any, parameters: dict[str, Any]) -> None:
         """Give the reader of the log its settings."""
-        if "raw_log" not in catalog:  # a catalog from before it had that entry
-            catalog["raw_log"] = LogDataset()
         with plain_errors():
             if isinstance(raw_log := catalog["raw_log"], LogDataset):
                 raw_log.settings = parameters["params:data"]

@@ -7,8 +7,8 @@ from typing import Any
 from kedro.framework.project import configure_project
 
 from popbias_pipeline.core.code import CONF
-from popbias_pipeline.runtime.manifest import Manifest
 from popbias_pipeline.runtime.session import Session
+from popbias_pipeline.store.manifest import Manifest
 
 
 def launch(out: Path, pipelines: Sequence[str], overrides: Mapping[str, Any]) -> list[str]:

@@ -14,11 +14,11 @@ from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.core.ids import Indexer
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import checked_length
-from popbias_pipeline.io.exclusions import read_exclusions
-from popbias_pipeline.io.log import Kind, last_sales
-from popbias_pipeline.io.reading import Reading
-from popbias_pipeline.io.serving import read_shown
-from popbias_pipeline.io.tables import source_of
+from popbias_pipeline.io.columns.reading import Reading
+from popbias_pipeline.io.columns.tables import source_of
+from popbias_pipeline.io.inputs.exclusions import read_exclusions
+from popbias_pipeline.io.inputs.log import Kind, last_sales
+from popbias_pipeline.io.inputs.serving import read_shown
 from popbias_pipeline.models import External
 from popbias_pipeline.recommender.fitting import FEWEST_USERS, FittedRepair, fit_repair
 from popbias_pipeline.recommender.repair import Repair
@@ -26,13 +26,13 @@ from popbias_pipeline.recommender.requests import without_items
 from popbias_pipeline.report.audit import Audit
 from popbias_pipeline.report.repair import ORIGINAL, RERANKED, RESCORED, RepairFacts
 from popbias_pipeline.rerankers import AutoReranker
-from popbias_pipeline.runtime.batch import batch_of
 from popbias_pipeline.runtime.external import CHOSEN_ON, ExternalSystem, Table
-from popbias_pipeline.runtime.treatment import Treatment
 from popbias_pipeline.selection.choice import choose_source
 from popbias_pipeline.selection.folds import Protocol, halves, validation_fold
 from popbias_pipeline.workflows.batch_checks import Tally
+from popbias_pipeline.workflows.blocks import batch_of
 from popbias_pipeline.workflows.stock import stale_promotion, unreleased_items
+from popbias_pipeline.workflows.treatment import Treatment
 
 log = logging.getLogger(__name__)
 

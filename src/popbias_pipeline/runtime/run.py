@@ -15,7 +15,7 @@ from kedro.pipeline.node import Node
 
 from popbias_pipeline.cells.plan import Job, plan
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io.files import digest
+from popbias_pipeline.io.formats.files import digest
 from popbias_pipeline.recommender.recommender import Recommender
 from popbias_pipeline.report.budgets import Overrun, broken, overruns_of_cells
 from popbias_pipeline.report.burial import newly_buried_words
@@ -26,10 +26,10 @@ from popbias_pipeline.runtime import versions
 from popbias_pipeline.runtime.context import Context
 from popbias_pipeline.runtime.dag import DEFAULT, our_names
 from popbias_pipeline.runtime.datasets import is_artifact, stock_class
-from popbias_pipeline.runtime.manifest import RUNS, Artifact, Manifest, Stage, folder_lock
 from popbias_pipeline.runtime.stored import StoredRun, recommender_of
-from popbias_pipeline.runtime.tracking import Results, Tracker
 from popbias_pipeline.runtime.viz import write_for_viz
+from popbias_pipeline.store.manifest import RUNS, Artifact, Manifest, Stage, folder_lock
+from popbias_pipeline.tracking.runs import Results, Tracker
 
 log = logging.getLogger(__name__)
 

@@ -18,8 +18,8 @@ from popbias_pipeline.pipelines import own_nodes
 from popbias_pipeline.runtime.context import Context
 from popbias_pipeline.runtime.dag import DEFAULT, select, upstream
 from popbias_pipeline.runtime.hooks import RunHooks
-from popbias_pipeline.runtime.manifest import Manifest
 from popbias_pipeline.runtime.runner import ExecutorRunner
+from popbias_pipeline.store.manifest import Manifest
 
 SELECTORS = "tags from_nodes to_nodes node_names from_inputs to_outputs namespaces".split()  # noqa: SIM905
 

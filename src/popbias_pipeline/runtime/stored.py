@@ -10,15 +10,15 @@ from kedro.io import DataCatalog, Version
 
 from popbias_pipeline.cells.cell import OF_TREATMENT, Cell
 from popbias_pipeline.cells.plan import Job, namespace
+from popbias_pipeline.config.run import Settings
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import EvaluationSettings
-from popbias_pipeline.io.folders import opened
-from popbias_pipeline.io.storage import load_table
+from popbias_pipeline.io.formats.folders import opened
+from popbias_pipeline.io.formats.storage import load_table
 from popbias_pipeline.recommender.recommender import Recommender
 from popbias_pipeline.runtime import datasets
-from popbias_pipeline.runtime.config import Settings
-from popbias_pipeline.runtime.manifest import Manifest
+from popbias_pipeline.store.manifest import Manifest
 from popbias_pipeline.workflows.significance import Results, Stored
 
 

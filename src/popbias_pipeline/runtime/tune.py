@@ -8,6 +8,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.config.run import Settings
 from popbias_pipeline.core.blocks import cores
 from popbias_pipeline.core.workers import as_task, executor
 from popbias_pipeline.data.fold import Fold
@@ -15,13 +16,12 @@ from popbias_pipeline.data.split import cut
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.budgets import as_settings
 from popbias_pipeline.evaluation.metrics import bias_metric
-from popbias_pipeline.io.items import read_items
-from popbias_pipeline.io.log import ingest, located
-from popbias_pipeline.io.storage import whole_file, write_table, write_text
+from popbias_pipeline.io.formats.storage import whole_file, write_table, write_text
+from popbias_pipeline.io.inputs.items import read_items
+from popbias_pipeline.io.inputs.log import ingest, located
 from popbias_pipeline.mining import Uniform
 from popbias_pipeline.objectives import Plain
 from popbias_pipeline.report.frontier import frontier_plot
-from popbias_pipeline.runtime.config import Settings
 from popbias_pipeline.selection.choice import choose_model
 from popbias_pipeline.selection.folds import validation_fold
 from popbias_pipeline.selection.goal import Goal

@@ -12,13 +12,13 @@ from kedro.pipeline import Pipeline
 from popbias_pipeline.core.blocks import progress
 from popbias_pipeline.core.code import fingerprint
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io.files import digest
-from popbias_pipeline.io.log import data_digest, located
-from popbias_pipeline.io.settings import DataSettings
+from popbias_pipeline.io.formats.files import digest
+from popbias_pipeline.io.formats.settings import DataSettings
+from popbias_pipeline.io.inputs.log import data_digest, located
 from popbias_pipeline.pipelines import TAG
 from popbias_pipeline.runtime.datasets import Kept, LogDataset, is_artifact
-from popbias_pipeline.runtime.manifest import Artifact, Manifest
-from popbias_pipeline.runtime.mlflow_store import Source
+from popbias_pipeline.store.manifest import Artifact, Manifest
+from popbias_pipeline.tracking.mlflow_store import Source
 
 log = logging.getLogger(__name__)
 

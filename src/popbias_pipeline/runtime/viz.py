@@ -12,8 +12,8 @@ from typing import Any
 
 from kedro.pipeline import Pipeline
 
-from popbias_pipeline.io.storage import shape_of, write_text
-from popbias_pipeline.runtime.manifest import Manifest
+from popbias_pipeline.io.formats.storage import shape_of, write_text
+from popbias_pipeline.store.manifest import Manifest
 
 
 def write_for_viz(folder: Path, manifest: Manifest, pipeline: Pipeline, failed: str | None) -> None:

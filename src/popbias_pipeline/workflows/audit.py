@@ -9,14 +9,14 @@ import pandas as pd
 
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
+from popbias_pipeline.data.items import item_groups_of
 from popbias_pipeline.evaluation.bootstrap import metric_draws
 from popbias_pipeline.evaluation.comparison import System, difference
 from popbias_pipeline.evaluation.groups import by_group
 from popbias_pipeline.evaluation.metrics import evaluate
 from popbias_pipeline.evaluation.references import reference_metrics
 from popbias_pipeline.evaluation.settings import EvaluationSettings
-from popbias_pipeline.io.items import item_groups_of
-from popbias_pipeline.io.matching import require_match
+from popbias_pipeline.io.columns.matching import require_match
 from popbias_pipeline.workflows.checks import DeepRows, list_checks, worded
 
 log = logging.getLogger(__name__)

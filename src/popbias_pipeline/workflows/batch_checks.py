@@ -7,9 +7,9 @@ import pandas as pd
 
 from popbias_pipeline.core.ids import lookup
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io.databases import DatabaseTable, Location
-from popbias_pipeline.io.matching import require_match
-from popbias_pipeline.io.storage import load_blocks
+from popbias_pipeline.io.columns.matching import require_match
+from popbias_pipeline.io.formats.databases import DatabaseTable, Location
+from popbias_pipeline.io.formats.storage import load_blocks
 from popbias_pipeline.recommender.repair import Repair
 
 LEAST_KEPT = 0.8  # of the users and the rows of the lists that are replaced

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.core.ids import pair_hash
-from popbias_pipeline.io.folders import files_of
-from popbias_pipeline.io.storage import load_table
+from popbias_pipeline.io.formats.folders import files_of
+from popbias_pipeline.io.formats.storage import load_table
 from popbias_pipeline.recommender.saving import CHOSEN_ON, NO_HASHES
 
 # Of the smaller table. Customers buy some things again, so a later test shares a few pairs too.

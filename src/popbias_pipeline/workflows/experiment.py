@@ -12,8 +12,8 @@ from popbias_pipeline.data.catalog import Catalog
 from popbias_pipeline.data.popularity import HEAD, GroupSettings, popularity_stats
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.estimate import Estimate, units_to_tell
-from popbias_pipeline.io.impressions import ExperimentSettings
-from popbias_pipeline.io.matching import require_match
+from popbias_pipeline.io.columns.matching import require_match
+from popbias_pipeline.io.inputs.impressions import ExperimentSettings
 
 METRICS = (
     *("click_rate", "revenue", "aplt", "aplt_of_clicks"),

@@ -6,8 +6,8 @@ import pandas as pd
 
 from popbias_pipeline.data.popularity import GROUPS, GroupSettings, popularity_stats
 from popbias_pipeline.evaluation.measures import gini
-from popbias_pipeline.io.log import ingest
-from popbias_pipeline.io.settings import DataSettings
+from popbias_pipeline.io.formats.settings import DataSettings
+from popbias_pipeline.io.inputs.log import ingest
 
 
 def inspect(settings: DataSettings, cuts: GroupSettings) -> dict[str, Any]:

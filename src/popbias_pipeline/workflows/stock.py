@@ -7,7 +7,7 @@ from popbias_pipeline.data.catalog import Catalog
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import values_of
 from popbias_pipeline.evaluation.settings import EvaluationSettings
-from popbias_pipeline.io.times import DAY
+from popbias_pipeline.io.columns.times import DAY
 
 NOTABLE_RISE = 0.002  # of all slots
 

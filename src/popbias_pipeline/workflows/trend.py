@@ -14,8 +14,8 @@ from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.bootstrap import shown_draws
 from popbias_pipeline.evaluation.estimate import Estimate
 from popbias_pipeline.evaluation.metrics import ACCURACY, NEED_TEST
-from popbias_pipeline.io.matching import require_match
-from popbias_pipeline.io.times import DAY
+from popbias_pipeline.io.columns.matching import require_match
+from popbias_pipeline.io.columns.times import DAY
 from popbias_pipeline.selection.folds import Protocol
 from popbias_pipeline.workflows.checks import faults, list_checks
 

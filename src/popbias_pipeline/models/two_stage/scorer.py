@@ -11,7 +11,7 @@ from popbias_pipeline.core.lazy import Lazy
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io.times import DAY
+from popbias_pipeline.io.columns.times import DAY
 from popbias_pipeline.models.base import Weights
 from popbias_pipeline.models.sparse import band_columns, ranking_kernels
 from popbias_pipeline.models.two_stage import signals

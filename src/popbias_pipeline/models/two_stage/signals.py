@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from popbias_pipeline.data.dataset import Dataset
-from popbias_pipeline.io.times import DAY
+from popbias_pipeline.io.columns.times import DAY
 
 DEMAND_HALF_LIVES = 3, 14, 60  # days
 LATE = 5  # the half-life, in places, of an item's share of what users chose last

@@ -4,10 +4,11 @@ from datetime import datetime
 
 import pandas as pd
 
-from popbias_pipeline.io.items import item_groups_of, read_items, titles_of
-from popbias_pipeline.io.log import located, read_log
-from popbias_pipeline.io.reading import as_tables
-from popbias_pipeline.io.settings import DataSettings
+from popbias_pipeline.data.items import item_groups_of, titles_of
+from popbias_pipeline.io.columns.reading import as_tables
+from popbias_pipeline.io.formats.settings import DataSettings
+from popbias_pipeline.io.inputs.items import read_items
+from popbias_pipeline.io.inputs.log import located, read_log
 
 
 def read_interactions(

@@ -5,6 +5,7 @@ import pandas as pd
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
+from popbias_pipeline.data.items import item_groups_of
 from popbias_pipeline.evaluation.bootstrap import metric_draws
 from popbias_pipeline.evaluation.groups import by_group
 from popbias_pipeline.evaluation.metrics import evaluate
@@ -12,7 +13,6 @@ from popbias_pipeline.evaluation.opportunity import by_popularity
 from popbias_pipeline.evaluation.pairs import item_scores, pair_accuracy
 from popbias_pipeline.evaluation.references import reference_metrics
 from popbias_pipeline.evaluation.settings import EvaluationSettings
-from popbias_pipeline.io.items import item_groups_of
 from popbias_pipeline.models import Weights
 
 

@@ -11,7 +11,7 @@ from popbias_pipeline.data.popularity import GroupSettings
 from popbias_pipeline.data.split import SplitSettings
 from popbias_pipeline.evaluation.comparison import System
 from popbias_pipeline.evaluation.settings import EvaluationSettings
-from popbias_pipeline.io.settings import DataSettings
+from popbias_pipeline.io.formats.settings import DataSettings
 from popbias_pipeline.report import charts, glossary
 from popbias_pipeline.report.answer import answer, confounded, pitfalls
 from popbias_pipeline.report.budgets import overruns_of_cells

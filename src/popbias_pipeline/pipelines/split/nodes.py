@@ -3,7 +3,7 @@
 import pandas as pd
 
 from popbias_pipeline.data.split import SplitSettings, cut
-from popbias_pipeline.io.reading import unused_table
+from popbias_pipeline.io.columns.reading import unused_table
 
 
 def temporal_split(

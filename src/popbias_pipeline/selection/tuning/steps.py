@@ -14,8 +14,8 @@ from popbias_pipeline.core.code import fingerprint
 from popbias_pipeline.core.workers import as_task
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
-from popbias_pipeline.io import arrays
-from popbias_pipeline.io.storage import load_table, whole_file, write_table
+from popbias_pipeline.io.formats import arrays
+from popbias_pipeline.io.formats.storage import load_table, whole_file, write_table
 from popbias_pipeline.models.ranking import rank
 from popbias_pipeline.models.sampled import DivergedError
 from popbias_pipeline.rerankers import Reranker

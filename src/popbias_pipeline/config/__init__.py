@@ -1,0 +1,1 @@
+"""Where settings are loaded. Each is declared beside the code that it governs."""

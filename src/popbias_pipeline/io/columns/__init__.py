@@ -1,0 +1,1 @@
+"""From a grid of cells to columns by role, with the account of how."""

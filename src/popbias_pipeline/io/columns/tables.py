@@ -1,0 +1,114 @@
+"""From a file or a DataFrame to columns by role, with the account of how."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.columns.header import read_frame
+from popbias_pipeline.io.columns.reading import Reading
+from popbias_pipeline.io.columns.roles import Layout, names_of, positions
+from popbias_pipeline.io.columns.shapes import PLACE, SEVERAL_IDS, reshape
+from popbias_pipeline.io.formats.databases import DatabaseTable, Location, location_of
+from popbias_pipeline.io.formats.settings import FileSettings
+from popbias_pipeline.io.formats.values import NULL_WORDS, as_ids, without_nulls
+
+Source: TypeAlias = Location | pd.DataFrame
+
+
+class Table(NamedTuple):
+    """`rows` has a column a role, and `others` the rest. `lines` is as in `Shaped`."""
+
+    rows: pd.DataFrame
+    others: pd.DataFrame
+    lines: np.ndarray | None
+    reading: Reading
+
+
+def read_table(source: Source, layout: Layout, settings: FileSettings) -> Table:
+    """Find the columns of the layout's roles. Ids become text; the rest stay as they are."""
+    cells = source if isinstance(source, pd.DataFrame) else read_frame(source, layout, settings)
+    about = cells.attrs
+    reading = Reading(about.get("source", "the DataFrame"), about.get("form", "DataFrame"))
+    cells = pd.DataFrame(cells)  # without the attrs, which pandas would copy at every step
+    if "titles" not in about or not cells.index.is_unique:
+        cells = cells.set_axis(pd.RangeIndex(1, len(cells) + 1))
+    if names_of(cells):
+        cells = cells.set_axis(names_of(cells), axis=1)
+    if not cells.empty:
+        cells = _without_bytes(cells)
+        cells, reading.shape, fixed, lines = reshape(cells, layout, settings)
+    if cells.empty:
+        raise UserError("it has no rows of data. Export it again, with its rows.")
+    settings.check("max_rows", len(cells))
+
+    found = positions(cells, layout, settings, fixed)
+    names = names_of(cells)
+    if PLACE in names and "rank" in layout.roles:
+        found.setdefault("rank", names.index(PLACE))
+    reading.columns = {role: names[at] if names else f"column {at}" for role, at in found.items()}
+    reading.unused["titles or repeated headers"] = about.get("titles", 0)
+    reading.rows = len(cells) + about.get("titles", 0)
+    rows = pd.DataFrame({role: cells.iloc[:, at] for role, at in found.items()})
+    for role in rows:
+        if role in ("user", "item"):
+            rows[role] = _ids(rows[role], role, reading)
+        elif role in ("time", "rating", "rank", "score"):
+            rows[role] = without_nulls(rows[role])
+    others = cells.iloc[:, [at for at in range(cells.shape[1]) if at not in found.values()]]
+    return Table(rows, others, lines, reading)
+
+
+def source_of(table: Source | str, name: str) -> Source:
+    """A path, a database's table, or a DataFrame that goes by `name` in messages."""
+    if not isinstance(table, pd.DataFrame):
+        return location_of(table)
+    named = pd.DataFrame(table)
+    named.attrs = table.attrs | {"source": name}
+    named.attrs.pop("titles", None)  # that count is of a file's rows
+    return named
+
+
+def stored_attributes(source: Source) -> Mapping[Any, Any]:
+    """The `attrs` of a DataFrame, or those that pandas saved with a Parquet file."""
+    if isinstance(source, pd.DataFrame):
+        return source.attrs
+    if isinstance(source, DatabaseTable):
+        return {}
+    try:
+        return pq.read_schema(source).empty_table().to_pandas().attrs
+    except (OSError, pa.ArrowException):  # the reader names the cause
+        return {}
+
+
+def _without_bytes(cells: pd.DataFrame) -> pd.DataFrame:
+    """Binary columns, such as UUIDs, as the text of their ids."""
+    cells = cells.copy(deep=False)
+    for at, (name, column) in enumerate(cells.head(1000).items()):
+        if column.dtype.kind in "OS" and isinstance(next(iter(column.dropna()), None), bytes):
+            cells.isetitem(at, as_ids(cells.iloc[:, at], str(name)))
+    return cells
+
+
+def _ids(column: pd.Series, role: str, reading: Reading) -> pd.Series:
+    ids = as_ids(column, reading.columns[role])
+    name = reading.columns[role]
+    lost = column[ids.isna() & column.notna()].astype("str").str.strip()
+    if words := [word for word in lost.unique() if word]:
+        reading.cautions.append(f"{words[0]} in {name} is read as no {role}.")
+    if role == "item" and ids.head(1000).str.fullmatch(SEVERAL_IDS).mean() > 0.5:
+        reading.cautions.append(
+            f"{name} seems to hold several items in a cell, such as {ids.dropna().iloc[0][:40]!r}, "
+            "and each cell is read as one item. To part them, set data.shape=lines."
+        )
+    doubtful = ids[ids.str.fullmatch(NULL_WORDS)]
+    if len(doubtful) > 1:
+        reading.cautions.append(
+            f"{name} has the id {doubtful.iloc[0]} in {len(doubtful):,} rows, read as one {role}. "
+            "If that stands for none, empty those cells."
+        )
+    return ids

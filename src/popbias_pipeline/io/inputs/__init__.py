@@ -1,0 +1,1 @@
+"""From columns to what the user gave: a log, lists, items, exclusions and impressions."""

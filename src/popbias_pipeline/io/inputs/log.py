@@ -1,0 +1,277 @@
+"""From the user's files to clean interactions, with a count of every row that is dropped."""
+
+from collections import Counter
+from datetime import datetime
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from popbias_pipeline.core.ids import pair_codes, random_times
+from popbias_pipeline.data.repeats import expanded
+from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.columns.header import read_frame
+from popbias_pipeline.io.columns.matching import mismatches
+from popbias_pipeline.io.columns.reading import Reading
+from popbias_pipeline.io.columns.roles import LOG, matches, names_of
+from popbias_pipeline.io.columns.tables import Source, read_table, source_of, stored_attributes
+from popbias_pipeline.io.columns.times import as_seconds, has_offsets
+from popbias_pipeline.io.formats import movielens
+from popbias_pipeline.io.formats.databases import Location
+from popbias_pipeline.io.formats.files import blamed_on, check_size, digest
+from popbias_pipeline.io.formats.settings import DataSettings
+from popbias_pipeline.io.inputs.choices import are_liked, of_chosen_events
+from popbias_pipeline.io.inputs.purchases import with_amounts
+
+SAMPLE = Path(__file__).parents[1] / "sample" / "ratings.parquet"
+SAMPLE_ITEMS = SAMPLE.with_name("items.parquet")
+EARLIEST_DATE = 10**8  # in 1973; smaller times are places in a history
+REPEATS = "repeats of a user and item"
+TRAIN, VALIDATION, TEST = range(3)  # of two rows of one pair, the earlier part's is kept
+# In the `attrs` of a split's training table, which Parquet keeps: its rows are clean already.
+IS_CLEAN = "popbias_train"
+IN_TIME = "popbias_in_time"  # in the `attrs` of training rows: every held-out row follows them
+OWN_SETTINGS = {VALIDATION: "validation_file", TEST: "test_file"}
+# A `log` has times, and the columns that its filters need. `likes` have no times. Another system's
+# `split` may have been filtered already, and its times are read only as a `timed split`.
+Kind = Literal["log", "likes", "split", "timed split"]
+
+
+class Log(NamedTuple):
+    """Clean rows, and those of the test and validation files if the user brought any."""
+
+    rows: pd.DataFrame
+    given_test: pd.DataFrame | None
+    readings: list[Reading]
+    given_validation: pd.DataFrame | None = None
+
+    @property
+    def dropped(self) -> Counter[str]:
+        """The rows of all files that were not used, by cause."""
+        return sum((reading.unused for reading in self.readings), Counter())
+
+    def cut_at(self, at: datetime | None) -> "Log":
+        """Say where `split.at` cuts, if it names no zone although the log's times do."""
+        if at and at.tzinfo is None and self.readings[0].has_offsets:
+            caution = (
+                f"its times have offsets, but split.at has none, so it cuts at {at} in UTC. "
+                f"For local time give one, as in split.at={at.isoformat()}+01:00."
+            )
+            self.readings[0].warn([caution])
+        return self
+
+
+def located(settings: DataSettings) -> DataSettings:
+    """The same settings with `path` filled in: the user's file, a download, or the sample."""
+    if settings.name:
+        path, items = movielens.fetch(settings.name, settings.base_url, settings.cache)
+        return settings.model_copy(
+            update={"name": None, "path": path, "items": settings.items or items}
+        )
+    if settings.path:
+        return settings
+    return settings.model_copy(update={"path": SAMPLE, "items": settings.items or SAMPLE_ITEMS})
+
+
+def data_digest(settings: DataSettings, *paths: Location | None) -> str:
+    """The SHA-256 of input files, taken only if they are within the limit on size."""
+    for path in filter(None, paths):
+        with blamed_on(path):
+            check_size(path, settings)
+    return digest(*filter(None, paths))
+
+
+def read_raw(settings: DataSettings) -> pd.DataFrame:
+    """The log's cells under its own columns, before any role is found."""
+    path = located(settings).path
+    assert path is not None
+    with blamed_on(path):
+        return read_frame(path, LOG, settings)
+
+
+def ingest(settings: DataSettings, dislikes: bool = False) -> Log:
+    """Read the log, and any test and validation files, that the settings name."""
+    return read_log(read_raw(settings), settings.test, settings, dislikes=dislikes)
+
+
+def read_training(source: Source, settings: DataSettings, dislikes: bool) -> Log:
+    """Read rows that are all for training: a log, or the `train` that a split made of one.
+
+    The latter is not filtered again, and has our own columns whatever the settings say.
+    """
+    attributes = stored_attributes(source)
+    if not attributes.get(IS_CLEAN):
+        return read_log(source, None, settings, dislikes=dislikes)
+    limits = settings.model_dump(include={"max_megabytes", "max_rows"})
+    log = read_log(source, None, DataSettings(repeats=settings.repeats, time_format="s", **limits))
+    log.rows.attrs[IN_TIME] = attributes.get(IN_TIME, False)
+    if settings.validation is None:
+        return log
+    rows, reading = _read(settings.validation, settings, VALIDATION, "log", False, dislikes)
+    reading.announce()
+    if settings.repeats == "drop":
+        rows = rows.merge(log.rows[["user_id", "item_id"]], how="left_anti")
+    return log._replace(given_validation=rows)
+
+
+def read_history(rows: pd.DataFrame, repeats: Literal["drop", "keep"]) -> tuple[pd.DataFrame, bool]:
+    """One user's rows, read quietly by their columns' usual names; and whether they have times."""
+    settings = DataSettings(repeats=repeats)
+    names = names_of(rows)
+    if not matches(names, "user", settings):
+        rows = rows.assign(user_id="the user")
+    has_times = bool(matches(names, "time", settings))
+    kind: Kind = "timed split" if has_times else "split"
+    found, _ = _read(source_of(rows, "the history"), settings, TRAIN, kind, False, False)
+    if repeats == "drop":
+        found = found.sort_values("timestamp", kind="stable").drop_duplicates("item_id")
+    return found, has_times
+
+
+def last_sales(source: Source, settings: DataSettings) -> pd.Series:
+    """The Unix time of each item's last row. It is empty where the rows have no readable dates."""
+    try:
+        rows, reading = _read(source, settings, TRAIN, "timed split", False, False)
+    except UserError:  # a caller who needs the times has been told
+        return pd.Series()
+    if "time" not in reading.columns or rows["timestamp"].max() < EARLIEST_DATE:
+        return pd.Series()
+    return rows.groupby("item_id")["timestamp"].max()
+
+
+def read_log(
+    source: Source,
+    test: Source | None,
+    settings: DataSettings,
+    *,
+    kind: Kind = "log",
+    dislikes: bool = False,
+    validation: Source | None = None,
+) -> Log:
+    """Read a log, or train and held-out files.
+
+    Held-out rows may lack times. With a test file so may train, whose order is then random.
+    With `dislikes`, rows under `min_rating` stay, and a column `liked` tells them apart.
+    """
+    validation = settings.validation if validation is None else validation
+    given = {TRAIN: source, VALIDATION: validation, TEST: test}
+    tables: dict[int, pd.DataFrame] = {}
+    readings: dict[int, Reading] = {}
+    for part, file in given.items():
+        if file is None:
+            continue
+        needs_times = kind == "log" and part == TRAIN and test is None
+        rows, reading = _read(file, settings, part, kind, needs_times, dislikes)
+        if part != TRAIN and len(train := tables[TRAIN]):
+            if "time" not in reading.columns:
+                rows["timestamp"] += train["timestamp"].max()
+            for role in ("user", "item"):
+                ids = f"{role}_id"
+                reading.cautions += mismatches(role, rows[ids], train[ids], "the training data")
+        tables[part] = rows
+        readings[part] = reading
+
+    kept = _filtered_together(tables, readings, settings)
+    if _all_follow_train(kept, readings):
+        kept[TRAIN].attrs[IN_TIME] = True
+    log = Log(kept[TRAIN], kept.get(TEST), list(readings.values()), kept.get(VALIDATION))
+    for reading in log.readings:
+        reading.announce()
+    for part, left in kept.items():
+        if left.empty:
+            reasons = "; ".join(f"{count:,} {reason}" for reason, count in log.dropped.items())
+            which = {TRAIN: "", VALIDATION: "validation ", TEST: "test "}[part]
+            raise UserError(f"No {which}rows are left. Dropped: {reasons}.")
+    return log
+
+
+def _filtered_together(
+    tables: dict[int, pd.DataFrame], readings: dict[int, Reading], settings: DataSettings
+) -> dict[int, pd.DataFrame]:
+    """Apply the filters that look across files: repeats, and the k-core."""
+    rows = pd.concat([own.assign(part=part) for part, own in tables.items()], ignore_index=True)
+
+    def keep(rows: pd.DataFrame, wanted: np.ndarray, reason: str) -> pd.DataFrame:
+        for part, reading in readings.items():
+            reading.unused[reason] += int((~wanted & (rows["part"] == part)).sum())
+        return rows if wanted.all() else rows[wanted]
+
+    if settings.repeats == "drop":
+        rows = keep(rows, _is_earliest(rows), REPEATS)
+    if (k := settings.k_core) > 1:
+        rows = keep(rows, _in_core(rows, k), f"outside the {k}-core (data.k_core)")
+    return {
+        part: rows.loc[rows["part"] == part, list(own)].reset_index(drop=True)
+        for part, own in tables.items()
+    }
+
+
+def _all_follow_train(tables: dict[int, pd.DataFrame], readings: dict[int, Reading]) -> bool:
+    """Whether there are held-out rows, and their own times show all of them to come after train."""
+    if len(tables) == 1 or not all("time" in reading.columns for reading in readings.values()):
+        return False
+    end = tables[TRAIN]["timestamp"].max()
+    return all(rows["timestamp"].min() >= end for part, rows in tables.items() if part != TRAIN)
+
+
+def _read(
+    source: Source, settings: DataSettings, part: int, kind: Kind, needs_times: bool, dislikes: bool
+) -> tuple[pd.DataFrame, Reading]:
+    own_settings = OWN_SETTINGS.get(part)
+    settings = settings.of_file(own_settings) if own_settings else settings
+    with blamed_on(source, own_settings):
+        by_time = kind in ("log", "timed split") and settings.order == "time"
+        layout = LOG if settings.labels == "use" else LOG.without("label")
+        layout = layout if by_time else layout.without("time")
+        rows, others, _, reading = read_table(source, layout, settings)
+        if by_time and needs_times and "time" not in rows:
+            raise UserError(
+                "it has no time column. Set data.columns.time, or split without times: "
+                "data.order=row takes later rows as later, data.order=random shuffles."
+            )
+        for role in ("user", "item", "time"):
+            if role in rows:
+                rows = reading.keep(rows, rows[role].notna(), f"with no {role}")
+        must_filter = kind in ("log", "likes") and part == TRAIN
+        rows = of_chosen_events(rows, settings, reading, must_filter)
+
+        pairs = pd.DataFrame({"user_id": rows["user"], "item_id": rows["item"]})
+        if "time" in rows and len(rows):
+            pairs["timestamp"] = as_seconds(rows["time"], settings.time_format)
+            reading.has_offsets = has_offsets(rows["time"])
+        elif settings.order == "random" or (by_time and part == TRAIN):
+            pairs["timestamp"] = random_times(pairs)
+        else:
+            pairs["timestamp"] = rows.index.to_numpy()
+        pairs = with_amounts(pairs, rows, others, settings, reading)
+        rows = rows.loc[pairs.index] if len(pairs) < len(rows) else rows
+        counts_repeats = settings.repeats == "keep" and ("time" in rows or kind == "split")
+        if "repeat_times" in others and counts_repeats:
+            pairs["repeat_times"] = others["repeat_times"]
+
+        liked, reason = are_liked(rows, settings, reading)
+        kept = pairs.assign(liked=liked) if dislikes else reading.keep(pairs, liked, reason)
+        return expanded(kept), reading
+
+
+def _is_earliest(rows: pd.DataFrame) -> np.ndarray:
+    """One row a (user, item) pair: the earliest, and one of train before one of test."""
+    pairs = pair_codes(rows)
+    repeats = rows[pairs.duplicated(keep=False)].sort_values(["part", "timestamp"]).index
+    return ~rows.index.isin(repeats[pairs[repeats].duplicated()])
+
+
+def _in_core(rows: pd.DataFrame, k: int) -> np.ndarray:
+    """Drop users and items with fewer than k pairs, again and again, until none is left to drop."""
+    users = pd.factorize(rows["user_id"])[0]
+    items = pd.factorize(rows["item_id"])[0]
+    is_first = ~pair_codes(rows).duplicated().to_numpy()
+    inside = np.ones(len(rows), bool)
+    size = -1
+    while inside.sum() != size:
+        size = inside.sum()
+        counted = inside & is_first
+        for ids in (users, items):
+            inside &= np.bincount(ids, counted)[ids] >= k
+    return inside

@@ -1,0 +1,1 @@
+"""The store of runs: their manifests, and the removal of old ones."""

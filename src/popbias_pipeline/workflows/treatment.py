@@ -1,0 +1,74 @@
+"""What a repair is asked to be, from a command's flags or a function's arguments."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from popbias_pipeline.core.overrides import nested
+from popbias_pipeline.errors import UserError
+from popbias_pipeline.evaluation.budgets import BUDGETS
+from popbias_pipeline.io.inputs.log import Kind
+from popbias_pipeline.rerankers import AutoReranker, Reranker
+from popbias_pipeline.rerankers.auto import USUAL_BUDGET, kind_with
+
+
+class Treatment(NamedTuple):
+    """What a repair is asked to be: the `kind` of re-ranker, if one was named, and its settings."""
+
+    kind: str | None
+    settings: dict[str, Any]
+    rescore: bool
+    add_candidates: bool
+
+    @classmethod
+    def of(
+        cls,
+        reranker: str | Mapping[str, Any] | None,
+        settings: Mapping[str, Any] | None,
+        *,
+        rescore: bool = False,
+        add_candidates: bool = False,
+        **budgets: float | str | None,
+    ) -> tuple["Treatment", dict[str, Any]]:
+        """From the arguments and the settings under `reranker`. The others are returned too."""
+        if add_candidates and not rescore:
+            raise UserError(
+                "Our candidates can only be added to re-scored ones. Give --rescore too."
+            )
+        others = nested(settings or {})
+        given: dict[str, Any] = {}
+        for part in (reranker, others.pop("reranker", None)):
+            given |= {"kind": part} if isinstance(part, str) else part or {}
+        given |= {name: limit for name, limit in budgets.items() if limit is not None}
+        kind = given.pop("kind", None)
+        if kind == "auto":
+            kind = None
+            given = given if _has_budget(given) else given | {"max_ndcg_loss": USUAL_BUDGET}
+        treatment = cls(kind, given, rescore, add_candidates)
+        treatment.reranker_given(has_rows=True)  # bad settings are refused before any file is read
+        return treatment, others
+
+    def reranker_given(self, has_rows: bool) -> Reranker:
+        """The re-ranker, where there are later rows to choose on or where there are none.
+
+        With such rows, a repair whose kind and strength are left open has a budget: re-scored
+        lists must be no less accurate, and others may lose a tenth.
+        """
+        given = self.settings
+        if _has_budget(given):
+            return AutoReranker.parse({"max_ndcg_loss": None} | given)
+        kind = self.kind or kind_with({name: given[name] for name in given.keys() - {"metric"}})
+        is_open = not self.kind and kind == "balance" and "strength" not in given
+        if is_open and has_rows:
+            return AutoReranker.parse(
+                {"max_ndcg_loss": 0 if self.rescore else USUAL_BUDGET} | given
+            )
+        return Reranker.parse({"kind": kind} | given)
+
+    @property
+    def kind_of_files(self) -> Kind:
+        """Re-scoring needs the order of the training rows."""
+        return "timed split" if self.rescore else "split"
+
+
+def _has_budget(settings: Mapping[str, Any]) -> bool:
+    return not settings.keys().isdisjoint(BUDGETS.values())
