@@ -19,18 +19,19 @@ import yaml
 from scipy.special import stdtrit
 
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.config.run import load_settings
 from popbias_pipeline.core.blocks import cores
 from popbias_pipeline.core.workers import as_task, executor
+from popbias_pipeline.data.cut import SplitSettings
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
-from popbias_pipeline.data.split import SplitSettings, split
+from popbias_pipeline.data.split import hold_out
 from popbias_pipeline.evaluation.metrics import metric_values
 from popbias_pipeline.io.formats.settings import DataSettings
 from popbias_pipeline.io.inputs.log import ingest
 from popbias_pipeline.models.ranking import rank
 from popbias_pipeline.rerankers.base import best_by
 from popbias_pipeline.rerankers.exposure import standardised
+from popbias_pipeline.runtime.loader import load_settings
 
 LAMBDAS = 0.05, 0.2, 0.5
 GAMMAS = np.arange(-10, 31) / 20
@@ -78,7 +79,7 @@ def main(file, model, seeds, reading, penalty):
     if len(reading) != len(penalty):
         raise click.UsageError("Give one --penalty for each --reading.")
     readings = zip(reading, penalty, strict=True)
-    train, test = split(ingest(DataSettings(path=file)).rows, SplitSettings())
+    train, test = hold_out(ingest(DataSettings(path=file)).rows, SplitSettings())[:2]
     fold = Fold(Dataset.of(train), test)
     named = load_settings({}).cells
     if isinstance(model, str) and model in named:

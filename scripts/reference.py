@@ -7,7 +7,8 @@ from pathlib import Path
 import popbias_pipeline
 from popbias_pipeline.cells.cell import Cell, Search
 from popbias_pipeline.commands import main
-from popbias_pipeline.config.run import FileOptions, Settings
+from popbias_pipeline.config.files import FileOptions
+from popbias_pipeline.config.run import Settings
 from popbias_pipeline.core.spec import Spec
 from popbias_pipeline.io.formats.settings import FileSettings, ListColumns
 from popbias_pipeline.mining import Miner, Recency
@@ -19,7 +20,7 @@ from popbias_pipeline.rerankers import Reranker
 
 DOCS = Path(__file__).parents[1] / "docs"
 METHODS = Recommender.recommend, Recommender.recommend_for, Recommender.add_items
-METHODS += Recommender.save, Repair.apply
+METHODS += Recommender.save, Repair.apply, Repair.apply_to_all
 FAMILIES = {"model": Model, "mining": Miner, "objective": Objective, "reranker": Reranker}
 
 

@@ -16,9 +16,10 @@ import yaml
 from click.testing import CliRunner
 
 from popbias_pipeline.commands import main
+from popbias_pipeline.data.cut import SplitSettings
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
-from popbias_pipeline.data.split import SplitSettings, split
+from popbias_pipeline.data.split import hold_out
 from popbias_pipeline.recommender.recommender import Recommender
 from popbias_pipeline.rerankers import Reranker
 
@@ -90,7 +91,7 @@ def history_of(histories):
 
 
 def fold_of(log):
-    train, test = split(log, SplitSettings())
+    train, test = hold_out(log, SplitSettings())[:2]
     return Fold(Dataset.of(train), test)
 
 

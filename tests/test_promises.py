@@ -84,3 +84,20 @@ def test_a_rescoring_repair_and_a_two_stage_recommender_give_their_lists(version
     )
     stored = pd.read_parquet("recommender_lists.parquet")
     assert_same_lists(open_recommender("recommender").recommend(), stored)
+
+
+def test_what_was_stored_at_format_4_gives_its_lists(tmp_path, monkeypatch):
+    shutil.unpack_archive(FIXTURES / "stored-format-4/stored.tar.xz", tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    run = open_run()
+    stored = run.catalog.load("recommended.recommendations")
+    assert_same_lists(run.recommender().recommend(k=20), stored)
+    stored = pd.read_parquet("recommender_lists.parquet")
+    assert_same_lists(open_recommender("recommender").recommend(), stored)
+    batch = "rerank", "--repair=repaired/repair", "--train=split/train.parquet", "--out=again"
+    batch += ("--candidates=candidates.parquet",)
+    assert "--exclude" in popbias(*batch, fails=True).stderr
+    popbias(*batch, "--exclude=gone.txt")
+    assert_same_lists(
+        *(pd.read_parquet(f"{n}/recommendations.parquet") for n in ("again", "repaired"))
+    )

@@ -46,6 +46,14 @@ raw_log:
   type: popbias_pipeline.runtime.datasets.LogDataset
   metadata: {kedro-viz: {layer: raw}}
 
+# What `kedro run --pipeline=audit` reads. Replace them in conf/local/catalog.yml: see docs/kedro.md.
+audit_train: &audited
+  type: pandas.ParquetDataset
+  filepath: data/01_raw/train.parquet
+  metadata: {kedro-viz: {layer: raw}}
+audit_test: {<<: *audited, filepath: data/01_raw/test.parquet}
+audit_lists: {<<: *audited, filepath: data/01_raw/lists.parquet}
+
 interactions:
   <<: *intermediate
   filepath: data/02_intermediate/interactions.parquet
@@ -81,6 +89,10 @@ train:
 test:
   <<: *primary
   filepath: data/03_primary/test.parquet
+
+cut:
+  <<: *primary
+  filepath: data/03_primary/cut.parquet
 
 set_aside:
   <<: *primary

@@ -68,6 +68,10 @@ cells:
     reranker: {kind: auto, max_ndcg_loss: 0.1}
     against: [untreated]
 
+  # Another system's lists, from the catalog's audit_lists. A cell NAME of this kind reads audit_NAME.
+  lists:
+    model: {kind: external}
+
 # The first is what `kedro run` does when no pipeline is named.
 pipelines:
   sam_reg: [pairwise_baseline, pairwise_sam_reg, pointwise_baseline, pointwise_sam_reg]
@@ -86,3 +90,4 @@ pipelines:
   combined: [pairwise_baseline, pairwise_sam_reg, untreated, recommended]
   three_stage: [pairwise_recent, pairwise_three_stage]
   control: [pointwise_baseline, pointwise_control]
+  audit: [lists]

@@ -6,24 +6,23 @@ The examples use `log`, a DataFrame with `user_id`, `item_id` and `timestamp`.
 
 import logging
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from popbias_pipeline.config.run import FileOptions, settings_of_cell
-from popbias_pipeline.data.split import cut
+from popbias_pipeline.config.files import FileOptions
+from popbias_pipeline.config.layers import settings_of_cell
 from popbias_pipeline.io.columns.tables import source_of
-from popbias_pipeline.io.inputs.items import read_items
-from popbias_pipeline.io.inputs.log import read_log, read_training
+from popbias_pipeline.io.inputs.log import read_log
 from popbias_pipeline.recommender import Recommender
 from popbias_pipeline.recommender.fitting import chosen_cell
+from popbias_pipeline.recommender.options import Schema
+from popbias_pipeline.recommender.preparation import Table, cut_log, prepare
 from popbias_pipeline.recommender.repair import Repair
-from popbias_pipeline.report.audit import Audit
-from popbias_pipeline.runtime.external import ExternalSystem, Table
-from popbias_pipeline.runtime.repairing import RepairedSystem
-from popbias_pipeline.selection.folds import validation_fold
+from popbias_pipeline.report.audit import Audit, report_audit
+from popbias_pipeline.workflows.audit import audit_files
+from popbias_pipeline.workflows.repair import fit_for, read_shop, repaired_lists
 from popbias_pipeline.workflows.treatment import Treatment
 
 
@@ -39,12 +38,9 @@ def split(
     0.2
     """
     options = FileOptions.of(settings)
-    evaluation = options.evaluation
     source = source_of(interactions, "the log")
-    found = read_log(source, None, options.data, dislikes=evaluation.keeps_dislikes)
-    found.cut_at(options.split.at)
-    parts = cut(found.rows, options.split, None, evaluation.users, found.given_validation)
-    parts.announced()
+    found = read_log(source, None, options.data, dislikes=options.evaluation.keeps_dislikes)
+    parts = cut_log(found, options, options.split)
     return parts.train, parts.rated_test
 
 
@@ -72,19 +68,19 @@ def fit(
     item_source = None if items is None else source_of(items, "the items")
     options, declared = settings_of_cell(cell, settings or {}, has_items=items is not None)
     source = source_of(interactions, "the log")
-    found = read_training(source, options.data, options.evaluation.keeps_dislikes)
-    parts = cut(found.rows, options.split.model_copy(update={"score_on": "nothing"}))
-    protocol = options.protocol
-    item_table, _ = read_items(options.data, parts.train["item_id"], item_source)
-    dataset = protocol.dataset_of(parts.train, item_table)
+    found = read_log(source, None, options.data, dislikes=options.evaluation.keeps_dislikes)
+    everything = options.split.model_copy(update={"score_on": "nothing"})
+    # Validation rows only choose, so they are kept out of what is trained on.
+    training = prepare(found._replace(given_validation=None), options, everything, item_source)
+    prepared = training._replace(log=found)
+    dataset = prepared.dataset
     for caution in declared.cautions(dataset.ordered):
         logging.getLogger(__name__).warning("%s", caution)
-    cut_fold = partial(validation_fold, dataset, protocol, parts.set_aside, found.given_validation)
     k = options.evaluation.k
     seed = options.seeds[0]
     with threadpool_limits(1):  # as in a run, so that sums round alike
-        chosen = chosen_cell(declared, dataset, cut_fold, k, seed)
-        return Recommender.fit(chosen, dataset, k, seed)
+        chosen = chosen_cell(declared, dataset, prepared.validation_fold, k, seed)
+        return Recommender.fit(chosen, dataset, k, seed, Schema.of(options))
 
 
 def audit(
@@ -103,9 +99,8 @@ def audit(
     >>> found.differences.set_index("metric")["verdict"]["coverage"]
     'higher'
     """
-    system = ExternalSystem(train, test, settings)
     named = recommendations if isinstance(recommendations, Mapping) else {"lists": recommendations}
-    return system.audit(system.systems(named))
+    return report_audit(audit_files(train, test, named, FileOptions.of(settings)))
 
 
 def rerank(
@@ -125,11 +120,9 @@ def rerank(
     5
     """
     treatment, others = Treatment.of(reranker, settings)
-    system = RepairedSystem(train, None, others, exclude=exclude)
-    scored = system.candidates(candidates)
-    return system.fit(scored, treatment, k).apply_to_all(
-        scored, system.parts.train, k, exclude=system.excluded
-    )
+    shop = read_shop(train, candidates, FileOptions.of(others), exclude=exclude)
+    fitted, _ = fit_for(shop, treatment, k)
+    return repaired_lists(shop, fitted.repair, k)
 
 
 def fit_repair(
@@ -171,5 +164,8 @@ def fit_repair(
         rescore=rescore,
         add_candidates=add_candidates,
     )
-    system = RepairedSystem(train, None, others, validation, treatment.kind_of_files, exclude)
-    return system.fit(system.candidates(candidates), treatment, k)
+    options = FileOptions.of(others)
+    shop = read_shop(
+        train, candidates, options, rescore=rescore, validation=validation, exclude=exclude
+    )
+    return fit_for(shop, treatment, k)[0].repair

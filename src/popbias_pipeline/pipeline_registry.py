@@ -2,9 +2,9 @@
 
 from kedro.pipeline import Pipeline
 
-from popbias_pipeline.config.run import load_settings
 from popbias_pipeline.pipelines import own_pipelines
 from popbias_pipeline.runtime.dag import DEFAULT, select
+from popbias_pipeline.runtime.loader import load_settings
 
 
 def register_pipelines() -> dict[str, Pipeline]:

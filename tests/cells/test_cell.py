@@ -2,8 +2,8 @@ import pytest
 
 from popbias_pipeline import UserError
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.config.run import load_settings
 from popbias_pipeline.models import Model
+from popbias_pipeline.runtime.loader import load_settings
 from popbias_pipeline.selection.tuning.space import Space
 from support import EASE, cells_file, mlflow_runs, popbias
 

@@ -4,9 +4,10 @@ import pytest
 import pytrec_eval
 
 from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.data.cut import SplitSettings
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
-from popbias_pipeline.data.split import SplitSettings, split
+from popbias_pipeline.data.split import hold_out
 from popbias_pipeline.evaluation.bootstrap import metric_draws
 from popbias_pipeline.evaluation.metrics import ieo_by_chance, metrics_at
 from popbias_pipeline.evaluation.pairs import PAIRS, pair_accuracy
@@ -85,7 +86,9 @@ def test_pair_accuracy_agrees_with_brute_force():
 
 
 def test_the_gap_is_twice_the_mean_place_of_the_hits_less_one():
-    train, test = split(pd.concat([skewed_log(), log_of({"u0": [*"abcde"]})]), SplitSettings())
+    train, test = hold_out(pd.concat([skewed_log(), log_of({"u0": [*"abcde"]})]), SplitSettings())[
+        :2
+    ]
     history = Dataset.of(train)
     lists = reference_lists(history, "most_popular", 10).frame(history.user_ids, history.item_ids)
     popularity = test["item_id"].map(train["item_id"].value_counts()).fillna(0)
@@ -96,7 +99,7 @@ def test_the_gap_is_twice_the_mean_place_of_the_hits_less_one():
 
 def test_the_gap_holds_still_on_a_tenth_of_the_test_users():
     fold = fold_of(log := skewed_log(3000, 1500))
-    history, test = fold.dataset, split(log, SplitSettings())[1]
+    history, test = fold.dataset, hold_out(log, SplitSettings())[1]
     lists = top_lists(Cell.parse({"model": "counts"}), history, 10).frame(
         history.user_ids, history.item_ids
     )

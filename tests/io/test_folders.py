@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 from popbias_pipeline import UserError, fit, fit_repair, open_repair, split
+from popbias_pipeline.commands import repairs as jobs
 from popbias_pipeline.io.formats import folders
-from popbias_pipeline.runtime.external import ExternalSystem
 from support import popbias, skewed_log
 
 TRAIN, TEST = split(skewed_log())
@@ -80,7 +80,7 @@ def test_a_rerank_that_fails_keeps_the_earlier_result(scored, tmp_path, monkeypa
 
     popbias(*RERANK, "--out=out")
     before = contents(tmp_path / "out")
-    monkeypatch.setattr(ExternalSystem, "audit", interrupt)
+    monkeypatch.setattr(jobs, "report_audit", interrupt)
     popbias(*RERANK, "--reranker=power", "--out=out", fails=True)
     assert contents(tmp_path / "out") == before
 

@@ -12,7 +12,7 @@ from popbias_pipeline.data.catalog import Catalog
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.models.two_stage import model, text, trees
 from popbias_pipeline.models.two_stage.candidate_kernels import best_places
-from popbias_pipeline.models.two_stage.scorer import ChanceScorer, end_of_log
+from popbias_pipeline.models.two_stage.scorer import ChanceScorer
 from popbias_pipeline.models.two_stage.signals import SIGNALS, TEXT, VIEWS
 from support import cells_file, log_of, popbias, seasonal_shop, skewed_log
 
@@ -127,7 +127,7 @@ def test_other_test_rows_change_no_list(tmp_path):
 def test_the_clock_is_read_only_after_a_cut_in_time(settings, reads_clock):
     settings = settings | {"data.repeats": "keep"}
     recommender = fit(ORDERS, TWO_STAGE, settings=settings)
-    assert (end_of_log(recommender.weights) is not None) == reads_clock
+    assert (recommender.dataset.cut.clock is not None) == reads_clock
     if not reads_clock:  # so moving each user in time, as a whole, changes nothing
         shift = pd.to_timedelta(ORDERS["user_id"].astype(int) % 7 * 100, "D")
         moved = fit(ORDERS.assign(date=ORDERS["date"] + shift), TWO_STAGE, settings=settings)

@@ -30,7 +30,7 @@ def paper(tmp_path_factory, log_file):
 def test_artifacts_are_versioned_parquet_with_the_users_own_ids(paper):
     run = open_run(paper)
     columns = {
-        "train": ["user_id", "item_id", "timestamp"],
+        "train": ["user_id", "item_id", "timestamp", "cut_in_time"],
         "test": ["user_id", "item_id", "timestamp"],
         "pairwise_sam/recommendations": ["user_id", "item_id", "rank", "score"],
         "pairwise_sam/metrics": ["metric", "k", "value"],

@@ -156,17 +156,15 @@ def test_an_item_that_train_lacks_has_no_price_and_keeps_its_places(beta, histor
     assert (rerank(TRAIN, scored, {"beta": beta})["item_id"] == "new").sum() > 0.9 * history.n_users
 
 
-def test_a_request_as_numpy_gives_it(candidates, said):
+def test_a_request_as_numpy_gives_it(candidates):
     repair = fit_repair(TRAIN, candidates, "calibrated")
     items, scores = np.array(["000", "040", "070"]), np.array([0.9, 0.5, 0.1])
     expected = repair.apply(items, scores, ["001"], 2)
-    assert "Pass history" not in said.text
     assert repair.apply(items[None], scores[None], np.array([["001"]]), 2.0) == expected
     masked = np.ma.masked_array(scores, [True, False, False])
     assert repair.apply(items, masked, ["001"]) == repair.apply(items[1:], scores[1:], ["001"])
     assert "000" not in repair.apply(np.ma.masked_array(items, masked.mask), scores, ["001"])
-    assert repair.apply(items, scores, None) == repair.apply(items, scores)
-    assert said.text.count("Pass history") == 1
+    assert repair.apply(items, scores, None) == repair.apply(items, scores, [])
     for bad in ({"k": 2.5}, {"k": "2"}, {"history": np.array([["0"], ["1"]])}):
         with pytest.raises(UserError):
-            repair.apply(items, scores, **bad)
+            repair.apply(items, scores, **{"history": []} | bad)

@@ -1,8 +1,9 @@
 import pytest
 
 from popbias_pipeline import UserError
-from popbias_pipeline.config.run import Options, load_settings
 from popbias_pipeline.pipeline_registry import register_pipelines
+from popbias_pipeline.recommender.options import Options
+from popbias_pipeline.runtime.loader import load_settings
 from support import popbias
 
 

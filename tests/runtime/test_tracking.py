@@ -7,9 +7,9 @@ import pytest
 from mlflow import MlflowClient
 
 from popbias_pipeline import open_run
+from popbias_pipeline.store.manifest import Manifest
 from popbias_pipeline.tracking import mlflow_store
 from popbias_pipeline.tracking.mlflow_store import Store
-from popbias_pipeline.tracking.outbox import Outbox
 from support import EASE, cells_file, finish, mlflow_runs, mlflow_server, popbias, start
 
 
@@ -41,23 +41,28 @@ def test_an_older_store_gets_the_command_that_upgrades_it(run, tmp_path, empty_s
     assert "mlflow db upgrade" in said and "MLFLOW_TRACKING_URI" not in said
 
 
-def test_a_copied_folder_keeps_to_itself(run, tmp_path, monkeypatch):
+def test_a_copied_folder_logs_its_runs_again_and_spares_other_experiments(
+    run, tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
     for name in ("uv.lock", "pyproject.toml"):
         (tmp_path / name).write_text("# another project's")
     run(tmp_path / "old")
-    client, (first,) = mlflow_runs(tmp_path / "old")
-    (model,) = client.search_logged_models([first.info.experiment_id])
-    client.create_registered_model("live")
-    client.create_model_version("live", model.artifact_location)
+    client, _ = mlflow_runs(tmp_path / "old")
+    theirs = client.create_experiment("theirs", (tmp_path / "their/mlruns").as_uri())
+    their_run = client.create_run(theirs).info.run_id
+    client.log_text(their_run, "kept", "notes.txt")
     shutil.copytree(tmp_path / "old", tmp_path / "new")
     before = set((tmp_path / "old").rglob("*"))
     run(tmp_path / "new")
     assert set((tmp_path / "old").rglob("*")) == before
     client, runs = mlflow_runs(tmp_path / "new")
-    assert "/new/mlruns/" in client.get_model_version_download_uri("live", "1")
     assert [found.info.run_name for found in runs] == ["cell", "cell (2)"]
-    assert all("/new/mlruns/" in found.info.artifact_uri for found in runs)
+    for found in runs:
+        assert "/new/mlruns/" in found.info.artifact_uri
+        assert [file.path for file in client.list_artifacts(found.info.run_id)] == ["report.html"]
+    assert len(client.search_logged_models([runs[0].info.experiment_id])) == 2
+    assert [file.path for file in client.list_artifacts(their_run)] == ["notes.txt"]
     assert not list(tmp_path.glob("*/mlruns/**/uv.lock"))
 
 
@@ -78,7 +83,7 @@ def test_an_outage_stops_no_work_and_is_logged_later(run, tmp_path, monkeypatch)
     assert late.info.status == "FINISHED" and late.data.metrics["ndcg_at_10"] > 0
     assert [file.path for file in client.list_artifacts(late.info.run_id)] == ["report.html"]
     assert len(client.search_logged_models([late.info.experiment_id])) == 1
-    assert not list(tmp_path.rglob("unlogged.json"))
+    assert all(manifest.is_logged for manifest in Manifest.all(tmp_path))
 
 
 @pytest.mark.slow
@@ -98,15 +103,16 @@ def test_a_run_logs_to_a_server_from_a_cp1252_console(log_file, tmp_path, empty_
     assert "View run" not in said
 
 
-def test_a_deleted_run_does_not_block_the_others(tmp_path):
-    store = Store(tmp_path, "popbias")
-    gone, kept = (store.start(name, {}) for name in "ab")
-    mlflow_runs(tmp_path)[0].delete_run(gone)
-    outbox = Outbox(store, tmp_path, "run", None)
-    outbox.waiting = [["log", gone, {"x": 1}], ["end", gone], ["end", "0" * 32], ["end", kept]]
-    outbox.flush()
-    assert store.status(kept) == "FINISHED"
-    assert outbox.waiting == [["end", "0" * 32]]  # it may be another store's
+def test_a_deleted_run_does_not_block_the_others(log_file, quick_cells, tmp_path, monkeypatch):
+    command = "run", log_file, "--cells", quick_cells, "--out", tmp_path
+    with monkeypatch.context() as patch:
+        patch.setattr("popbias_pipeline.runtime.run.Run._log", lambda *_: None)
+        popbias(*command)
+    client, (gone, kept) = mlflow_runs(tmp_path)
+    client.delete_run(gone.info.run_id)
+    popbias(*command)
+    assert client.get_run(kept.info.run_id).info.status == "FINISHED"
+    assert all(manifest.is_logged for manifest in Manifest.all(tmp_path))
 
 
 def test_names_are_read_from_every_page(tmp_path, monkeypatch):

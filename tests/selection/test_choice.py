@@ -9,19 +9,27 @@ import pytest
 
 from popbias_pipeline import open_run
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.config.run import load_settings
+from popbias_pipeline.data.cut import Cut, SplitSettings
 from popbias_pipeline.data.dataset import Dataset
-from popbias_pipeline.data.split import SplitSettings, cut, split
+from popbias_pipeline.data.split import hold_out
+from popbias_pipeline.runtime.loader import load_settings
 from popbias_pipeline.selection import choice, folds
 from popbias_pipeline.selection.folds import Protocol, validation_fold
-from support import log_of, mlflow_runs, popbias, skewed_log
+from popbias_pipeline.selection.goal import Goal
+from popbias_pipeline.selection.trials import Trial, Trials
+from support import log_of, mlflow_runs, popbias, skewed_log, top_lists
 
 
 def chosen(log, ordered=True, repeats="drop", **changes):
     cell = load_settings({"cells": {"recommended": changes}}).cells["recommended"]
     protocol = Protocol(repeats=repeats)
-    dataset = protocol.dataset_of(cut(log, SplitSettings(score_on="nothing")).train)
-    arguments = replace(dataset, ordered=ordered), validation_fold(dataset, protocol), 10, 0
+    dataset = protocol.dataset_of(hold_out(log, SplitSettings(by="user", score_on="nothing")))
+    arguments = (
+        replace(dataset, cut=Cut(ordered=ordered)),
+        validation_fold(dataset, protocol),
+        10,
+        0,
+    )
     model = choice.choose_model(cell.trained, *arguments)
     return model, choice.choose_treatment(cell, model.cell, *arguments)
 
@@ -140,8 +148,8 @@ def test_shrink_is_scaled_between_the_sample_and_the_log(shrink, monkeypatch):
 def test_a_split_that_fails_is_told_by_its_cause(said):
     protocol = Protocol(split=SplitSettings(by="global"))
     rule = protocol.split.model_copy(update={"score_on": "nothing"})
-    train = cut(skewed_log().assign(timestamp=5), rule).train
-    assert validation_fold(Dataset.of(train), protocol) is None
+    parts = hold_out(skewed_log().assign(timestamp=5), rule)
+    assert validation_fold(protocol.dataset_of(parts), protocol) is None
     assert "all have one time" in said.text and "too small" not in said.text
 
 
@@ -155,7 +163,7 @@ def test_a_trial_that_diverges_is_named_and_never_chosen(fold, said):
 
 
 def test_a_run_says_what_it_chose_and_never_sees_a_test_row(tmp_path):
-    train, test = split(skewed_log(), SplitSettings())
+    train, test = hold_out(skewed_log(), SplitSettings())[:2]
     train.to_csv(tmp_path / "train.csv", index=False)
     options = "--set", "pipelines.sam_reg=[untreated, recommended]", "--out", tmp_path
     found = []
@@ -178,3 +186,24 @@ def test_recency_with_no_order_is_warned_of(log_file, tmp_path):
     options = "--set", "pipelines.sam_reg=[untreated]", "--set", "cells.untreated.recency.floor=0"
     options += "--set", "data.order=random", "--set", "split.score_on=nothing"
     assert "may halve NDCG" in popbias("run", log_file, *options, "--out", tmp_path).stderr
+
+
+def test_of_trials_whose_ieo_cannot_be_told_apart_the_lowest_gini_wins(fold):
+    cell = Cell.parse({"model": "counts", "reranker": "exposure"})
+    lists = top_lists(cell, fold.dataset, 10)
+    trials = Trials(Goal("ieo", 0.99), fold, 10)
+    trials.reference = trials.scored(cell, lists)
+    highest = trials.add(cell, lists, opportunity_gini=0.02)
+    highest.figures["ieo"] += 1e-6
+    trials.add(cell, lists, opportunity_gini=0.01)
+    trials.add(cell, lists.first(1), opportunity_gini=0.0)  # fairer still, at a far lower IEO
+    assert trials.best() == 1
+
+
+@pytest.mark.parametrize(
+    ("gain", "noise", "pays"), [(0.03, 0.01, True), (0.003, 0.001, False), (0.03, 0.5, False)]
+)
+def test_two_stages_must_gain_clearly_and_by_enough(gain, noise, pays):
+    simple = Trial(None, {}, {"ndcg": np.full(100, 0.5)}, None)
+    better = Trial(None, {}, {"ndcg": 0.5 + gain + np.resize([noise, -noise], 100)}, None)
+    assert choice._pays(better, simple) == pays

@@ -197,7 +197,11 @@ class Cell(Spec):
         scorer = self.reranker.rescorer(scorer, history) if self.reranker else scorer
         depth = max(k, self.reranker.candidates) if self.reranker else k
         # What a user passed over may sink, so as many more candidates must be ready to rise.
-        spare = 0 if history.passed_over is None else np.diff(history.passed_over.indptr).max()
+        spare = (
+            0
+            if history.request.passed_over is None
+            else np.diff(history.request.passed_over.indptr).max()
+        )
         with self.objective.blamed(), self.model.blamed():
             lists = rank(scorer, history, depth + spare, banded=bool(self.reranker), users=users)
         if not spare:

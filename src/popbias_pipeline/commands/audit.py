@@ -56,11 +56,14 @@ def audit(
     settings: dict[str, Any],
 ) -> None:
     """Measure the accuracy and bias of any system's lists."""
-    from popbias_pipeline.io.formats.folders import publish
-    from popbias_pipeline.report.trend import cautions, opening, trend_page, trend_table
-    from popbias_pipeline.runtime.external import ExternalSystem
-    from popbias_pipeline.tracking.runs import track_audit
+    from popbias_pipeline.commands.delivery import deliver
+    from popbias_pipeline.config.files import FileOptions
+    from popbias_pipeline.report.audit import report_audit
+    from popbias_pipeline.report.result import REPORT
+    from popbias_pipeline.report.trend import report_trend
+    from popbias_pipeline.workflows.audit import audit_files
     from popbias_pipeline.workflows.gate import Condition, refuse_if_apart, verdicts
+    from popbias_pipeline.workflows.trend import trend_of_files
 
     if by and fail_if:
         raise click.UsageError("--fail-if judges one audit, so leave out --by.")
@@ -68,37 +71,26 @@ def audit(
     conditions = [Condition.parse(text) for text in fail_if]
     for condition in conditions:
         condition.check_inputs(len(files), bool(test))
-    settings |= shared.given(dask=dask)
-    system = ExternalSystem(train, test, settings, kind="log" if by else "split")
-    inputs = [train, *filter(None, [test]), *files.values()]
-    k = system.options.evaluation.k
+    options = FileOptions.of(settings | shared.given(dask=dask))
+    k = options.evaluation.k
     gate = []
     if by:
-        metrics, read = system.trend(files, by)
-        page = trend_page(metrics, by, read)
-        publish(out, {"audit": {"trend.parquet": metrics, "report.html": page}}, inputs)
-        sentences = map(" ".join, opening(metrics) + cautions(metrics, by) + read.cautions())
-        tables = {"trend": metrics}
-        words = "\n".join([trend_table(metrics).to_string(), "", *sentences])
+        trend, readings = trend_of_files(train, test, files, by, options)
+        result = report_trend(trend, by, readings)
+        tables = {"trend": trend}
     else:
-        found = system.audit(system.systems(files))
+        result = found = report_audit(audit_files(train, test, files, options))
         if conditions:
             refuse_if_apart(found.audited)
-        found.save(out, inputs)
-        metrics = found.metrics
-        words = str(found)
         gate = verdicts(conditions, found.audited, found.differences, k)
-        tables = {"metrics": metrics, "differences": found.differences, "checks": found.checks}
-    report = out / "report.html"
+        tables = {name: getattr(found, name) for name in ("metrics", "differences", "checks")}
+    result.settings["fail_if"] = " ".join(fail_if) or None
+    inputs = {"train": train, "test": test} | {f"lists.{name}": files[name] for name in files}
+    deliver(result, out, inputs, options.mlflow if tracked else None, quiet=as_json)
     met = [verdict for verdict in gate if verdict["met"]]
-    if tracked:
-        hint = track_audit(out, system.options.mlflow, metrics, files, report)
-        click.echo(f"MLflow: {hint}", err=True)
     if as_json:
-        whole = {"k": k, "passed": not met, "gate": gate, "report": str(report), **tables}
+        whole = {"k": k, "passed": not met, "gate": gate, "report": str(out / REPORT), **tables}
         click.echo(shared.as_json(whole))
-    else:
-        click.echo(f"{words}\n\nReport: {report}")
     shared.close_gate(met)
 
 

@@ -24,6 +24,7 @@ from popbias_pipeline.commands import shared
     "is met, and 4 if the data cannot tell.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@shared.tracked
 @shared.settings
 def experiment(
     impressions: Path,
@@ -33,15 +34,16 @@ def experiment(
     out: Path,
     fail_if: tuple[str, ...],
     as_json: bool,
+    tracked: bool,
     settings: dict[str, Any],
 ) -> None:
     """Compare the arms of an online test. IMPRESSIONS has a row for each item that was shown."""
-    from popbias_pipeline.io.columns.reading import as_tables
-    from popbias_pipeline.io.formats.folders import Files, publish
+    from popbias_pipeline.commands.delivery import deliver
+    from popbias_pipeline.config.files import FileOptions
     from popbias_pipeline.io.inputs.impressions import read_impressions
-    from popbias_pipeline.report.experiment import experiment_page, in_words
-    from popbias_pipeline.report.inputs import Inputs
-    from popbias_pipeline.runtime.external import ExternalSystem
+    from popbias_pipeline.recommender.preparation import prepare_files
+    from popbias_pipeline.report.experiment import report_experiment
+    from popbias_pipeline.report.result import REPORT
     from popbias_pipeline.workflows.experiment import METRICS, read_out
     from popbias_pipeline.workflows.gate import Condition, experiment_verdicts
 
@@ -49,27 +51,19 @@ def experiment(
     settings |= shared.given(
         experiment__max_click_loss=max_click_loss, experiment__max_revenue_loss=max_revenue_loss
     )
-    system = ExternalSystem(train, None, settings)
-    options = system.options
+    options = FileOptions.of(settings)
     rows, reading = read_impressions(impressions, options.experiment)
-    catalog = system.dataset.catalog if train else None
+    prepared = prepare_files(train, None, options) if train else None
+    catalog = prepared.dataset.catalog if prepared else None
     found = read_out(rows, catalog, options.groups, options.experiment)
     gate = experiment_verdicts(conditions, found)
 
-    inputs = Inputs(*as_tables([reading, *system.readings]))
-    files: Files = {
-        "differences.parquet": found.differences,
-        "arms.parquet": found.arms,
-        "report.html": experiment_page(found, inputs, bool(train)),
-    }
-    publish(out, {"experiment": files}, filter(None, [impressions, train]))
+    readings = [reading, *prepared.readings] if prepared else [reading]
+    result = report_experiment(found, readings, bool(train))
+    inputs = {"impressions": impressions, "train": train}
+    deliver(result, out, inputs, options.mlflow if tracked else None, quiet=as_json)
     met = [verdict for verdict in gate if verdict["met"]]
-    report = out / "report.html"
     if as_json:
-        tables = {"arms": found.arms, "differences": found.differences}
-        click.echo(
-            shared.as_json({"passed": not met, "gate": gate, "report": str(report), **tables})
-        )
-    else:
-        click.echo(f"{in_words(found, bool(train))}\n\nReport: {report}")
+        whole = {"passed": not met, "gate": gate, "report": str(out / REPORT)}
+        click.echo(shared.as_json(whole | {"arms": found.arms, "differences": found.differences}))
     shared.close_gate(met)

@@ -15,8 +15,8 @@ from popbias_pipeline.commands import shared
 @shared.settings
 def inspect(file: Path | None, as_json: bool, settings: dict[str, Any]) -> None:
     """Show how FILE is read, and how long-tailed it is."""
-    from popbias_pipeline.config.run import Options
     from popbias_pipeline.core.overrides import nested
+    from popbias_pipeline.recommender.options import Options
     from popbias_pipeline.workflows.inspection import inspect
 
     options = Options.parse(nested(settings | shared.given(data__path=file)))
@@ -37,21 +37,19 @@ def inspect(file: Path | None, as_json: bool, settings: dict[str, Any]) -> None:
 @shared.settings
 def split(file: Path | None, out: Path, form: str, settings: dict[str, Any]) -> None:
     """Write train and test files, for another system to train on."""
-    from popbias_pipeline.config.run import Options
     from popbias_pipeline.core.overrides import nested
-    from popbias_pipeline.data.split import cut
     from popbias_pipeline.io.formats.folders import publish
     from popbias_pipeline.io.formats.storage import refuse_to_overwrite
     from popbias_pipeline.io.inputs.log import ingest
+    from popbias_pipeline.recommender.options import Options
+    from popbias_pipeline.recommender.preparation import cut_log
 
     options = Options.parse(nested(settings | shared.given(data__path=file)))
     prefix = "validation_" if options.split.score_on == "validation" else ""
     paths = [out / f"{prefix}{name}.{form}" for name in ("train", "test")]
     refuse_to_overwrite(paths, [options.data.path, options.data.test, options.data.validation])
-    data = ingest(options.data, options.evaluation.keeps_dislikes).cut_at(options.split.at)
-    parts = cut(
-        data.rows, options.split, data.given_test, options.evaluation.users, data.given_validation
-    ).announced()
+    data = ingest(options.data, options.evaluation.keeps_dislikes)
+    parts = cut_log(data, options, options.split)
     tables = dict(zip(paths, (parts.train, parts.rated_test), strict=True))
     # The two appear together. A folder may hold a split in each format, and a validation split.
     publish(out, {f"{prefix}split-{form}": {path.name: rows for path, rows in tables.items()}})

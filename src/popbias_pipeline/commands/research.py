@@ -75,6 +75,7 @@ def table(
 @click.option("--seeds", default="0,1,2", help="Repeat every cell with each seed.")
 @shared.results
 @shared.cells
+@shared.tracked
 @shared.settings
 def simulate(
     likes: Path,
@@ -83,21 +84,21 @@ def simulate(
     seeds: str,
     out: Path,
     cells: Path | None,
+    tracked: bool,
     settings: dict[str, Any],
 ) -> None:
     """Let recommenders learn from their own clicks, over a table of true LIKES."""
     import pandas as pd
 
-    from popbias_pipeline.config.run import load_settings
+    from popbias_pipeline.commands.delivery import deliver
     from popbias_pipeline.core.blocks import cores
     from popbias_pipeline.core.overrides import nested
     from popbias_pipeline.core.workers import as_task, executor
     from popbias_pipeline.evaluation.references import REFERENCES
-    from popbias_pipeline.io.columns.reading import as_tables
-    from popbias_pipeline.io.formats.folders import Files, publish, refuse_other_results
+    from popbias_pipeline.io.formats.folders import refuse_other_results
     from popbias_pipeline.io.inputs.log import read_log
-    from popbias_pipeline.report.inputs import Inputs
-    from popbias_pipeline.report.simulation import MEASURES, opening, simulation_page
+    from popbias_pipeline.report.simulation import report_simulation
+    from popbias_pipeline.runtime.loader import load_settings
     from popbias_pipeline.workflows.simulation import simulate
 
     flags = shared.given(cells_file=cells, simulate__rounds=rounds, data__repeats="drop")
@@ -117,11 +118,8 @@ def simulate(
     with executor(min(given.workers or cores(), len(jobs)), given.dask) as pool:
         tasks = [pool.submit(as_task, job[0], simulate, log.rows, *job) for job in jobs]
         by_seed = pd.concat([task.result() for task in tasks], ignore_index=True)
-    means = by_seed.groupby(["cell", "round"], sort=False)[MEASURES].mean().reset_index()
-    page = simulation_page(by_seed, given.cells, given.simulate, Inputs(*as_tables(log.readings)))
-    files: Files = {"rounds.parquet": means, "rounds_by_seed.parquet": by_seed, "report.html": page}
-    publish(out, {"simulation": files}, [likes])
-    click.echo("\n".join([*map(" ".join, opening(means)), "", f"Report: {out / 'report.html'}"]))
+    result = report_simulation(by_seed, given.cells, given.simulate, log.readings)
+    deliver(result, out, {"likes": likes}, given.mlflow if tracked else None)
 
 
 COMMANDS = table, simulate

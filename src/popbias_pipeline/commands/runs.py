@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from popbias_pipeline.commands import shared
+from popbias_pipeline.errors import UserError
 
 
 @click.command()
@@ -94,17 +95,25 @@ def tune(
     The search sees only a validation split. Its choice goes to tuned.yml, and is then trained on
     all of train and scored on test. To resume a search, run the same command again.
     """
-    from popbias_pipeline.config.run import load_settings
     from popbias_pipeline.core.overrides import nested
+    from popbias_pipeline.evaluation.metrics import bias_metric
+    from popbias_pipeline.report.tuning import write_choice
     from popbias_pipeline.runtime.launch import launch
-    from popbias_pipeline.runtime.tune import tune
+    from popbias_pipeline.runtime.loader import load_settings
     from popbias_pipeline.selection.goal import Goal
+    from popbias_pipeline.workflows.tuning import tune
 
     flags = shared.given(data__path=file, data__test=test, cells_file=cells, dask=dask)
     overrides = nested(settings | flags)
-    chosen = tune(
-        load_settings(overrides), cell, Goal(metric, max_ndcg_loss, max_revenue_loss), trials, out
-    )
+    given = load_settings(overrides)
+    try:
+        goal = Goal(bias_metric(metric), max_ndcg_loss, max_revenue_loss)
+    except ValueError as error:
+        raise UserError(f"--metric {error}.") from None
+    if cell not in given.cells:
+        raise UserError(f"No cell {cell!r}; there are {', '.join(given.cells)}.")
+    tried = tune(given.cells[cell], given.tune, goal, trials, given, given.seeds[0], out)
+    chosen = write_choice(tried, out, given.data.label)
     # The chosen cells already have these.
     for key in ("cells", "pipelines", "every_model", "reranker", "search"):
         overrides.pop(key, None)

@@ -63,6 +63,6 @@ def random_times(rows: pd.DataFrame) -> np.ndarray:
 
 
 def has_order(rows: pd.DataFrame) -> bool:
-    """Whether the rows have times of their own, and not the random ones of `random_times`."""
-    first = rows.head(100)
-    return bool((first["timestamp"] != random_times(first)).any())
+    """Whether the rows have times of their own: not every one is its pair's `random_times`."""
+    parts = rows[:1], rows  # the first row nearly always tells
+    return any((part["timestamp"] != random_times(part)).any() for part in parts)

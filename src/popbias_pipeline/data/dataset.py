@@ -1,32 +1,23 @@
 """The data set: all that a miner, model or re-ranker may know."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from popbias_pipeline.core.ids import extended, has_order, lookup, place_in_run
+from popbias_pipeline.core.ids import extended, lookup, place_in_run
 from popbias_pipeline.data.catalog import Catalog
+from popbias_pipeline.data.cut import Cut
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.data.popularity import GROUPS, GroupSettings, popularity_stats
-from popbias_pipeline.data.split import RULE, UNTIL, SplitSettings
-from popbias_pipeline.io.inputs.log import IN_TIME
+from popbias_pipeline.data.request import Basket, Request
 
+NO_REQUEST = Request()
 ONE_USER = pd.Index([""])
-NO_ITEMS = np.zeros(0, np.int32)
-SUREST_LOOK = 0.99  # even the first place may go unseen
 NO_ROWS = pd.DataFrame({"user_id": [], "item_id": []}, dtype="str").assign(timestamp=0)
-
-
-class Basket(NamedTuple):
-    """One user's distinct items, oldest first, with their counts and any first and last times."""
-
-    items: np.ndarray
-    counts: np.ndarray
-    times: tuple[np.ndarray, np.ndarray] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +37,9 @@ class Dataset:
     last_times: np.ndarray
     values: np.ndarray  # what the user spent on it, or NaN
     train: pd.DataFrame  # the table that the arrays were made of; a basket has none
-    ordered: bool = True  # false where times are random
+    cut: Cut
     repeatable: bool = False  # whether a user's own items may be recommended
-    unavailable: np.ndarray = field(default_factory=lambda: NO_ITEMS)  # items that nobody may get
-    # For pairs that were shown and passed over, the logarithm of the chance that nobody looked.
-    passed_over: sparse.csr_array | None = None
+    request: Request = NO_REQUEST
     pool: sparse.csr_array | None = None  # the only items that each user may get, if not all
 
     @classmethod
@@ -59,6 +48,7 @@ class Dataset:
         train: pd.DataFrame,
         stats: pd.DataFrame | None = None,
         item_table: pd.DataFrame | None = None,
+        cut: Cut | None = None,
     ) -> Self:
         """Index `train`, whose rows are in history order, by the table of `popularity_stats`."""
         stats = popularity_stats(train, GroupSettings()) if stats is None else stats
@@ -73,7 +63,8 @@ class Dataset:
 
         first_times = column("timestamp", 0)
         last_times = column("last_time", first_times)
-        until = train.attrs.get(UNTIL) or (last_times.max() if len(train) else np.inf)
+        cut = cut or Cut(ordered="timestamp" in train)
+        until = cut.at or (last_times.max() if len(train) else np.inf)
         return cls(
             user_ids=user_ids,
             catalog=Catalog.of(stats, item_table, until),
@@ -85,7 +76,7 @@ class Dataset:
             last_times=last_times,
             values=column("value", np.nan),
             train=train,
-            ordered="timestamp" in train and has_order(train),
+            cut=cut,
             repeatable="repeatable" in stats,
         )
 
@@ -121,18 +112,9 @@ class Dataset:
         return stats.assign(repeatable=True) if self.repeatable else stats
 
     @property
-    def in_time(self) -> bool:
-        """Whether all that it will be judged on comes after all of its rows.
-
-        Only then may a model read the clock: under a split by user, one user's past is another's
-        future.
-        """
-        return bool(self.train.attrs.get(IN_TIME)) and self.ordered
-
-    @property
-    def rule(self) -> SplitSettings:
-        """How its rows were cut from the later ones, and so how a fold of them is to be cut."""
-        return SplitSettings(**self.train.attrs.get(RULE, {}))
+    def ordered(self) -> bool:
+        """Whether a history's order means anything."""
+        return self.cut.ordered
 
     # Where one of the next three changes nothing, it is not cached. A data set that held itself
     # would be freed late, with all of its arrays.
@@ -220,23 +202,14 @@ class Dataset:
         entries = known[known], (users[known], items[known])
         return replace(self, pool=sparse.csr_array(entries, (self.n_users, self.n_items)))
 
-    def without(self, items: np.ndarray) -> Self:
-        """With these items, by index, kept out of every list. An index of -1 is skipped."""
-        items = items[items >= 0]
-        return replace(self, unavailable=items.astype(np.int32)) if len(items) else self
+    def asked(self, request: Request) -> Self:
+        """The same histories, with this request."""
+        return replace(self, request=request)
 
-    def having_shown(self, users: np.ndarray, items: np.ndarray, ranks: np.ndarray) -> Self:
-        """Knowing that these users were shown these items, and passed them over.
-
-        A place is looked at with chance `1 / log2(rank + 1)`, and one of unknown rank half the
-        time.
-        """
-        is_known = (users >= 0) & (items >= 0)
-        if not is_known.any():
-            return self
-        looks = np.minimum(np.nan_to_num(1 / np.log2(ranks + 1), nan=0.5), SUREST_LOOK)
-        entries = np.log1p(-looks[is_known]), (users[is_known], items[is_known])
-        return replace(self, passed_over=sparse.csr_array(entries, (self.n_users, self.n_items)))
+    def with_histories(self, rows: pd.DataFrame) -> Self:
+        """The same catalog and cut, with these users' rows. Items that it lacks are skipped."""
+        known = rows[lookup(rows["item_id"], self.item_ids) >= 0]
+        return replace(self.of(known, self.stats, cut=self.cut), catalog=self.catalog)
 
     def with_new_ids(self, users: pd.Series, items: pd.Series) -> Self:
         """With room for the users and items that it lacks, which have no interaction."""
@@ -258,6 +231,6 @@ class Dataset:
             last_times=unknown if basket.times is None else basket.times[1][order],
             values=unknown,
             train=NO_ROWS,
-            ordered=self.ordered,
+            cut=self.cut,
             repeatable=self.repeatable,
         )

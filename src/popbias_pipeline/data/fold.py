@@ -1,6 +1,6 @@
 """A fold: a data set, the rows that follow it, and who is judged on them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,8 +11,7 @@ from popbias_pipeline.core.ids import extended, lookup
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.data.popularity import GroupSettings, popularity_stats
-from popbias_pipeline.data.split import IS_TRAIN, cut
-from popbias_pipeline.io.inputs.log import IN_TIME
+from popbias_pipeline.data.split import hold_out_again
 
 
 class Fold:
@@ -168,10 +167,7 @@ def cut_fold(
         share = float(is_sampled[codes].mean())
         rows = rows[is_sampled[codes]]
         given = None if given is None else given[given["user_id"].isin(ids[is_sampled])]
-    rows = rows.copy(deep=False)
-    rows.attrs = {IN_TIME: dataset.in_time, IS_TRAIN: True}
-    parts = cut(rows, dataset.rule, given, users)
-    parts.train.attrs[IN_TIME] &= dataset.in_time
+    parts = hold_out_again(rows, dataset.cut, given, users)
     stats = popularity_stats(parts.train, groups, "keep" if dataset.repeatable else "drop")
-    earlier = Dataset.of(parts.train, stats, dataset.catalog.table).with_pool(parts.rated)
-    return Fold(replace(earlier, ordered=dataset.ordered), parts.test, share=share)
+    earlier = Dataset.of(parts.train, stats, dataset.catalog.table, parts.cut)
+    return Fold(earlier.with_pool(parts.rated), parts.test, share=share)

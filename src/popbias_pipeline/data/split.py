@@ -3,58 +3,18 @@
 import logging
 import math
 from collections import Counter
-from datetime import UTC, datetime
 from fractions import Fraction
-from typing import Any, Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, model_validator
 
-from popbias_pipeline.core.ids import lookup, pair_codes, pair_hash, place_in_run
-from popbias_pipeline.core.spec import Spec
+from popbias_pipeline.core.ids import has_order, lookup, pair_codes, pair_hash, place_in_run
+from popbias_pipeline.data.cut import IN_TIME, Cut, SplitSettings
 from popbias_pipeline.data.repeats import collapsed, expanded
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io.inputs.log import IN_TIME, IS_CLEAN
 
 log = logging.getLogger(__name__)
-RULE = "popbias_rule"  # in train's `attrs`: the settings by which a fold of it is cut
-IS_TRAIN = "popbias_is_train"  # in the `attrs` of rows that validation is to be cut from
-UNTIL = "popbias_until"  # and the time of its cut, where that is a date
-
-
-class SplitSettings(Spec):
-    """Which rows are held out, and which of them are scored."""
-
-    by: Literal["user", "global"] = "user"
-    at: datetime | None = None
-    last: int | None = Field(None, ge=1)
-    test_share: float = Field(0.2, gt=0, lt=1)
-    seed: int = Field(0, ge=0, lt=2**32)
-    balanced: bool = False  # whether every item gives `per_item` rows, drawn at random
-    per_item: int = Field(1, ge=1)  # more would leave out more of the rare items
-    score_on: Literal["test", "validation", "nothing"] = "test"
-
-    @model_validator(mode="after")
-    def _one_rule(self) -> "SplitSettings":
-        if self.last and (self.at or self.by == "global"):
-            raise ValueError("last cuts each user's history, so leave out at and by")
-        if self.balanced and (self.last or self.at or self.by == "global"):
-            raise ValueError("balanced draws rows from every item, so leave out at, by and last")
-        return self
-
-    @property
-    def at_seconds(self) -> float | None:
-        """`at` in Unix seconds. With no offset it is in UTC."""
-        if self.at is None:
-            return None
-        return self.at.replace(tzinfo=self.at.tzinfo or UTC).timestamp()
-
-    @property
-    def within_train(self) -> "SplitSettings":
-        """How validation is cut. Train ends at the date, so one share of it stands in."""
-        by = "global" if self.at else self.by
-        return self.model_copy(update={"at": None, "by": by, "score_on": "test"})
 
 
 class Split(NamedTuple):
@@ -69,6 +29,7 @@ class Split(NamedTuple):
     set_aside: pd.DataFrame
     rated: pd.DataFrame
     unused: Counter[str]
+    cut: Cut
 
     @property
     def rated_test(self) -> pd.DataFrame:
@@ -118,7 +79,7 @@ def _balanced(rows: pd.DataFrame, settings: SplitSettings, is_validation: bool) 
     return is_held_out
 
 
-def _hold_out(
+def _early_and_late(
     rows: pd.DataFrame, settings: SplitSettings, is_validation: bool
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Split off the latest share, rounded down, of each user's rows or of the whole log."""
@@ -153,7 +114,7 @@ def _hold_out(
     return rows[~late].reset_index(drop=True), rows[late].reset_index(drop=True)
 
 
-def cut(
+def hold_out(
     rows: pd.DataFrame,
     settings: SplitSettings,
     given_test: pd.DataFrame | None = None,
@@ -164,7 +125,57 @@ def cut(
 
     Validation rows are cut from train as test rows are cut from the log, unless they are given.
     """
-    before, after = _before_and_after(rows, settings, given_test, given_validation)
+    in_time = _is_in_time(rows, settings, has_test_file=given_test is not None)
+    rule = settings.within_train
+    if in_time:
+        rule = rule.model_copy(update={"by": "global"})
+    at = None if settings.score_on == "validation" else settings.at_seconds
+    cut = Cut(rule=rule, ordered=has_order(rows), in_time=in_time, at=at)
+
+    if settings.score_on == "nothing":
+        everything = pd.concat([rows, given_validation, given_test])
+        return _split_of(in_history_order(everything, settings.seed), rows[:0], cut, users)
+    if settings.at and given_test is not None:
+        raise UserError("Give split.at or a test file, not both.")
+    before, after = _before_and_after(rows, settings, given_test, is_validation=False)
+    if settings.score_on == "validation":
+        before, after = _before_and_after(before, rule, given_validation, is_validation=True)
+    return _split_of(before, after, cut, users)
+
+
+def hold_out_again(rows: pd.DataFrame, cut: Cut, given: pd.DataFrame | None, users: str) -> Split:
+    """Cut training rows as they were themselves cut, unless the later rows are `given`."""
+    before, after = _before_and_after(rows, cut.rule, given, is_validation=True)
+    return _split_of(before, after, cut.model_copy(update={"at": None}), users)
+
+
+def _is_in_time(rows: pd.DataFrame, settings: SplitSettings, has_test_file: bool) -> bool:
+    """The leak rule: whether all that training will be judged on comes after all of its rows."""
+    # The reader of a test file, or the split that made these rows, has compared the times.
+    is_shown = IN_TIME in rows and bool(rows[IN_TIME].all())
+    if settings.last or settings.balanced:
+        return False
+    if has_test_file:
+        return is_shown
+    if settings.at or settings.by == "global":
+        return True
+    if settings.score_on == "nothing":
+        return is_shown
+    return False  # each user's latest rows are held out
+
+
+def _before_and_after(
+    rows: pd.DataFrame, settings: SplitSettings, given: pd.DataFrame | None, is_validation: bool
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    if given is None:
+        return _early_and_late(rows, settings, is_validation)
+    return in_history_order(rows, settings.seed), in_history_order(given, settings.seed)
+
+
+def _split_of(before: pd.DataFrame, after: pd.DataFrame, cut: Cut, users: str) -> Split:
+    """From the rows on each side of a cut, in history order."""
+    before = before.drop(columns=IN_TIME, errors="ignore")
+    after = after.drop(columns=IN_TIME, errors="ignore")
     is_liked = _is_liked(before)
     liked = before[is_liked].drop(columns="liked", errors="ignore")
     wanted = after[_is_liked(after)].drop(columns="liked", errors="ignore")
@@ -186,63 +197,16 @@ def cut(
         "test rows of users new to training (evaluation.users)": int(is_new.sum()),
         "training rows under data.min_rating": len(before) - len(liked),
     }
-    train.attrs = _how_cut(settings, given_test is not None, rows.attrs.get(IN_TIME, False))
+    end = float(liked["timestamp"].max()) if len(liked) else None
     return Split(
-        train,
+        train.assign(**{IN_TIME: cut.in_time}),
         test[~is_new].reset_index(drop=True),
         set_aside.reset_index(drop=True),
         rated.reset_index(drop=True),
         +Counter(unused),
+        cut.model_copy(update={"end": end}),
     )
-
-
-def _before_and_after(
-    rows: pd.DataFrame,
-    settings: SplitSettings,
-    given_test: pd.DataFrame | None,
-    given_validation: pd.DataFrame | None,
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    if settings.score_on == "nothing":
-        everything = pd.concat([rows, given_validation, given_test])
-        return in_history_order(everything, settings.seed), rows.iloc[:0]
-    if given_test is None:
-        before, after = _hold_out(rows, settings, rows.attrs.get(IS_TRAIN, False))
-    elif settings.at:
-        raise UserError("Give split.at or a test file, not both.")
-    else:
-        before = in_history_order(rows, settings.seed)
-        after = in_history_order(given_test, settings.seed)
-    if settings.score_on == "test":
-        return before, after
-    if given_validation is None:
-        rule = _how_cut(settings, given_test is not None, rows.attrs.get(IN_TIME, False))[RULE]
-        return _hold_out(before, SplitSettings(**rule), is_validation=True)
-    return before, in_history_order(given_validation, settings.seed)
 
 
 def _is_liked(rows: pd.DataFrame) -> pd.Series:
     return rows["liked"] if "liked" in rows else pd.Series(True, rows.index)
-
-
-def _how_cut(
-    settings: SplitSettings, has_given_test: bool, given_rows_follow: bool
-) -> dict[str, Any]:
-    """What train's `attrs` record, so that any fold of it is cut as it was.
-
-    Given rows tell by their times whether the cut is in time. Otherwise the settings do.
-    """
-    rule = settings.within_train
-    is_given = has_given_test or settings.score_on == "nothing"
-    in_time = is_given and given_rows_follow and not (rule.last or rule.balanced)
-    in_time |= not has_given_test and rule.by == "global"
-    if in_time:
-        rule = rule.model_copy(update={"by": "global"})
-    until = settings.at_seconds if settings.score_on != "validation" else None
-    return {IS_CLEAN: True, IN_TIME: in_time, RULE: rule.model_dump(), UNTIL: until}
-
-
-def split(
-    rows: pd.DataFrame, settings: SplitSettings, given_test: pd.DataFrame | None = None
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Train and test alone, of all that `cut` gives."""
-    return cut(rows, settings, given_test)[:2]

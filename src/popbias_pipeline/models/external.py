@@ -35,9 +35,6 @@ class External(Model):
     rescore: TwoStage | None = None
     add_candidates: bool = False
     drops_bought: bool = False  # whether a user's own items are taken out of their candidates
-    # What it was fitted with, so that serving without the like can be refused.
-    needs_exclusions: bool = False
-    usual_history: float | None = None  # the mean number of a user's training rows
 
     takes: ClassVar = ()
 

@@ -32,7 +32,7 @@ def scored_blocks(
         if scores.shape != (block.stop - block.start, history.n_items):
             raise ValueError(f"a scorer must give users x items, not the shape {scores.shape}")
         scores[history.excluded.seen[users[block]].nonzero()] = -np.inf
-        scores[:, history.unavailable] = -np.inf
+        scores[:, history.request.unavailable] = -np.inf
         if history.pool is not None:
             scores[~history.pool[users[block]].toarray()] = -np.inf
         yield block, scores
@@ -60,8 +60,8 @@ def rank(
     def store(block: slice, items: np.ndarray, scores: np.ndarray) -> None:
         lists.items[block] = items
         lists.scores[block] = scores
-        if len(history.unavailable):  # a plug-in's shortlist may not know of them
-            lists.scores[block][np.isin(items, history.unavailable)] = -np.inf
+        if len(history.request.unavailable):  # a plug-in's shortlist may not know of them
+            lists.scores[block][np.isin(items, history.request.unavailable)] = -np.inf
         ranking_kernels.sort_rows(lists.items[block], lists.scores[block])
 
     if history.pool is None and hasattr(scorer, "best"):
@@ -99,12 +99,12 @@ def discounted(candidates: Lists, history: Dataset, are_chances: bool) -> Lists:
     By Bayes' rule a chance p becomes `p m / (1 - p + p m)`. Other scores are multiplied by m,
     counted from the user's lowest where that is negative.
     """
-    if history.passed_over is None:
+    if history.request.passed_over is None:
         return candidates
     users, items, scores = candidates
     is_real = scores > -np.inf
     rows = np.broadcast_to(users[:, None], items.shape)
-    unseen = np.exp(history.passed_over[rows.ravel(), items.ravel()]).reshape(items.shape)
+    unseen = np.exp(history.request.passed_over[rows.ravel(), items.ravel()]).reshape(items.shape)
     real = np.where(is_real, scores, 0)
     if are_chances:
         lowered = real * unseen / (1 - real + real * unseen + 1e-30)

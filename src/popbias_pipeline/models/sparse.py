@@ -105,7 +105,7 @@ class SparseScorer:
         rows = weights.indptr, weights.indices, weights.data
         options = (
             not history.repeatable,
-            history.unavailable,
+            history.request.unavailable,
             self.prior,
             history.catalog.relative_popularity,
             edges,

@@ -9,8 +9,9 @@ from kedro.pipeline import Pipeline
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.cells.plan import Job, plan
 from popbias_pipeline.core.blocks import progress
-from popbias_pipeline.models import AutoModel
+from popbias_pipeline.models import AutoModel, External
 from popbias_pipeline.models.two_stage.model import TwoStage
+from popbias_pipeline.pipelines.audit import pipeline as audit
 from popbias_pipeline.pipelines.choice import pipeline as choice
 from popbias_pipeline.pipelines.ingest import pipeline as ingest
 from popbias_pipeline.pipelines.metrics import pipeline as metrics
@@ -45,22 +46,28 @@ def build_pipeline(cells: Mapping[str, Cell], seeds: Sequence[int], scored: bool
         (name, other)
         for name, cell in cells.items()
         for other in cell.against
-        if other in cells and not (cell.reranker or cells[other].reranker)
+        if other in cells and _is_plain_model(cell) and _is_plain_model(cells[other])
     ]
-    whole = ingest.create_pipeline() + split.create_pipeline() + popularity.create_pipeline()
-    parts = [whole]
+    are_given = [isinstance(cell.model, External) for cell in cells.values()]
+    first = audit.of_split() if any(are_given) else ingest.create_pipeline()
+    parts = [first + split.create_pipeline() + popularity.create_pipeline()]
     for job in progress(jobs, "planning cell"):
-        stages = _lists(job)
+        is_given = isinstance(job.cell.model, External)
+        stages = audit.of_lists(job.name) if is_given else _lists(job)
         if scored:
             stages += metrics.create_pipeline(
                 pairs=any(job.name in pair for pair in pairs),
-                scores=job.namespace == job.name == job.owner,
+                scores=job.namespace == job.name == job.owner and not is_given,
             )
         parts.append(_as_job(stages, job))
     if scored:
         made = {name for part in parts for name in part.all_outputs()}
         parts += [metrics.references(), reporting.create_pipeline(jobs, made)]
     return Pipeline(parts, tags=TAG)
+
+
+def _is_plain_model(cell: Cell) -> bool:
+    return cell.reranker is None and not isinstance(cell.model, External)
 
 
 def _lists(job: Job) -> Pipeline:

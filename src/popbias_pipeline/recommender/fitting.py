@@ -15,8 +15,9 @@ from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.io.columns.matching import require_match
 from popbias_pipeline.models import External
+from popbias_pipeline.recommender.options import Schema
 from popbias_pipeline.recommender.repair import Repair
-from popbias_pipeline.recommender.requests import LONG_LIST, indexed
+from popbias_pipeline.recommender.requests import LONG_LIST, indexed, with_request
 from popbias_pipeline.recommender.saving import NO_HASHES
 from popbias_pipeline.rerankers import AutoReranker, Reranker
 from popbias_pipeline.selection.choice import choose_model, choose_treatment
@@ -55,6 +56,7 @@ def fit_repair(
     dataset: Dataset,
     candidates: pd.DataFrame,
     k: int,
+    schema: Schema,
     validation: pd.DataFrame | None = None,
     kind: str | None = None,
     exclude: Sequence[str] | None = None,
@@ -75,18 +77,20 @@ def fit_repair(
     widened, given = indexed(candidates, dataset)
     if repeated := len(candidates) - len(given.shown):
         log.info("%d candidates are blank or repeated, and not used", repeated)
-    widened = widened.without(widened.catalog.indexer.of(exclude or ()))
+    widened = with_request(widened, exclude, None, None, is_one_user=False)
 
     reranker = cell.reranker
     if isinstance(reranker, AutoReranker):
         reranker = reranker.dial(kind).strongest
     learns_from_hits = model.gives_chances or (validation is not None and reranker.needs_later_rows)
     inputs = {
-        "drops_bought": _drops_bought(reranker, learns_from_hits, given, widened),
+        "candidates": len(given.shown) / len(given.users),
+        "history": float(np.diff(widened.starts)[given.users].mean()),
         "needs_exclusions": exclude is not None,
-        "usual_history": float(np.diff(widened.starts)[given.users].mean()),
     }
-    model = model.model_copy(update=inputs)
+    schema = schema.model_copy(update=inputs)
+    drops_bought = _drops_bought(reranker, learns_from_hits, given, widened)
+    model = model.model_copy(update={"drops_bought": drops_bought})
     cell = cell.model_copy(update={"model": model})
     given = model.eligible(given, widened)
 
@@ -118,9 +122,9 @@ def fit_repair(
     _warn_if_more_popular(before.first(k), after, widened)
     # The candidates' own new items need rows only if they have prices.
     catalog = widened.catalog if prices[dataset.n_items :].any() else dataset.catalog
-    kept = replace(Dataset.of(NO_ROWS, dataset.stats), catalog=catalog)
+    kept = replace(dataset.with_histories(NO_ROWS), catalog=catalog)
     chosen_on = NO_HASHES if validation is None else np.sort(pair_hash(validation, 0))
-    repair = Repair(cell, kept, weights, prices[: kept.n_items], k, chosen_on)
+    repair = Repair(cell, kept, weights, prices[: kept.n_items], k, chosen_on, schema)
     return FittedRepair(repair, trials, original)
 
 

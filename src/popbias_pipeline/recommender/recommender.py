@@ -28,7 +28,8 @@ from popbias_pipeline.models import Scorer, Weights
 from popbias_pipeline.models.two_stage.model import with_catalog
 from popbias_pipeline.models.two_stage.text import has_content
 from popbias_pipeline.recommender import saving
-from popbias_pipeline.recommender.requests import basket_of, restricted
+from popbias_pipeline.recommender.options import Schema
+from popbias_pipeline.recommender.requests import basket_of, with_request
 from popbias_pipeline.rerankers.new_items import NEVER
 
 log = logging.getLogger(__name__)
@@ -50,19 +51,22 @@ class Recommender:
     prices: np.ndarray
     k: int = 10
     chosen_on: np.ndarray = field(default_factory=lambda: saving.NO_HASHES)
+    schema: Schema = field(default_factory=Schema)
 
     def __post_init__(self) -> None:
         self.dataset = self.cell.own(self.dataset)
         self.prices = self._prices_for(self.dataset.n_items)
 
     @classmethod
-    def fit(cls, cell: Cell, dataset: Dataset, k: int = 10, seed: int = 0) -> Self:
+    def fit(
+        cls, cell: Cell, dataset: Dataset, k: int = 10, seed: int = 0, schema: Schema | None = None
+    ) -> Self:
         """Run the stages of a cell that has nothing left to choose, as the DAG's nodes do."""
         weights = cell.learn(dataset, seed)
         prices = np.zeros(dataset.n_items, np.float32)
         if cell.reranker and cell.reranker.has_prices:
             prices = cell.prices(cell.rank(dataset, weights, k), dataset, k)
-        return cls(cell, dataset, weights, prices, k)
+        return cls(cell, dataset, weights, prices, k, schema=schema or Schema())
 
     def lists(self, k: int, users: np.ndarray | None = None) -> Lists:
         """The top k of the users with these indices, or of all, as arrays."""
@@ -83,7 +87,7 @@ class Recommender:
         over.
         """
         k = checked_length(k)
-        dataset = restricted(self.dataset, exclude, shown, is_one_user=False)
+        dataset = with_request(self.dataset, exclude, shown, None, is_one_user=False)
         ids = dataset.user_ids
         indices = np.arange(len(ids))
         if users is not None:
@@ -104,13 +108,20 @@ class Recommender:
         return rows.take(order).reset_index(drop=True)
 
     def recommend_for(
-        self, items: Iterable[Any], k: int = 10, *, exclude: Any = None, shown: Any = None
+        self,
+        items: Iterable[Any],
+        k: int = 10,
+        *,
+        exclude: Any = None,
+        shown: Any = None,
+        time: Any = None,
     ) -> pd.DataFrame:
         """The top k for a fresh history: item ids, oldest first, or a user's rows.
 
         Unknown items are skipped, and counted in `attrs["unknown_items"]`. With no known item, the
         list is the most popular items, and has no scores. `exclude` names items to leave out, and
-        `shown` those that this user passed over, once for each time.
+        `shown` those that this user passed over, once for each time. `time` is that of the request,
+        where it is later than both training and the history.
         """
         k = checked_length(k)
         model = self.cell.model.for_catalog(self.dataset.n_items)
@@ -119,11 +130,13 @@ class Recommender:
                 f"The {model.kind} model knows only the users that it trained on, so it cannot "
                 "serve a basket. Use a cell with an item-to-item model, such as recommended."
             )
-        basket, unknown = basket_of(items, self.dataset)
+        basket, unknown = basket_of(items, self.dataset, self.schema)
         if unknown:
             total = unknown + len(basket.items)
             log.warning("Skipped %d of %d items, which training never saw", unknown, total)
-        dataset = restricted(self.dataset.of_basket(basket), exclude, shown, is_one_user=True)
+        dataset = with_request(
+            self.dataset.of_basket(basket), exclude, shown, time, is_one_user=True
+        )
         if len(basket.items):
             lists = self._treated(self.cell.scorer(dataset, self.weights), dataset, k)
             found = lists.only_frame(dataset.catalog.id_array)
@@ -183,7 +196,7 @@ class Recommender:
     @property
     def _fitted(self) -> saving.Fitted:
         return saving.Fitted(
-            self.cell, self.dataset, self.weights, self.prices, self.k, self.chosen_on
+            self.cell, self.dataset, self.weights, self.prices, self.k, self.chosen_on, self.schema
         )
 
     @cached_property
@@ -209,6 +222,8 @@ class Recommender:
 
 
 def _most_popular(dataset: Dataset, k: int) -> pd.DataFrame:
-    first = np.arange(min(k + len(dataset.unavailable), dataset.n_items))
-    top = pd.DataFrame({"item_id": dataset.item_ids[np.setdiff1d(first, dataset.unavailable)[:k]]})
+    first = np.arange(min(k + len(dataset.request.unavailable), dataset.n_items))
+    top = pd.DataFrame(
+        {"item_id": dataset.item_ids[np.setdiff1d(first, dataset.request.unavailable)[:k]]}
+    )
     return top.assign(rank=np.arange(1, len(top) + 1, dtype=np.int32), score=np.float32("nan"))

@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -11,19 +10,23 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from popbias_pipeline.core.ids import lookup
 from popbias_pipeline.data.catalog import Catalog
-from popbias_pipeline.data.dataset import NO_ITEMS, NO_ROWS, Basket, Dataset
+from popbias_pipeline.data.dataset import NO_ROWS, Dataset
 from popbias_pipeline.data.lists import Lists
+from popbias_pipeline.data.request import NO_ITEMS, Basket
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import checked_length
+from popbias_pipeline.io.columns.tables import source_of
 from popbias_pipeline.io.formats.folders import files_of, publish
 from popbias_pipeline.io.formats.values import as_texts
 from popbias_pipeline.io.inputs.exclusions import requested_exclusions
-from popbias_pipeline.io.inputs.lists import MASK
+from popbias_pipeline.io.inputs.list_order import MASK
+from popbias_pipeline.io.inputs.lists import read_lists
+from popbias_pipeline.io.inputs.log import Kind
 from popbias_pipeline.models import External
 from popbias_pipeline.models.ranking import discounted
 from popbias_pipeline.recommender import saving
+from popbias_pipeline.recommender.preparation import Table, prepare_files
 from popbias_pipeline.recommender.recommender import Recommender
 from popbias_pipeline.recommender.requests import (
     as_list,
@@ -32,7 +35,7 @@ from popbias_pipeline.recommender.requests import (
     best_first,
     by_length,
     indexed,
-    restricted,
+    with_request,
     without_items,
 )
 from popbias_pipeline.rerankers import Balance, PopularityPower, Reranker
@@ -43,6 +46,14 @@ log = logging.getLogger(__name__)
 SPARE_ITEMS = 1024  # the least room that is made for a request's new items
 FIRST_USER = np.zeros(1, int)
 NO_BASKET = Basket(NO_ITEMS, NO_ITEMS)
+LEAST_CANDIDATES = 0.5  # of those that it was fitted on
+
+
+class _Omitted(tuple[Any, ...]):
+    """An empty history that can be told from one that a caller gave."""
+
+
+OMITTED = _Omitted()
 
 
 class Repair(Recommender):
@@ -81,6 +92,11 @@ class Repair(Recommender):
         return self.dataset.catalog.stats.assign(price=self.prices)
 
     @property
+    def kind_of_train(self) -> Kind:
+        """How its training rows are read. Re-scoring needs their times."""
+        return "timed split" if self.model.rescore else "split"
+
+    @property
     def lowest_is_best(self) -> bool:
         """Whether the other system's scores are distances."""
         return self.model.best == "lowest"
@@ -89,20 +105,24 @@ class Repair(Recommender):
         self,
         items: Sequence[Any],
         scores: Sequence[float],
-        history: Iterable[Any] | None = (),
+        history: Iterable[Any] | None = OMITTED,
         k: int = 10,
         *,
         exclude: Any = None,
         shown: Any = None,
+        time: Any = None,
     ) -> list[Any]:
         """One user's best k of `items`, best first.
 
-        `history` is the user's item ids, oldest first, or their rows as a DataFrame. It is needed
-        where `uses_history` says so. `exclude` names items to leave out, and `shown` those that
-        this user passed over, once for each time.
+        `history` is the user's item ids, oldest first, or their rows as a DataFrame. It is required
+        where `uses_history` says so, and is empty for a new user. `exclude` names items to leave
+        out, and `shown` those that this user passed over, once for each time. `time` is that of the
+        request, where it is later than both training and the history.
         """
         k = checked_length(k, math.inf)
         self.require_exclusions(exclude)
+        if history is OMITTED:
+            self._require_history("`history`, which is empty for a new user")
         given = as_list(items, "items")
         ids = as_texts(given)
         values = as_scores(scores)
@@ -116,13 +136,16 @@ class Repair(Recommender):
         order, values = best_first(ids, values)
         if not len(order):
             return []
+        if self.are_too_few(len(ids)) and not self._has_warned:
+            self._has_warned = True
+            log.warning("%s", self.too_few_words(len(ids)))
 
         indices = self.dataset.catalog.indexer.of(ids)[order]
         catalog, prices = self._make_room(indices, ids[0])
         dataset = self._of_user(history, catalog)
-        if exclude or shown is not None:
+        if exclude or shown is not None or time is not None:
             spare = dict(zip((ids[at] for at in order), indices.tolist(), strict=True))
-            dataset = restricted(dataset, exclude, shown, is_one_user=True, spare=spare)
+            dataset = with_request(dataset, exclude, shown, time, is_one_user=True, spare=spare)
         values = without_outliers(values[None]) if may_have_outliers(values) else values[None]
         original = Lists(FIRST_USER, indices[None], values)
         chosen = self._lists_from(original, dataset, prices, k, self.reranker).shown
@@ -135,24 +158,51 @@ class Repair(Recommender):
 
     def apply_to_all(
         self,
+        candidates: Table,
+        train: Table | None = None,
+        k: int = 10,
+        *,
+        exclude: Any = None,
+        shown: Any = None,
+        time: Any = None,
+    ) -> pd.DataFrame:
+        """Every user's best k, from a table of scored candidates. It is far quicker than a loop.
+
+        `train` has the users' histories, and `shown` is a table of user, item and any rank. Tables
+        are read as those of the fit were.
+        """
+        k = checked_length(k, math.inf)
+        options = self.schema.options
+        histories = None
+        if train is None:
+            self._require_history("`train`")
+        elif self.uses_history:
+            histories = prepare_files(train, None, options, kind=self.kind_of_train).parts.train
+        rows, _ = read_lists(source_of(candidates, "the candidates"), options.lists, scored=True)
+        if self.are_too_few(depth := len(rows) / rows["user_id"].nunique()):
+            raise UserError(self.too_few_words(depth))
+        return self.lists_of(rows, histories, k, exclude=exclude, shown=shown, time=time)
+
+    def lists_of(
+        self,
         candidates: pd.DataFrame,
         train: pd.DataFrame | None,
         k: int,
         *,
         exclude: Any = None,
         shown: Any = None,
+        time: Any = None,
         treated: bool = True,
     ) -> pd.DataFrame:
-        """The same for every user of a table that `read_lists` gave, with a split's `train`.
+        """The same for a table that `read_lists` gave, and a split's `train`.
 
-        `shown` is a table of user, item and any rank. Unless `treated`, the lists are only
-        re-scored, with as many discoveries as the treated ones must have.
+        Unless `treated`, the lists are only re-scored, with as many discoveries as the treated ones
+        must have.
         """
         self.require_exclusions(exclude)
         rows = NO_ROWS if train is None else train
-        rows = rows[lookup(rows["item_id"], self.dataset.item_ids) >= 0]
         exclude = [] if exclude is None else requested_exclusions(exclude, self.dataset.item_ids)
-        known = replace(Dataset.of(rows, self.dataset.stats), catalog=self.dataset.catalog)
+        known = self.dataset.with_histories(rows)
         candidates = without_items(candidates, exclude)
         if candidates["rank"].max() <= k and not self.model.add_candidates:
             log.warning(
@@ -164,7 +214,7 @@ class Repair(Recommender):
         parts = []
         for alike in by_length(candidates):
             dataset, lists = indexed(alike, known)
-            dataset = restricted(dataset, exclude or None, shown, is_one_user=False)
+            dataset = with_request(dataset, exclude or None, shown, time, is_one_user=False)
             lists = self._lists_from(lists, dataset, self._prices_for(dataset.n_items), k, reranker)
             parts.append(lists.frame(dataset.user_ids, dataset.item_ids))
         if len(parts) == 1:
@@ -173,19 +223,36 @@ class Repair(Recommender):
 
     def require_exclusions(self, exclude: Any) -> None:
         """Stock changes, so the items that were left out in fitting are not saved."""
-        if exclude is None and self.model.needs_exclusions:
+        if exclude is None and self.schema.needs_exclusions:
             raise UserError(
                 "This repair was fitted with items left out, so it needs today's: give --exclude, "
                 "or `exclude`. The list may be empty."
             )
 
+    def are_too_few(self, candidates: float) -> bool:
+        """Whether so many candidates of a user are far fewer than it was fitted on."""
+        return candidates < LEAST_CANDIDATES * (self.schema.candidates or 0)
+
+    def too_few_words(self, candidates: float) -> str:
+        """What to tell a caller who gives too few."""
+        return (
+            f"This repair was fitted on {self.schema.candidates:.0f} candidates a user, and is "
+            f"given {candidates:.0f}. It can only promote those, so ask your model for as many."
+        )
+
+    def _require_history(self, how: str) -> None:
+        if self.uses_history:
+            raise UserError(f"This repair treats each user by what they bought, so give {how}.")
+
     def warmed_up(self) -> Self:
         """Having served one made-up request, so that the first real one finds all compiled."""
         if self.model.gives_chances:
             bought, offered = self.dataset.item_ids[[0, -1]]
-            rows = pd.DataFrame({"item_id": [bought], "timestamp": 2 * 10**9})
+            rows = pd.DataFrame({"item_id": [bought], "timestamp": pd.Timestamp("2030-01-01")})
+            self._has_warned = True  # one candidate is too few
             for history in [bought], rows:
                 self.apply([offered], [1.0], history, exclude=())
+            self._has_warned = False
         return self
 
     def save(self, folder: Path | str) -> None:
@@ -240,7 +307,7 @@ class Repair(Recommender):
     def _of_user(self, history: Any, catalog: Catalog) -> Dataset:
         """The data set of one request. Most have no history or new item, and share theirs."""
         if self.uses_history:
-            return self.dataset.of_basket(self._basket(history), catalog)
+            return self.dataset.of_basket(basket_of(history, self.dataset, self.schema)[0], catalog)
         if catalog is self.dataset.catalog:
             return self._of_anyone
         return self.dataset.of_basket(NO_BASKET, catalog)
@@ -248,17 +315,6 @@ class Repair(Recommender):
     @cached_property
     def _of_anyone(self) -> Dataset:
         return self.dataset.of_basket(NO_BASKET)
-
-    def _basket(self, history: Any) -> Basket:
-        basket, _ = basket_of(history, self.dataset)
-        if not len(basket.items) and not self._has_warned:
-            self._has_warned = True
-            log.warning(
-                "This repair treats a user by their history, and this request has none that "
-                "training saw. Its list is for an average user, and may differ from the batch's. "
-                "Pass history."
-            )
-        return basket
 
 
 def _spelt_like(item: str, example: Any) -> Any:

@@ -2,26 +2,33 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from popbias_pipeline.core.ids import lookup, place_in_run
-from popbias_pipeline.data.dataset import Basket, Dataset
+from popbias_pipeline.data.cut import IN_TIME
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
-from popbias_pipeline.data.repeats import collapsed
+from popbias_pipeline.data.repeats import AMOUNTS, COLUMNS, collapsed
+from popbias_pipeline.data.request import Basket, Request, passed_over
 from popbias_pipeline.data.split import in_history_order
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.formats.values import as_list, as_texts
 from popbias_pipeline.io.inputs.exclusions import requested_exclusions
-from popbias_pipeline.io.inputs.lists import LARGEST, MASK
-from popbias_pipeline.io.inputs.log import IS_CLEAN, read_history
+from popbias_pipeline.io.inputs.list_order import MASK
+from popbias_pipeline.io.inputs.lists import LARGEST
+from popbias_pipeline.io.inputs.log import read_history
 from popbias_pipeline.io.inputs.serving import read_shown
+from popbias_pipeline.recommender.options import Schema
 from popbias_pipeline.rerankers.outliers import without_outliers
 
 MAX_SLOTS = 200_000_000  # users x the longest list
 LONG_LIST = 512
+OF_EVERY_SPLIT = {"user_id", "item_id", "timestamp", IN_TIME}
+OF_ANY_SPLIT = {*OF_EVERY_SPLIT, *AMOUNTS, *COLUMNS}
 NO_CANDIDATES = "", "-1"
 
 
@@ -77,14 +84,14 @@ def best_first(ids: list[str], scores: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return order[is_kept], scores[is_kept].clip(max=LARGEST)
 
 
-def basket_of(history: Any, dataset: Dataset) -> tuple[Basket, int]:
+def basket_of(history: Any, dataset: Dataset, schema: Schema) -> tuple[Basket, int]:
     """One user's known items, from ids oldest first or from rows; and how many were unknown.
 
     As in training, an item stands where it came last if repeats count, and else where it came
     first.
     """
     if isinstance(history, pd.DataFrame):
-        ids, counts, times = _of_rows(history, dataset.repeatable)
+        ids, counts, times = _of_rows(history, dataset.repeatable, schema)
     else:
         given = as_texts(as_list(history, "history"))
         counted = Counter(reversed(given)) if dataset.repeatable else dict.fromkeys(given, 1)
@@ -100,11 +107,15 @@ def basket_of(history: Any, dataset: Dataset) -> tuple[Basket, int]:
 
 
 def _of_rows(
-    rows: pd.DataFrame, repeatable: bool
+    rows: pd.DataFrame, repeatable: bool, schema: Schema
 ) -> tuple[list[str], np.ndarray, tuple[np.ndarray, np.ndarray] | None]:
-    """A user's rows of a split's `train` are taken as they stand. Others are read as a log."""
+    """Rows of a split's `train` are taken as they stand. Others are read as the fit's log was."""
+    has_times = True
     if len(rows) and not _is_as_split(rows):
-        rows = _as_train(rows, repeatable)
+        repeats = "keep" if repeatable else "drop"
+        settings = schema.options.data.model_copy(update={"repeats": repeats})
+        rows, has_times = read_history(rows, settings)
+        rows = collapsed(in_history_order(rows, 0))
     if len(rows) and len(users := rows["user_id"].unique()) > 1:
         raise UserError(
             f"A history is one user's, and these rows have {len(users):,} users. Give that user's "
@@ -116,51 +127,56 @@ def _of_rows(
     last = rows["last_time"].to_numpy() if "last_time" in rows else first
     counts = rows["count"].to_numpy() if "count" in rows else np.ones(len(rows), np.int32)
     order = last.argsort(kind="stable")
-    times = (first[order], last[order]) if rows.attrs.get("has_times", True) else None
+    times = (first[order], last[order]) if has_times else None
     return rows["item_id"].to_numpy()[order].tolist(), counts[order], times
 
 
 def _is_as_split(rows: pd.DataFrame) -> bool:
     """Whether the rows still have the columns and the types that a split gave them."""
-    if not rows.attrs.get(IS_CLEAN):
-        return False
     types = dict(zip(rows.columns, rows.dtypes, strict=True))
-    if not {"user_id", "item_id", "timestamp"} <= types.keys():
+    if not OF_EVERY_SPLIT <= types.keys() <= OF_ANY_SPLIT:
         return False
     numbers = [types[name] for name in ("timestamp", "last_time", "count") if name in types]
     return types["item_id"] == "str" and all(kind.kind in "if" for kind in numbers)
 
 
-def _as_train(rows: pd.DataFrame, repeatable: bool) -> pd.DataFrame:
-    log, has_times = read_history(rows, "keep" if repeatable else "drop")
-    train = collapsed(in_history_order(log, 0))
-    train.attrs = {"has_times": has_times}
-    return train
-
-
-def restricted(
+def with_request(
     dataset: Dataset,
     exclude: Any,
     shown: Any,
+    time: Any,
     is_one_user: bool,
     spare: Mapping[str, int] | None = None,
 ) -> Dataset:
-    """The data set, knowing which items to leave out and what its users passed over.
+    """These histories, with the rest of a serving call as their request.
 
     `spare` has the indices that a request's own new items were given.
     """
-    if exclude is not None:
-        ids = requested_exclusions(exclude, dataset.item_ids)
-        dataset = dataset.without(dataset.catalog.indexer.of(ids))
-    if shown is None or (rows := read_shown(shown, not is_one_user)) is None:
+    if exclude is None and shown is None and time is None:
         return dataset
-    items = dataset.catalog.indexer.of(rows["item"])
-    if spare:
-        items = np.array(
-            [spare.get(name, at) for name, at in zip(rows["item"], items, strict=True)]
-        )
-    users = np.zeros(len(rows), int) if is_one_user else lookup(rows["user"], dataset.user_ids)
-    return dataset.having_shown(users, items, rows["rank"].to_numpy())
+    indexer = dataset.catalog.indexer
+    ids = [] if exclude is None else requested_exclusions(exclude, dataset.item_ids)
+    excluded = indexer.of(ids)
+    unseen = None
+    if shown is not None and (rows := read_shown(shown, not is_one_user)) is not None:
+        items = indexer.of(rows["item"])
+        if spare:
+            named = zip(rows["item"], items, strict=True)
+            items = np.array([spare.get(name, index) for name, index in named])
+        users = np.zeros(len(rows), int) if is_one_user else lookup(rows["user"], dataset.user_ids)
+        shape = dataset.n_users, dataset.n_items
+        unseen = passed_over(users, items, rows["rank"].to_numpy(), shape)
+    return dataset.asked(Request(excluded[excluded >= 0], unseen, _as_seconds(time)))
+
+
+def _as_seconds(time: Any) -> float | None:
+    """A request's time: Unix seconds, a datetime or ISO text. With no offset it is in UTC."""
+    if time is None or isinstance(time, Real):
+        return None if time is None else float(time)
+    try:
+        return pd.Timestamp(time).timestamp()
+    except (TypeError, ValueError):
+        raise UserError(f"The time must be a datetime or Unix seconds, not {time!r}.") from None
 
 
 def without_items(candidates: pd.DataFrame, ids: list[str]) -> pd.DataFrame:

@@ -1,16 +1,12 @@
 """What an audit of outside lists shows and writes."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 import pandas as pd
 
-from popbias_pipeline.data.split import Split
+from popbias_pipeline.data.items import titles_of
 from popbias_pipeline.evaluation.opportunity import by_popularity
-from popbias_pipeline.evaluation.settings import EvaluationSettings
-from popbias_pipeline.io.columns.reading import Reading, as_tables, unused_table
-from popbias_pipeline.io.formats.folders import Files, publish
+from popbias_pipeline.io.columns.reading import as_tables, unused_table
 from popbias_pipeline.report.answer import GINI, answer, pitfalls
 from popbias_pipeline.report.budgets import broken
 from popbias_pipeline.report.burial import buried_words, newly_buried, newly_buried_words
@@ -19,69 +15,56 @@ from popbias_pipeline.report.export import as_csv, exports
 from popbias_pipeline.report.findings import Findings, gather
 from popbias_pipeline.report.frontier import repair_curve
 from popbias_pipeline.report.glossary import BY_CHANCE, GINI_BY_CHANCE
-from popbias_pipeline.report.inputs import Inputs
+from popbias_pipeline.report.inputs import Inputs, changed_settings
 from popbias_pipeline.report.page import Wording, page
 from popbias_pipeline.report.repair import (
-    RERANKED,
-    RepairFacts,
     repair_costs,
     repair_descriptions,
     repair_notes,
     repair_overruns,
     repair_verdict,
 )
+from popbias_pipeline.report.result import REPORT, Result
 from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import all_tables
 from popbias_pipeline.workflows.audit import Audited
 from popbias_pipeline.workflows.checks import faults, reorders, worded
+from popbias_pipeline.workflows.repair import RERANKED, RepairFacts
+from popbias_pipeline.workflows.stock import buried_items
+
+TOLD = "data", "split", "groups", "evaluation", "lists"  # the settings that a report shows
 
 
-@dataclass(repr=False)
-class Audit:
+@dataclass(repr=False, kw_only=True)
+class Audit(Result):
     """`metrics` has `cell`, `metric`, `k` and `value`; `checks` counts faults in the lists."""
 
-    metrics: pd.DataFrame
     differences: pd.DataFrame
     checks: pd.DataFrame
     by_group: pd.DataFrame
     buried: pd.DataFrame
     report: str
     audited: Audited  # all that was measured, for a gate
-    broken_budgets: list[str]  # of a repair, each in a sentence
-    _tables: dict[str, pd.DataFrame]
-    _files: dict[str, str]
-    _words: str
 
-    def __str__(self) -> str:
-        return self._words
-
-    def files(self) -> Files:
-        """What `save` writes, by name."""
-        tables = {f"{name}.parquet": table for name, table in self._tables.items()}
-        return {**tables, **self._files}
-
-    def save(self, folder: Path | str, spare: Iterable[Path] = ()) -> None:
-        """Whatever an earlier audit wrote there is replaced or removed, but for `spare`."""
-        publish(Path(folder), {"audit": self.files()}, spare)
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """Every system's figures, and those of the references."""
+        return self.figures
 
 
-def report_audit(
-    audited: Audited,
-    parts: Split,
-    readings: list[Reading],
-    *,
-    titles: pd.DataFrame,
-    buried: pd.DataFrame,
-    evaluation: EvaluationSettings,
-    wording: Wording,
-    settings: str,
-    repair: RepairFacts | None,
-) -> Audit:
-    """Every system after the first is compared with the first."""
+def report_audit(audited: Audited, repair: RepairFacts | None = None) -> Audit:
+    """Every system after the first is compared with the first. The last may be its `repair`."""
+    _, parts, dataset, readings, options = audited.prepared
     systems = audited.systems
     shared = audited.on_shared_users
     test = parts.test
+    evaluation = options.evaluation
     k = evaluation.k
+    titles = titles_of(dataset.catalog.table)
+    settings = changed_settings({name: getattr(options, name) for name in TOLD})
+    buried = buried_items([one.per_item for one in systems.values()], dataset, test, evaluation)
+    if repair:  # an item that is out of stock is not buried
+        buried = buried[~buried["item_id"].isin(repair.excluded)].reset_index(drop=True)
     reading, dropped = as_tables(readings)
     inputs = Inputs(reading, pd.concat([dropped, unused_table([("the split", parts.unused)])]))
     first, *others = systems
@@ -120,13 +103,13 @@ def report_audit(
         descriptions=descriptions,
         facts=inputs.facts(parts.train, test if len(test) else None) | {"Settings": settings},
         titles=titles,
-        wording=wording,
+        wording=Wording.of(options.data, options.groups),
         buried=(buried, " ".join(burial)),
         charts=charts,
     )
 
     tables = {name: table for name, table in all_tables(findings, titles).items() if len(table)}
-    files = exports(tables) | {"buried.csv": as_csv(buried), "report.html": report}
+    files = exports(tables) | {"buried.csv": as_csv(buried), REPORT: report}
     tables |= _tables(audited, findings) | inputs._asdict() | {"buried": buried}
     groups = findings.group_results
     notes += [burial, *cautions] if len(buried) else cautions
@@ -134,17 +117,17 @@ def report_audit(
     is_measured = ~findings.summary["metric"].isin([BY_CHANCE, GINI_BY_CHANCE])
     metrics = findings.summary.loc[is_measured, ["cell", "metric", "k", "value"]]
     return Audit(
-        metrics,
-        findings.differences,
-        tables["checks"],
-        groups,
-        buried,
-        report,
-        audited,
-        broken_budgets,
-        tables,
-        files,
-        f"At k = {k}:\n{words}",
+        parts={"audit": {f"{name}.parquet": table for name, table in tables.items()} | files},
+        words=f"At k = {k}:\n{words}",
+        figures=metrics,
+        settings={"settings": settings},
+        broken_budgets=broken_budgets,
+        differences=findings.differences,
+        checks=tables["checks"],
+        by_group=groups,
+        buried=buried,
+        report=report,
+        audited=audited,
     )
 
 

@@ -4,10 +4,13 @@ from typing import Any
 
 import pandas as pd
 
+from popbias_pipeline.io.columns.reading import Reading, as_tables
+from popbias_pipeline.io.formats.folders import Files
 from popbias_pipeline.report.charts import Chart, Panel, Series
 from popbias_pipeline.report.glossary import label
 from popbias_pipeline.report.inputs import Inputs
 from popbias_pipeline.report.page import render
+from popbias_pipeline.report.result import REPORT, Result
 from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import number, percent
 from popbias_pipeline.workflows.experiment import Experiment
@@ -22,6 +25,27 @@ LEANING = {
     "lower": "shows less of the long tail than",
     "unclear": "does not clearly show more or less of the long tail than",
 }
+
+
+def report_experiment(found: Experiment, readings: list[Reading], has_train: bool) -> Result:
+    """The tables and the page of an online test. Its figures are each arm's levels."""
+    changes = found.differences
+    files: Files = {
+        "differences.parquet": changes,
+        "arms.parquet": found.arms,
+        REPORT: experiment_page(found, Inputs(*as_tables(readings)), has_train),
+    }
+    levels = [
+        pd.DataFrame({"cell": changes[arm], "metric": changes["metric"], "value": changes[level]})
+        for arm, level in (("against", "before"), ("arm", "after"))
+    ]
+    budgeted = changes.dropna(subset="budget").itertuples()
+    return Result(
+        parts={"experiment": files},
+        words=in_words(found, has_train),
+        figures=pd.concat(levels).drop_duplicates(["cell", "metric"]),
+        settings={f"budget.{row.metric}": row.budget for row in budgeted},
+    )
 
 
 def experiment_page(found: Experiment, inputs: Inputs, has_train: bool) -> str:

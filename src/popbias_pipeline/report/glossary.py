@@ -4,6 +4,7 @@ import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.evaluation.metrics import ACCURACY, ALL_METRICS, BY_LOT
+from popbias_pipeline.models import External
 from popbias_pipeline.rerankers import AutoReranker
 
 # Every page ends with these, and docs/glossary.md is made from them.
@@ -169,6 +170,8 @@ def budget_words(cell: Cell) -> str:
 def describe(declared: Cell, chosen: Cell | None, n_items: int, balanced: bool = False) -> str:
     """A cell in a sentence or two, with what it chose for itself if it did."""
     cell = chosen or declared
+    if isinstance(cell.model, External):
+        return "Your own lists, as they were given."
     parts = cell.model.for_catalog(n_items), cell.mining, cell.objective, cell.reranker
     kinds = [part.kind for part in parts if part and part.kind not in ("uniform", "plain")]
     model, *treatments = (PART_WORDS.get(kind, kind) for kind in kinds)

@@ -1,31 +1,18 @@
 """What the report of a repair says: what it is, what each step did, and whether its budget held."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
-
 import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.evaluation.opportunity import by_popularity
-from popbias_pipeline.recommender.fitting import FittedRepair
 from popbias_pipeline.report.answer import costs, verdict
 from popbias_pipeline.report.budgets import Overrun, overruns
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.glossary import PART_WORDS, budget_words
 from popbias_pipeline.report.sentences import Sentence, discoveries
 from popbias_pipeline.report.tables import number, percent
+from popbias_pipeline.workflows.repair import ORIGINAL, RERANKED, RESCORED, RepairFacts
 
-ORIGINAL, RESCORED, RERANKED = "original", "rescored", "reranked"
 NOTABLE_RISE = 0.01  # of the opportunity Gini
-
-
-class RepairFacts(NamedTuple):
-    """What the audit of a repair knows beyond its lists."""
-
-    fitted: FittedRepair
-    left_out: Mapping[str, int]  # the candidates that neither it nor the original lists, by cause
-    excluded: list[str]
-    reachable: pd.Series  # by item, the test rows that are among their user's candidates
 
 
 def repair_verdict(differences: pd.DataFrame, by_chance: float) -> list[Sentence]:

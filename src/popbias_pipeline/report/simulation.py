@@ -5,12 +5,15 @@ from collections.abc import Mapping
 import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.io.columns.reading import Reading, as_tables
+from popbias_pipeline.io.formats.folders import Files
 from popbias_pipeline.report import plots
 from popbias_pipeline.report.answer import GINI
 from popbias_pipeline.report.charts import Chart
 from popbias_pipeline.report.glossary import REFERENCE_WORDS
 from popbias_pipeline.report.inputs import Inputs
 from popbias_pipeline.report.page import render
+from popbias_pipeline.report.result import REPORT, Result
 from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import number, percent
 from popbias_pipeline.workflows.simulation import Simulation
@@ -45,6 +48,21 @@ def lasting(ginis: pd.Series) -> str:
     if gain.iloc[-1] < gain[best] / 2:
         return f"{words}. That fades: under half of it is left by round {faded[0]}"
     return f"{words}. That does not fade: it ends at {number(gain.iloc[-1])}"
+
+
+def report_simulation(
+    by_seed: pd.DataFrame, cells: Mapping[str, Cell], how: Simulation, readings: list[Reading]
+) -> Result:
+    """The tables and the page of a feedback loop. A round is a step."""
+    means = by_seed.groupby(["cell", "round"], sort=False)[MEASURES].mean().reset_index()
+    page = simulation_page(by_seed, cells, how, Inputs(*as_tables(readings)))
+    files: Files = {"rounds.parquet": means, "rounds_by_seed.parquet": by_seed, REPORT: page}
+    return Result(
+        parts={"simulation": files},
+        words="\n".join(map(" ".join, opening(means))),
+        figures=means.melt(["cell", "round"], MEASURES, "metric").rename(columns={"round": "step"}),
+        settings={f"simulate.{name}": value for name, value in how},
+    )
 
 
 def simulation_page(

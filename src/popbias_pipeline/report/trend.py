@@ -3,11 +3,13 @@
 import pandas as pd
 
 from popbias_pipeline.evaluation.opportunity import gini_by_chance
+from popbias_pipeline.io.columns.reading import Reading, as_tables
 from popbias_pipeline.report import plots
 from popbias_pipeline.report.answer import GINI
 from popbias_pipeline.report.glossary import GINI_BY_CHANCE, label
 from popbias_pipeline.report.inputs import Inputs
 from popbias_pipeline.report.page import render
+from popbias_pipeline.report.result import REPORT, Result
 from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import number
 from popbias_pipeline.workflows.trend import Course, course
@@ -94,6 +96,18 @@ def _worded(found: Course | None, tests: int) -> str:
         for row in rows.sort_values("value", ascending=lowest).head(1).itertuples():
             words += f", but for a {noun} of {number(row.value)} at {row.period.date()}"
     return words
+
+
+def report_trend(trend: pd.DataFrame, by: str, readings: list[Reading]) -> Result:
+    """The table and the page of an audit over time. A period's step is its number."""
+    inputs = Inputs(*as_tables(readings))
+    sentences = map(" ".join, opening(trend) + cautions(trend, by) + inputs.cautions())
+    return Result(
+        parts={"audit": {"trend.parquet": trend, REPORT: trend_page(trend, by, inputs)}},
+        words="\n".join([trend_table(trend).to_string(), "", *sentences]),
+        figures=trend.assign(step=pd.factorize(trend["period"], sort=True)[0]),
+        settings={"by": by, "first_period": trend["period"].min().date()},
+    )
 
 
 def trend_page(trend: pd.DataFrame, by: str, inputs: Inputs) -> str:

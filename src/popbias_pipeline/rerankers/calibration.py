@@ -111,7 +111,7 @@ class Calibration(Spec):
         """Each item's expected share of the later rows. New items' share is not among them."""
         shares = history.popularity / history.popularity.sum()
         shares *= np.take(self.demand, self.bands(history.popularity))
-        shares[history.unavailable] = 0
+        shares[history.request.unavailable] = 0
         return shares
 
     def log_worth(self, candidates: Lists, is_reorder: np.ndarray) -> np.ndarray:

@@ -47,12 +47,12 @@ class ExposureCalibration(PopularityPower):
         is_known = history.popularity > 0
         demand = (history.popularity * (1 - history.popularity / history.n_users)) ** self.beta
         demand[~is_known] = 0
-        demand[history.unavailable] = 0
+        demand[history.request.unavailable] = 0
         members = sparse.eye_array(history.n_items, dtype=np.float32, format="csr")
         if self.by == "group":
             members = history.catalog.membership.shares.astype(np.float32)
             on_sale = history.popularity.copy()
-            on_sale[history.unavailable] = 0
+            on_sale[history.request.unavailable] = 0
             demand = (on_sale @ members) ** self.beta
         share = demand / (demand.sum() or 1)
 

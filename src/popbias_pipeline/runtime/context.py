@@ -11,7 +11,8 @@ from kedro.framework.project import pipelines
 from kedro.pipeline import Pipeline
 from kedro.validation import ParameterValidationError, ParameterValidator
 
-from popbias_pipeline.config.run import KEYS, Settings, ours, resolve
+from popbias_pipeline.config.layers import KEYS, ours, resolve
+from popbias_pipeline.config.run import Settings
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.pipelines import own_nodes
 from popbias_pipeline.runtime.loader import ConfigLoader

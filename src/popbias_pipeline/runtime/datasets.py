@@ -23,6 +23,8 @@ from popbias_pipeline.io.formats.settings import DataSettings
 from popbias_pipeline.io.formats.storage import first_rows, load_table, save_blocks, whole_file
 from popbias_pipeline.io.inputs.log import read_raw
 from popbias_pipeline.models import Weights
+from popbias_pipeline.recommender import Recommender, open_recommender
+from popbias_pipeline.recommender.saving import DESCRIPTIONS
 
 # kedro-viz picks a preview's look by the name of its type.
 TablePreview = NewType("TablePreview", dict[str, Any])
@@ -47,6 +49,30 @@ class LogDataset(AbstractDataset[None, pd.DataFrame]):
 
     def _describe(self) -> dict[str, Any]:
         return {"filepath": self.settings.path or self.settings.label}
+
+
+class RecommenderDataset(AbstractDataset[Recommender, Recommender]):
+    """A saved recommender or repair, in the folder that its `save` writes. Nothing is pickled."""
+
+    def __init__(self, filepath: str, metadata: Metadata = None) -> None:
+        if get_protocol_and_path(filepath)[0] != "file":
+            raise UserError(f"A recommender is saved to a local or mounted disk, not {filepath}.")
+        self.filepath = Path(filepath)
+        self.metadata = metadata
+
+    def load(self) -> Recommender:
+        """What `open_recommender` gives."""
+        return open_recommender(self.filepath)
+
+    def save(self, data: Recommender) -> None:
+        """An earlier one in the folder is replaced whole."""
+        data.save(self.filepath)
+
+    def _exists(self) -> bool:
+        return any((self.filepath / name).is_file() for name in DESCRIPTIONS)
+
+    def _describe(self) -> dict[str, Any]:
+        return {"filepath": self.filepath.as_posix()}
 
 
 class ArtifactDataset(AbstractVersionedDataset[Any, Any]):

@@ -2,13 +2,15 @@
 
 import copy
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from kedro.config import OmegaConfigLoader
 from kedro.framework.project import settings as project
 
+from popbias_pipeline.config.layers import KEYS, ours, resolve
+from popbias_pipeline.config.run import Settings
 from popbias_pipeline.core.code import CONF
 
 
@@ -32,3 +34,8 @@ class ConfigLoader(OmegaConfigLoader):
 def package_loader() -> ConfigLoader:
     """The loader of the package's own `conf`, for use outside a session."""
     return ConfigLoader(CONF, env=os.getenv("KEDRO_ENV"), **project.CONFIG_LOADER_ARGS)
+
+
+def load_settings(overrides: Mapping[str, Any]) -> Settings:
+    """Our settings, from the package's `conf`. A key that is not ours is refused as an override."""
+    return resolve(ours(package_loader().parameters_but(KEYS)), overrides)

@@ -10,10 +10,11 @@ from typing import Any
 import click
 import pandas as pd
 from kedro.framework.project import pipelines
+from kedro.io import DatasetError
 from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
 
-from popbias_pipeline.cells.plan import Job, plan
+from popbias_pipeline.cells.plan import plan
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.formats.files import digest
 from popbias_pipeline.recommender.recommender import Recommender
@@ -29,7 +30,8 @@ from popbias_pipeline.runtime.datasets import is_artifact, stock_class
 from popbias_pipeline.runtime.stored import StoredRun, recommender_of
 from popbias_pipeline.runtime.viz import write_for_viz
 from popbias_pipeline.store.manifest import RUNS, Artifact, Manifest, Stage, folder_lock
-from popbias_pipeline.tracking.runs import Results, Tracker
+from popbias_pipeline.tracking.mlflow_store import Store, StoreError
+from popbias_pipeline.tracking.runs import Outputs, close_records, jobs_of, open_records
 
 log = logging.getLogger(__name__)
 
@@ -56,11 +58,14 @@ class Run:
         spaces = {node.namespace for node in whole.nodes}
         cells |= {name: cell for name, cell in self.settings.cells.items() if name in spaces}
         self.saved: set[str] = set()
-        self.source = versions.source_of(catalog, self.settings.data)
+        log_name = "audit_train" if "audit_train" in whole.inputs() else "raw_log"
+        self.source = versions.source_of(catalog, self.settings.data, log_name)
         self.manifest = Manifest(
             run_id=run_params["run_id"],
             pipelines=[*ours, *(name for name in names if name not in (*ours, DEFAULT))],
             cells=list(cells),
+            input_name=self.source.label,
+            input_uri=self.source.uri,
             input_sha256=self.source.sha256,
             settings=self.settings.model_dump(mode="json"),
         )
@@ -72,14 +77,12 @@ class Run:
         self.lock = self.manifest.lock(self.folder)
         try:
             with folder_lock(self.folder):
-                self.tracker = Tracker(
-                    self.folder, self.settings.mlflow, self.manifest, self._recommender
-                )
+                self.store = Store(self.folder, self.settings.mlflow.experiment)
                 self._adopt(whole, pipeline, keep_outputs=run_params["only_missing_outputs"])
                 self._tidy_ended_runs()
                 (self.folder / RUNS / self.manifest.run_id).mkdir()
                 self.lock.acquire()
-                self.tracker.open(self.jobs, self.source)
+                open_records(self.store, self.manifest, self.jobs)
                 self.manifest.write(self.folder)
         except OSError as error:
             raise UserError(f"Cannot start a run in {self.folder}: {error}.") from None
@@ -105,17 +108,37 @@ class Run:
 
     def _recommender(self, cell: str) -> Recommender:
         job = next(job for job in self.jobs if job.name == cell)
-        return recommender_of(job, self.catalog, self.settings.evaluation.k)
+        return recommender_of(job, self.catalog, self.settings)
 
     def _tidy_ended_runs(self) -> None:
-        """A run that was killed outright could not mark itself, nor one in an outage log itself."""
+        """Log what earlier runs could not: they were killed, met an outage, or have been moved."""
         for other in Manifest.all(self.folder):
-            if not other.is_alive(self.folder):
-                if other.status == "running":
-                    other = Manifest.read(self.folder, other.run_id)  # it may just have ended
-                self.tracker.catch_up(other, StoredRun(self.folder, other).recommender)
-                if other.status == "running":
-                    other.model_copy(update={"status": "interrupted"}).write(self.folder)
+            if other.is_alive(self.folder):
+                continue
+            if other.status == "running":
+                other = Manifest.read(self.folder, other.run_id)  # it may just have ended
+            moved = [
+                name for name, run in other.mlflow_runs.items() if self.store.was_left_behind(run)
+            ]
+            if other.is_logged and not moved:
+                continue
+            if other.status == "running":
+                other.status = "interrupted"
+            stored = StoredRun(self.folder, other)
+            with suppress(UserError):  # it may need a plug-in that this run lacks
+                jobs = [job for job in jobs_of(other) if job.namespace in moved]
+                open_records(self.store, other, jobs)
+                self._log(other, Outputs(other.artifacts, stored.load, stored.recommender))
+            other.write(self.folder)
+
+    def _log(self, manifest: Manifest, outputs: Outputs) -> None:
+        """An outage stops no work. Records of another store wait for a run that logs there."""
+        manifest.is_logged = False
+        try:
+            close_records(self.store, manifest, self.folder, outputs)
+            manifest.is_logged = all(map(self.store.status, manifest.mlflow_runs.values()))
+        except StoreError as error:
+            log.warning("%s The work goes on, and the next run here logs what is missing.", error)
 
     def record(self, name: str, node: Node) -> None:
         """Note a saved artifact. A node is on record once all of its outputs are."""
@@ -136,48 +159,27 @@ class Run:
             )
             self.manifest.write(self.folder)
             log.info("%s done in %.1f s", node.name, stage.seconds)
-            self._log_finished_jobs()
-
-    def _log_finished_jobs(self) -> None:
-        last = "recommendations" if self.settings.split.score_on == "nothing" else "metrics"
-        for job in self.tracker.unfinished:
-            if {
-                f"{job.namespace}.{last}",
-                f"{job.owner}.losses",
-                f"{job.owner}.timing",
-            } <= self.saved:
-                self.tracker.close(job, self._results(job, scored=last == "metrics"))
-
-    def _results(self, job: Job, scored: bool) -> Results:
-        load = self.catalog.load
-        return Results(
-            (load(job.chosen) if job.chosen else job.cell).for_catalog(len(load("popularity"))),
-            load(f"{job.owner}.losses"),
-            load(f"{job.owner}.timing")["seconds"].sum(),
-            load(f"{job.namespace}.metrics") if scored else None,
-        )
 
     def end(self, status: Any) -> None:
         """Close the manifest and the MLflow runs with this status, and say where results are."""
         self.manifest.status = "failed" if status == "finished" else status
+        self.manifest.failed_in = self.failed.namespace if self.failed else None
+        outputs = Outputs(self.saved, self.catalog.load, self._recommender)
         try:
             if status == "finished":
-                self._log_finished_jobs()
-                self.tracker.finish()
                 overruns = self._overruns()
                 self.manifest.broken_budgets = broken(overruns)
                 self.manifest.status = status
                 self.manifest.write(self.folder)
+                self._log(self.manifest, outputs)
+                self.manifest.write(self.folder)
                 click.echo(self._closing_words(overruns))
         finally:
             if self.manifest.status != "finished":
-                with suppress(UserError):  # the first error is the one to show
-                    self.manifest.write(self.folder)
+                with suppress(UserError, DatasetError):  # the first error is the one to show
+                    self._log(self.manifest, outputs)
                 with suppress(UserError):
-                    self.tracker.abandon(
-                        failed=status != "interrupted",
-                        namespace=self.failed.namespace if self.failed else None,
-                    )
+                    self.manifest.write(self.folder)
                 if any(name.endswith(".examples") for name in self.manifest.artifacts):
                     log.info(
                         "To go on from here, add from_run=%s to the settings", self.manifest.run_id
@@ -203,7 +205,7 @@ class Run:
         places = {"Manifest": str(self.folder / RUNS / self.manifest.run_id / "manifest.json")}
         if "report" in artifacts:
             places = {"Report": str(self.folder / artifacts["report"].path)} | places
-        places |= {"Artifacts": str(self.folder / "data"), "MLflow": self.tracker.store.hint}
+        places |= {"Artifacts": str(self.folder / "data"), "MLflow": self.store.hint}
         lines = [f"{what + ':':<11}{where}" for what, where in places.items()]
         if self.saved.issuperset([*Findings._fields, *BESIDE_FINDINGS]):
             title = (

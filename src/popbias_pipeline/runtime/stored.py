@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,14 @@ from kedro.io import DataCatalog, Version
 from popbias_pipeline.cells.cell import OF_TREATMENT, Cell
 from popbias_pipeline.cells.plan import Job, namespace
 from popbias_pipeline.config.run import Settings
+from popbias_pipeline.data.cut import Cut
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.io.formats.folders import opened
 from popbias_pipeline.io.formats.storage import load_table
+from popbias_pipeline.recommender.options import Options, Schema
 from popbias_pipeline.recommender.recommender import Recommender
+from popbias_pipeline.recommender.saving import cut_of_format_4
 from popbias_pipeline.runtime import datasets
 from popbias_pipeline.store.manifest import Manifest
 from popbias_pipeline.workflows.significance import Results, Stored
@@ -44,6 +47,11 @@ class StoredRun:
                 for name, artifact in self.manifest.artifacts.items()
             }
         )
+
+    @datasets.plain_errors()
+    def load(self, name: str) -> Any:
+        """One artifact, or a message that says why it cannot be read."""
+        return self.catalog.load(name)
 
     @cached_property
     def settings(self) -> Settings:
@@ -74,8 +82,9 @@ class StoredRun:
                     f"Run {run} lacks {needed}. Finish it: popbias run --resume {run}. A stored "
                     "run has no entry that you swapped for a stock dataset."
                 )
-        k = EvaluationSettings.parse(self.manifest.settings["evaluation"]).k
-        return recommender_of(job, self.catalog, k)
+        stored = self.manifest.settings
+        options = Options.parse({name: stored[name] for name in ("data", "groups", "evaluation")})
+        return recommender_of(job, self.catalog, options)
 
 
 def _served_from(job: Job) -> list[str]:
@@ -84,13 +93,16 @@ def _served_from(job: Job) -> list[str]:
 
 
 @datasets.plain_errors()
-def recommender_of(job: Job, catalog: DataCatalog, k: int) -> Recommender:
+def recommender_of(job: Job, catalog: DataCatalog, options: Options) -> Recommender:
     """A job's recommender, from the artifacts that its nodes saved."""
     train, popularity, weights, *priced = map(catalog.load, _served_from(job))
     prices = priced[0]["price"].to_numpy() if priced else np.zeros(len(popularity), np.float32)
     cell = catalog.load(job.chosen) if job.chosen else job.cell
     items = catalog.load("items") if "items" in catalog and catalog.exists("items") else None
-    return Recommender(cell, Dataset.of(train, popularity, items), weights, prices, k)
+    cut = Cut.of_table(catalog.load("cut")) if "cut" in catalog else cut_of_format_4(train)
+    dataset = Dataset.of(train, popularity, items, cut)
+    k = options.evaluation.k
+    return Recommender(cell, dataset, weights, prices, k, schema=Schema.of(options))
 
 
 def open_run(folder: Path | str = ".", run_id: str | None = None) -> StoredRun:

@@ -25,9 +25,9 @@ log = logging.getLogger(__name__)
 PLACES = {"path", "name", "test", "validation", "items", "base_url", "cache"}
 
 
-def source_of(catalog: Any, data: DataSettings) -> Source:
-    """What `raw_log` holds. A dataset of the user's is loaded here, once for the whole run."""
-    dataset = catalog["raw_log"]
+def source_of(catalog: Any, data: DataSettings, name: str) -> Source:
+    """What a run's log holds. A dataset of the user's is loaded here, once for the whole run."""
+    dataset = catalog[name]
     if isinstance(dataset, LogDataset):
         files = located(data)
         return Source(
@@ -35,16 +35,16 @@ def source_of(catalog: Any, data: DataSettings) -> Source:
         )
     if data.path or data.name:
         raise UserError(
-            f"Both {data.label} and the catalog's raw_log name a log. Leave the first out, or "
-            "leave out your raw_log entry, for instance with KEDRO_ENV=base."
+            f"Both {data.label} and the catalog's {name} name a log. Leave the first out, or "
+            f"leave out your {name} entry, for instance with KEDRO_ENV=base."
         )
-    catalog["raw_log"] = Kept(dataset)
-    rows = catalog.load("raw_log")
+    catalog[name] = Kept(dataset)
+    rows = catalog.load(name)
     if not isinstance(rows, pd.DataFrame):
-        raise UserError(f"raw_log must load a pandas DataFrame, not a {type(rows).__name__}.")
+        raise UserError(f"{name} must load a pandas DataFrame, not a {type(rows).__name__}.")
     hashes = pd.util.hash_pandas_object(rows.astype("str"), index=False).to_numpy()
     sha256 = hashlib.sha256(repr(list(rows)).encode() + hashes.tobytes()).hexdigest()
-    return Source("raw_log", type(dataset).__name__, sha256)
+    return Source(name, type(dataset).__name__, sha256)
 
 
 def fingerprints(pipeline: Pipeline, catalog: Any, source: Source, run_id: str) -> dict[str, str]:

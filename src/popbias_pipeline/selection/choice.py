@@ -87,7 +87,7 @@ def _try(family: list[Cell], trials: Trials, seed: int) -> Weights:
     fold = trials.fold
     weights = family[0].learn(fold.dataset, seed)
     for option in family:
-        if fold.dataset.rule.balanced:
+        if fold.dataset.cut.rule.balanced:
             trials.add(option, _under_best_power(option, weights, trials))
         else:
             trials.add(option, option.rank(fold.dataset, weights, trials.k, fold.known_test_users))

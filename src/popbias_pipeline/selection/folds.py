@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.core.spec import Spec
+from popbias_pipeline.data.cut import SplitSettings
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold, cut_fold
 from popbias_pipeline.data.popularity import GroupSettings, popularity_stats
-from popbias_pipeline.data.split import SplitSettings, rejoined
+from popbias_pipeline.data.split import Split, rejoined
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 
@@ -27,9 +28,10 @@ class Protocol(Spec):
     evaluation: EvaluationSettings = EvaluationSettings()
     repeats: Literal["drop", "keep"] = "drop"
 
-    def dataset_of(self, train: pd.DataFrame, item_table: pd.DataFrame | None = None) -> Dataset:
+    def dataset_of(self, parts: Split, item_table: pd.DataFrame | None = None) -> Dataset:
         """Index a split's training table."""
-        return Dataset.of(train, popularity_stats(train, self.groups, self.repeats), item_table)
+        stats = popularity_stats(parts.train, self.groups, self.repeats)
+        return Dataset.of(parts.train, stats, item_table, parts.cut)
 
 
 def validation_fold(
@@ -56,10 +58,10 @@ def validation_fold(
     return fold
 
 
-def halves(test: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The rows of half of the users, to choose on, and those of the others."""
+def is_in_first_half(test: pd.DataFrame) -> np.ndarray:
+    """Which rows are those of the half of the users that chooses."""
     users, ids = pd.factorize(test["user_id"], sort=True)
     is_first = (np.random.default_rng(0).permutation(len(ids)) % 2 == 0)[users]
     if is_first.all():
         raise UserError("The test has one user, and cannot be halved. Give --validation.")
-    return test[is_first], test[~is_first]
+    return is_first

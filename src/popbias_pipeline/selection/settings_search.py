@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.models import SampledModel, Task, Weights
 from popbias_pipeline.models.sampled import DivergedError
 from popbias_pipeline.selection.goal import Goal
+from popbias_pipeline.selection.optimiser import optimise
 from popbias_pipeline.selection.trials import Trials
 from popbias_pipeline.selection.tuning.space import STAGES
 
@@ -30,30 +32,32 @@ def search_settings(cell: Cell, search: Search, fold: Fold, k: int, seed: int) -
     accurate trial, since NDCG alone would switch the treatment off. On a balanced split it would
     not, so there all aim at NDCG.
     """
-    import optuna
-
     is_treated = bool(cell.training_treatments.keys() - {"recency"})
-    aims_at_ieo = is_treated and not fold.dataset.rule.balanced
+    aims_at_ieo = is_treated and not fold.dataset.cut.rule.balanced
     goal = Goal("ieo", search.max_ndcg_loss) if aims_at_ieo else Goal()
     trials = Trials(goal, fold.sampled(MOST_USERS), k)
     space = {stage: (part := getattr(cell, stage)).model_dump() | part.ranges for stage in STAGES}
     for stage, ranges in search.ranges.items():
         space[stage] |= ranges
-    sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
-    study = optuna.create_study(direction="maximize", sampler=sampler)
-    examples: Sequence[np.ndarray] = []
-    mined_by = None
-    for number in range(search.trials):
-        asked = study.ask()
+
+    def suggest(asked: Any) -> Cell:
         parts = {stage: suggested(asked, stage, STAGES[stage], own) for stage, own in space.items()}
-        tried = Cell.parse(dict(cell) | parts)
-        if tried.mining != mined_by:
-            examples = list(tried.examples(fold.dataset, seed))
-            mined_by = tried.mining
-        checkpoints = _checkpoints(tried, fold, examples, search.max_epochs, seed)
+        return Cell.parse(dict(cell) | parts)
+
+    mined: dict[str, list[np.ndarray]] = {}  # the latest trial's examples
+
+    def rewards(cells: list[Cell], number: int) -> list[float]:
+        (tried,) = cells
+        miner = repr(tried.mining)
+        if miner not in mined:
+            mined.clear()
+            mined[miner] = list(tried.examples(fold.dataset, seed))
+        checkpoints = _checkpoints(tried, fold, mined[miner], search.max_epochs, seed)
         ndcg = _until_no_gain(tried, checkpoints, trials, number)
-        study.tell(asked, ndcg)
         log.info("Trial %d of %d: NDCG %.3f", number + 1, search.trials, ndcg)
+        return [ndcg]
+
+    optimise(suggest, rewards, search.trials, seed, random_trials=RANDOM_TRIALS)
     return trials
 
 

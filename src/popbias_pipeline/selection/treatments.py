@@ -73,7 +73,7 @@ def search_treatments(
 
 def _goal_of(auto: AutoReranker, fold: Fold) -> Goal:
     # On a balanced test, fairer is more accurate.
-    metric = auto.metric or ("ndcg" if fold.dataset.rule.balanced else "opportunity_gini")
+    metric = auto.metric or ("ndcg" if fold.dataset.cut.rule.balanced else "opportunity_gini")
     if auto.by == "group":
         metric = GROUP_DISTANCE
     goal = Goal(metric, auto.max_ndcg_loss, auto.max_revenue_loss, auto.max_discovery_loss)

@@ -15,7 +15,7 @@ from popbias_pipeline.io.formats.storage import write_text
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 RUNS = Path("data", "runs")
 
 
@@ -44,11 +44,15 @@ class Manifest(BaseModel):
     status: Literal["running", "finished", "failed", "interrupted"] = "running"
     pipelines: list[str]
     cells: list[str]
+    input_name: str = "the log"
+    input_uri: str = ""
     input_sha256: str
     settings: dict[str, Any]
     artifacts: dict[str, Artifact] = {}
     stages: dict[str, Stage] = {}
+    failed_in: str | None = None  # the cell that an error struck, unless it struck them all
     mlflow_runs: dict[str, str] = {}
+    is_logged: bool = False  # whether MLflow has all of its results
     broken_budgets: list[str] = []  # that the scored rows show, each in a sentence
 
     @model_validator(mode="before")
@@ -106,6 +110,9 @@ class Manifest(BaseModel):
             stored = json.loads(path.read_bytes())
             if stored["format_version"] > FORMAT_VERSION:
                 raise UserError(f"{path} was written by a newer release. Upgrade popbias-pipeline.")
+            if stored["format_version"] <= 4:
+                is_waiting = path.with_name("unlogged.json").exists()
+                stored.setdefault("is_logged", stored["status"] != "running" and not is_waiting)
             return cls.model_validate(stored)
         except (ValueError, KeyError, TypeError):
             log.warning("%s is damaged, and left out. Restore it, or remove its folder.", path)
@@ -121,7 +128,7 @@ class Manifest(BaseModel):
 
     def is_alive(self, folder: Path) -> bool:
         """Whether a process is still at work on this run."""
-        if self.status != "running":
+        if self.status != "running" and self.is_logged:
             return False
         try:
             with self.lock(folder):

@@ -5,14 +5,13 @@ import os
 import re
 import shlex
 import shutil
-import sqlite3
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlsplit
 
 import requests
@@ -20,23 +19,17 @@ from filelock import FileLock
 
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.formats.storage import whole_file
+from popbias_pipeline.recommender import Recommender
+from popbias_pipeline.recommender.repair import Repair
 
 PROBE_SECONDS = 5
 RUNS_PER_PAGE = 1000
 DELETED = "DELETED"  # our own status, beside MLflow's
-# Where MLflow's tables hold paths of artifacts.
-PATH_COLUMNS = (
-    ("experiments", "artifact_location"),
-    ("runs", "artifact_uri"),
-    ("logged_models", "artifact_location"),
-    ("model_versions", "storage_location"),
-    ("model_versions", "source"),
-)
 Point = tuple[str, float, int]  # a metric's name, value and step
 
 
 class Source(NamedTuple):
-    """The log of a run."""
+    """An input of a run."""
 
     label: str
     uri: str
@@ -78,8 +71,15 @@ class Store:
                 raise UserError(
                     "That MLflow experiment was deleted. Restore it, or set mlflow.experiment."
                 )
-            if not self._given:
-                _follow_move(self._file, str(self._artifacts))
+            # MLflow stores absolute paths, and has no call that changes them. So in a folder that
+            # was moved or copied, the old experiment is renamed, and its runs are logged to a new
+            # one.
+            self._left_behind = None
+            if found and not self._given and _is_elsewhere(found.artifact_location, folder):
+                self._left_behind = found.experiment_id
+                name = f"{experiment} (before move {found.experiment_id})"
+                self._client.rename_experiment(found.experiment_id, name)
+                found = None
             create = self._client.create_experiment
             self._experiment = found.experiment_id if found else create(experiment, self._artifacts)
 
@@ -115,13 +115,13 @@ class Store:
                 if not (token := page.token):
                     return names
 
-    def start(self, name: str, tags: Mapping[str, str], source: Source | None = None) -> str:
+    def start(self, name: str, tags: Mapping[str, str], sources: Iterable[Source] = ()) -> str:
         """Open a run, and return its id."""
         from mlflow.entities import Dataset, DatasetInput
 
         with self._reported():
             run = self._client.create_run(self._experiment, tags=tags, run_name=name).info.run_id
-            if source:
+            for source in sources:
                 uri = json.dumps({"uri": source.uri})
                 dataset = Dataset(source.label, source.sha256[:32], "local", uri)
                 self._client.log_inputs(run, [DatasetInput(dataset)])
@@ -169,22 +169,28 @@ class Store:
                 raise
         return DELETED if info.lifecycle_stage == "deleted" else info.status
 
-    def log_model(
-        self, run: str, name: str, kind: Literal["cell", "repair"], save: Callable[[Path], None]
-    ) -> str:
-        """`save` writes the model to a folder. Returns the model's URI."""
+    def was_left_behind(self, run: str) -> bool:
+        """Whether the folder was just found moved, and this run's artifacts are at its old path."""
+        if self._left_behind is None or self.status(run) in (None, DELETED):
+            return False
+        with self._reported():
+            return self._client.get_run(run).info.experiment_id == self._left_behind
+
+    def log_model(self, run: str, name: str, recommender: Recommender) -> str:
+        """Returns the model's URI."""
         import mlflow
 
+        kind = "repair" if isinstance(recommender, Repair) else "cell"
         before = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
         with self._reported(), tempfile.TemporaryDirectory() as scratch:
-            save(Path(scratch, kind))
+            recommender.save(Path(scratch, kind))
             mlflow.set_tracking_uri(self._uri)
             try:
                 with mlflow.start_run(run, self._experiment):
                     return mlflow.pyfunc.log_model(
                         name=name,
                         python_model=str(Path(__file__).with_name("model.py")),
-                        signature=_signature(kind),
+                        signature=_signature(recommender),
                         artifacts={kind: str(Path(scratch, kind))},
                         pip_requirements=[f"popbias-pipeline=={version('popbias-pipeline')}"],
                     ).model_uri
@@ -206,29 +212,26 @@ def _create(file: Path) -> None:
                 shutil.copyfile(built, scratch)
 
 
-def _follow_move(file: Path, new: str) -> None:
-    """MLflow stores absolute paths, and has no call that changes them."""
-    query = "SELECT DISTINCT artifact_location FROM experiments WHERE artifact_location LIKE ?"
-    with closing(sqlite3.connect(file)) as db, db:
-        for (old,) in db.execute(query, ["file:%/mlruns"]).fetchall():
-            for table, column in PATH_COLUMNS if old != new else ():
-                db.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (old, new))
+def _is_elsewhere(artifacts: str, folder: Path) -> bool:
+    """Whether an experiment that we made keeps its artifacts beside another copy of the store."""
+    is_ours = artifacts.startswith("file:") and artifacts.endswith("/mlruns")
+    return is_ours and artifacts != (folder / "mlruns").as_uri()
 
 
 def _sqlite(file: Path) -> str:
     return f"sqlite:///{quote(file.as_posix(), safe='/: ')}"
 
 
-def _signature(kind: str) -> Any:
+def _signature(recommender: Recommender) -> Any:
     """Ids and scores may be of any type: MLflow would refuse a whole number for text or a float."""
     from mlflow.models import ModelSignature
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
     from mlflow.types.schema import AnyType, Array
 
     values = Array(AnyType())
-    if kind == "repair":
+    if isinstance(recommender, Repair):
         inputs = [ColSpec(values, "items"), ColSpec(values, "scores")]
-        inputs.append(ColSpec(values, "history", required=False))
+        inputs.append(ColSpec(values, "history", required=recommender.uses_history))
         outputs = inputs[:1]
     else:
         inputs = [ColSpec(values, "items", required=False)]
@@ -237,5 +240,6 @@ def _signature(kind: str) -> Any:
         columns |= {"fallback": "boolean", "unknown_items": "long"}
         outputs = [ColSpec(type_, name) for name, type_ in columns.items()]
     inputs.append(ColSpec(values, "shown", required=False))
+    inputs.append(ColSpec(AnyType(), "time", required=False))
     params = [ParamSpec("k", "long", 10), ParamSpec("exclude", "string", [], (-1,))]
     return ModelSignature(Schema(inputs), Schema(outputs), ParamSchema(params))

@@ -15,8 +15,9 @@ class Served(mlflow.pyfunc.PythonModel):
 
     MLflow cannot tell an empty parameter from none, so `[""]` says that no item is excluded.
 
-    A cell takes a `user_id`, or a basket of `items`. A repair takes `items`, their `scores` and,
-    optionally, the user's `history`. With `items`, a row may also name what was `shown`.
+    A cell takes a `user_id`, or a basket of `items`. A repair takes `items`, their `scores` and, if
+    it needs one, the user's `history`. A basket or a history is ids, or a record for each of the
+    user's rows. With `items`, a row may also name what was `shown`, and its `time`.
     """
 
     def load_context(self, context: Any) -> None:
@@ -45,18 +46,16 @@ class Served(mlflow.pyfunc.PythonModel):
         return lists.assign(score=lists["score"].astype(object).where(~lists["fallback"], None))
 
     def _repaired(self, request: dict[str, Any], how: dict[str, Any]) -> list[Any]:
-        history = _list_in(request, "history")
-        shown = _list_in(request, "shown") or None
-        return self.repair.apply(request["items"], request["scores"], history, shown=shown, **how)
+        history = _history_in(request, "history")
+        how = how | _occasion_of(request)
+        return self.repair.apply(request["items"], request["scores"], history, **how)
 
     def _list(self, number: int, request: dict[str, Any], how: dict[str, Any]) -> pd.DataFrame:
         user = request.get("user_id")
-        basket = _list_in(request, "items")
-        if pd.notna(user) and not basket:
+        basket = _history_in(request, "items")
+        if pd.notna(user) and not len(basket):
             return self.recommender.recommend([user], **how).assign(unknown_items=0)
-        found = self.recommender.recommend_for(
-            basket, shown=_list_in(request, "shown") or None, **how
-        )
+        found = self.recommender.recommend_for(basket, **how, **_occasion_of(request))
         found.insert(0, "user_id", str(user if pd.notna(user) else number))
         return found.assign(fallback=found["score"].isna(), **found.attrs)
 
@@ -65,6 +64,16 @@ def _list_in(request: dict[str, Any], name: str) -> list[Any]:
     """A field that some rows of a request lack is NaN or None in those."""
     value: Any = request.get(name)
     return list(value) if pd.api.types.is_list_like(value) else []
+
+
+def _history_in(request: dict[str, Any], name: str) -> list[Any] | pd.DataFrame:
+    entries = _list_in(request, name)
+    return pd.DataFrame(entries) if entries and isinstance(entries[0], dict) else entries
+
+
+def _occasion_of(request: dict[str, Any]) -> dict[str, Any]:
+    time = request.get("time")
+    return {"shown": _list_in(request, "shown") or None, "time": None if pd.isna(time) else time}
 
 
 mlflow.models.set_model(Served())

@@ -1,7 +1,8 @@
 """Score outside lists with the code that scores our own."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -10,14 +11,20 @@ import pandas as pd
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.items import item_groups_of
+from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.bootstrap import metric_draws
 from popbias_pipeline.evaluation.comparison import System, difference
 from popbias_pipeline.evaluation.groups import by_group
 from popbias_pipeline.evaluation.metrics import evaluate
-from popbias_pipeline.evaluation.references import reference_metrics
+from popbias_pipeline.evaluation.references import REFERENCES, reference_metrics
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.io.columns.matching import require_match
+from popbias_pipeline.io.columns.tables import source_of
+from popbias_pipeline.recommender.options import Options
+from popbias_pipeline.recommender.preparation import Prepared, Table, prepare_files
+from popbias_pipeline.workflows.blocks import list_blocks
 from popbias_pipeline.workflows.checks import DeepRows, list_checks, worded
+from popbias_pipeline.workflows.chosen_rows import chosen_on_beside, without_chosen_rows
 
 log = logging.getLogger(__name__)
 MOST_SHARED = 0.2  # of the smaller system's users, for two systems that are apart
@@ -30,6 +37,7 @@ class Audited(NamedTuple):
     scored on its own users alone.
     """
 
+    prepared: Prepared
     systems: dict[str, System]
     checks: dict[str, dict[str, int]]
     references: pd.DataFrame
@@ -38,17 +46,52 @@ class Audited(NamedTuple):
     rows: dict[str, int]  # of each system's lists
 
 
+def audit_files(
+    train: Table, test: Table | None, tables: Mapping[str, Table], options: Options
+) -> Audited:
+    """Read another recommender's files, and score each system's lists against the first's."""
+    check_names(tables)
+    prepared = prepare_files(train, test, options)
+    sources = {name: source_of(table, name) for name, table in tables.items()}
+    for name, source in sources.items():
+        prepared = without_chosen_rows(prepared, chosen_on_beside(source), name)
+    lists = {}
+    deep = {}
+    readings = list(prepared.readings)
+    needs_every_row = options.evaluation.keeps_dislikes
+    for name, source in sources.items():
+        with list_blocks(source, options, prepared.log.rows, whole=needs_every_row) as blocks:
+            parts: Iterable[pd.DataFrame] = blocks
+            if blocks.is_large:
+                deep[name] = DeepRows(Fold(prepared.dataset, prepared.parts.test))
+                depth = max(options.evaluation.cutoffs)
+                parts = (deep[name].cut_off(rows, depth) for rows in blocks)
+            lists[name] = pd.concat(list(parts))
+        readings.append(blocks.reading)
+    return audit_lists(prepared._replace(readings=readings), lists, deep)
+
+
+def check_names(names: Collection[str]) -> None:
+    """Each system gets a folder of its name, and a row beside the references."""
+    if not names or any(n in REFERENCES or re.search(r"^\.*$|[/\\:\n]", n) for n in names):
+        raise UserError(
+            f"Give each system a name that could be a folder's, and is not one of {REFERENCES}."
+        )
+
+
 def audit_lists(
-    dataset: Dataset,
-    test: pd.DataFrame,
-    lists: Mapping[str, pd.DataFrame],
-    settings: EvaluationSettings,
-    deep: Mapping[str, DeepRows],
+    prepared: Prepared, lists: Mapping[str, pd.DataFrame], deep: Mapping[str, DeepRows]
 ) -> Audited:
     """Check that the files' ids match, and score each system's lists as they are given.
 
     `deep` has the counts of any rows that were cut off a system's lists.
     """
+    settings = prepared.options.evaluation
+    test = prepared.parts.test
+    rated = prepared.parts.rated
+    dataset = prepared.dataset.with_pool(rated)
+    if len(rated):
+        lists = {name: _among(rated, rows) for name, rows in lists.items()}
     if len(test):
         require_match(
             "item of the test data", test["item_id"], dataset.item_ids, "the training data"
@@ -83,7 +126,7 @@ def audit_lists(
     shared = [] if apart else list(_on_shared_users(dataset, test, lists, settings))
     references = reference_metrics(whole, settings.cutoffs)
     on_shared_users = pd.concat(shared) if shared else None
-    return Audited(systems, checks, references, on_shared_users, apart, sizes)
+    return Audited(prepared, systems, checks, references, on_shared_users, apart, sizes)
 
 
 def _are_apart(users: list[set[str]]) -> bool:
@@ -118,7 +161,7 @@ def _on_shared_users(
             yield difference([after], [before]).assign(cell=name, against=first, users=len(both))
 
 
-def among(rated: pd.DataFrame, lists: pd.DataFrame) -> pd.DataFrame:
+def _among(rated: pd.DataFrame, lists: pd.DataFrame) -> pd.DataFrame:
     """Each list cut down to its user's rated items, which close up."""
     kept = (
         lists.merge(rated).sort_values(["user_id", "rank"]).drop_duplicates(["user_id", "item_id"])

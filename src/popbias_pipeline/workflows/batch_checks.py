@@ -64,11 +64,17 @@ class Tally:
             users = self.examples["user_id"], self.train["user_id"]
             require_match("user of the candidates", *users, "the training data")
 
+    def require_candidates(self) -> None:
+        """Refuse far fewer candidates for each user than the repair was fitted on."""
+        depth = self.candidates / self.users
+        if self.repair.are_too_few(depth):
+            raise UserError(f"{self.repair.too_few_words(depth)} {MEND}")
+
     def require_history(self) -> None:
         """Refuse to serve mostly without the history that the repair needs."""
         if not self.repair.uses_history or self.users < FEWEST_USERS:
             return
-        usual = self.repair.model.usual_history
+        usual = self.repair.schema.history
         rows = self.history_rows / self.users
         if usual is not None and rows < LEAST_HISTORY * usual:
             raise UserError(

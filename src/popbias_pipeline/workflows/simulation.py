@@ -16,10 +16,12 @@ from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.core.blocks import progress
 from popbias_pipeline.core.ids import lookup, pair_hash
 from popbias_pipeline.core.spec import Spec
+from popbias_pipeline.data import request
+from popbias_pipeline.data.cut import Cut, SplitSettings
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import has
 from popbias_pipeline.data.lists import Lists
-from popbias_pipeline.data.split import SplitSettings, cut, in_history_order
+from popbias_pipeline.data.split import hold_out, in_history_order
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.opportunity import bands_of, opportunity_gap, opportunity_gini
 from popbias_pipeline.evaluation.references import reference_lists
@@ -121,8 +123,8 @@ class _System:
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The user, item and rank of each place in this round's lists."""
-        train = cut(clicks, SplitSettings(seed=self.seed, score_on="nothing")).train
-        known = replace(Dataset.of(train), ordered=False)
+        train = hold_out(clicks, SplitSettings(seed=self.seed, score_on="nothing")).train
+        known = Dataset.of(train, cut=Cut(ordered=False))
         everyone = known.with_new_ids(self.user_ids.to_series(), self.item_ids.to_series())
         users = lookup(everyone.user_ids, self.user_ids)
         items = lookup(everyone.item_ids, self.item_ids)
@@ -133,7 +135,9 @@ class _System:
         if self.how.has_impressions(self.cell):
             own_users = lookup(self.user_ids, known.user_ids)[passed_over[0]]
             own_items = lookup(self.item_ids, known.item_ids)[passed_over[1]]
-            known = known.having_shown(own_users, own_items, passed_over[2])
+            shape = known.n_users, known.n_items
+            unseen = request.passed_over(own_users, own_items, passed_over[2], shape)
+            known = known.asked(request.Request(passed_over=unseen))
         reference = "most_popular" if self.cell else self.name
         parts = [reference_lists(everyone, reference, self.how.k, int(rng.integers(2**32)))]
         if self.cell:
@@ -146,7 +150,7 @@ class _System:
         cell = self._choose(known)
         k = self.how.k
         scorer = cell.scorer(known, cell.learn(known, self.seed))
-        if known.passed_over is not None:
+        if known.request.passed_over is not None:
             scorer = _per_look(scorer, known, self.how.known * len(self.user_ids))
         candidates = cell.rank_by(scorer, known, k)
         return cell.rerank(candidates, known, cell.prices(candidates, known, k), k)
@@ -172,8 +176,8 @@ def _per_look(scorer: Scorer, known: Dataset, first_looks: float) -> Scorer:
 
     The likes that were known at the start stand for `first_looks` at each item.
     """
-    assert known.passed_over is not None
-    passes = -known.passed_over.expm1()
+    assert known.request.passed_over is not None
+    passes = -known.request.passed_over.expm1()
     passes -= passes * known.seen
     looks = (first_looks + known.popularity + passes.sum(axis=0)).astype(np.float32)
 

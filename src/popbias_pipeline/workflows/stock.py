@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.data.catalog import Catalog
+from popbias_pipeline.data.cut import DAY
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import values_of
 from popbias_pipeline.evaluation.settings import EvaluationSettings
-from popbias_pipeline.io.columns.times import DAY
 
 NOTABLE_RISE = 0.002  # of all slots
 
@@ -62,6 +62,8 @@ def buried_items(
 def unreleased_items(catalog: Catalog, last_sales: pd.Series) -> list[str]:
     """The items that never sold, and whose release comes after the last sale of any item."""
     table = catalog.table
+    if "released" not in table:
+        return []
     is_later = table["released"] > last_sales.max() if len(last_sales) else False
     return table["item_id"][is_later & ~table["item_id"].isin(last_sales.index)].tolist()
 

@@ -3,12 +3,21 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.core.overrides import nested
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.budgets import BUDGETS
-from popbias_pipeline.io.inputs.log import Kind
+from popbias_pipeline.models import External
+from popbias_pipeline.recommender.fitting import FittedRepair, fit_repair
+from popbias_pipeline.recommender.options import Schema
 from popbias_pipeline.rerankers import AutoReranker, Reranker
 from popbias_pipeline.rerankers.auto import USUAL_BUDGET, kind_with
+from popbias_pipeline.selection.choice import choose_source
+from popbias_pipeline.selection.folds import Protocol, validation_fold
 
 
 class Treatment(NamedTuple):
@@ -64,10 +73,24 @@ class Treatment(NamedTuple):
             )
         return Reranker.parse({"kind": kind} | given)
 
-    @property
-    def kind_of_files(self) -> Kind:
-        """Re-scoring needs the order of the training rows."""
-        return "timed split" if self.rescore else "split"
+    def fit(
+        self,
+        dataset: Dataset,
+        candidates: pd.DataFrame,
+        k: int,
+        schema: Schema,
+        later_rows: pd.DataFrame | None,
+        excluded: list[str] | None,
+    ) -> FittedRepair:
+        """The repair of these candidates, chosen on `later_rows` if there are any."""
+        with threadpool_limits(1):  # so that sums round alike on any machine
+            source = None
+            if self.rescore:
+                source = choose_source(dataset, validation_fold(dataset, Protocol()), k)
+            best = schema.options.lists.best or "highest"
+            model = External(best=best, rescore=source, add_candidates=self.add_candidates)
+            cell = Cell(model=model, reranker=self.reranker_given(later_rows is not None))
+            return fit_repair(cell, dataset, candidates, k, schema, later_rows, self.kind, excluded)
 
 
 def _has_budget(settings: Mapping[str, Any]) -> bool:

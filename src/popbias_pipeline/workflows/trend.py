@@ -8,15 +8,22 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.core.blocks import progress
+from popbias_pipeline.data.cut import DAY, IN_TIME, SplitSettings
 from popbias_pipeline.data.fold import Fold
-from popbias_pipeline.data.split import SplitSettings, cut
+from popbias_pipeline.data.split import hold_out
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.bootstrap import shown_draws
 from popbias_pipeline.evaluation.estimate import Estimate
 from popbias_pipeline.evaluation.metrics import ACCURACY, NEED_TEST
 from popbias_pipeline.io.columns.matching import require_match
-from popbias_pipeline.io.columns.times import DAY
+from popbias_pipeline.io.columns.reading import Reading
+from popbias_pipeline.io.columns.tables import source_of
+from popbias_pipeline.io.inputs.log import read_log
+from popbias_pipeline.recommender.options import Options
+from popbias_pipeline.recommender.preparation import Table
 from popbias_pipeline.selection.folds import Protocol
+from popbias_pipeline.workflows.audit import check_names
+from popbias_pipeline.workflows.blocks import whole_lists
 from popbias_pipeline.workflows.checks import faults, list_checks
 
 log = logging.getLogger(__name__)
@@ -28,6 +35,31 @@ FEWEST_PERIODS = 3  # a line through two leaves no scatter to measure
 FEWEST_HITS = 20  # with fewer, the bootstrap's intervals of the Gini and the gap are too narrow
 MOST_UNKNOWN = 0.5  # of a period's rows, for its figures to be about the model
 LEAST_ERROR = 1e-4  # so that a figure with no spread does not outweigh all others
+
+
+def trend_of_files(
+    train: Table, test: Table | None, tables: Mapping[str, Table], by: str, options: Options
+) -> tuple[pd.DataFrame, list[Reading]]:
+    """The trend of each system's dated lists, and the account of the files."""
+    check_names(tables)
+    rows, readings = read_dated_log(train, test, options)
+    served = {}
+    for name, table in tables.items():
+        served[name], reading = whole_lists(source_of(table, name), options, rows, dated=True)
+        readings.append(reading)
+    return trend(rows, served, by, options.protocol), readings
+
+
+def read_dated_log(
+    train: Table, test: Table | None, options: Options
+) -> tuple[pd.DataFrame, list[Reading]]:
+    """All the rows that periods are cut from."""
+    if options.data.order != "time":
+        raise UserError("--by needs the log's times, so leave data.order at time.")
+    later = None if test is None else source_of(test, "test")
+    found = read_log(source_of(train, "train"), later, options.data)
+    rows = pd.concat([found.rows, found.given_test], ignore_index=True)
+    return rows.drop(columns=IN_TIME, errors="ignore"), found.readings
 
 
 def trend(
@@ -78,14 +110,15 @@ def _of_period(
     if past.empty:
         return None
     waited = times - rows["user_id"].map(first)
-    train, test, *_ = cut(past, SplitSettings(), rows[(waited >= 0) & (waited < length)])
+    parts = hold_out(past, SplitSettings(), rows[(waited >= 0) & (waited < length)])
+    train, test, *_ = parts
     if protocol.repeats == "drop":
         test = test.merge(train[["user_id", "item_id"]], how="left_anti")
     if protocol.evaluation.users == "known":
         test = test[test["user_id"].isin(train["user_id"])]
 
     k = protocol.evaluation.k
-    fold = Fold(protocol.dataset_of(train), test, lists["user_id"])
+    fold = Fold(protocol.dataset_of(parts), test, lists["user_id"])
     top = fold.match(lists).top(k)
     draws = shown_draws(fold, top, k, protocol.evaluation.resamples)
     found = Estimate.of_draws(draws.to_numpy())

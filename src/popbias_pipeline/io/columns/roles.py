@@ -123,6 +123,8 @@ def matches(names: Sequence[str], role: str, settings: FileSettings) -> list[int
     if isinstance(given := getattr(settings.columns, role, None), str):
         exact = [at for at, name in enumerate(names) if name == given]
         return exact or [at for at, name in enumerate(plain) if name == squeezed(given)]
+    if (usual := settings.usual_names.get(role)) in names:
+        return [names.index(usual)]
     for pattern in USUAL_NAMES[role]:
         if found := [at for at, name in enumerate(plain) if re.fullmatch(pattern, name)]:
             return found
@@ -138,9 +140,7 @@ def positions(
     found = {role: names.index(name) for role, name in fixed.items() if role in layout.roles}
     roles = [role for role in layout.roles if role not in found]
     roles = [
-        role
-        for role in roles
-        if getattr(settings.columns, role, None) != UNUSED or role in layout.required
+        role for role in roles if _name_of(role, settings) != UNUSED or role in layout.required
     ]
     given = {
         role: at for role in roles if (at := getattr(settings.columns, role, None)) is not None
@@ -180,6 +180,11 @@ def positions(
     if "score" not in given and "score" in found and names:
         _refuse_true_ratings(cells, found)
     return found
+
+
+def _name_of(role: str, settings: FileSettings) -> str | int | None:
+    given = getattr(settings.columns, role, None)
+    return settings.usual_names.get(role) if given is None else given
 
 
 def _refuse_true_ratings(cells: pd.DataFrame, found: dict[str, int]) -> None:

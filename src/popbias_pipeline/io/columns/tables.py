@@ -1,19 +1,16 @@
 """From a file or a DataFrame to columns by role, with the account of how."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.columns.header import read_frame
 from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.roles import Layout, names_of, positions
 from popbias_pipeline.io.columns.shapes import PLACE, SEVERAL_IDS, reshape
-from popbias_pipeline.io.formats.databases import DatabaseTable, Location, location_of
+from popbias_pipeline.io.formats.databases import Location, location_of
 from popbias_pipeline.io.formats.settings import FileSettings
 from popbias_pipeline.io.formats.values import NULL_WORDS, as_ids, without_nulls
 
@@ -31,7 +28,7 @@ class Table(NamedTuple):
 
 def read_table(source: Source, layout: Layout, settings: FileSettings) -> Table:
     """Find the columns of the layout's roles. Ids become text; the rest stay as they are."""
-    cells = source if isinstance(source, pd.DataFrame) else read_frame(source, layout, settings)
+    cells = cells_of(source, layout, settings)
     about = cells.attrs
     reading = Reading(about.get("source", "the DataFrame"), about.get("form", "DataFrame"))
     cells = pd.DataFrame(cells)  # without the attrs, which pandas would copy at every step
@@ -63,6 +60,11 @@ def read_table(source: Source, layout: Layout, settings: FileSettings) -> Table:
     return Table(rows, others, lines, reading)
 
 
+def cells_of(source: Source, layout: Layout, settings: FileSettings) -> pd.DataFrame:
+    """A table's cells under its own columns."""
+    return source if isinstance(source, pd.DataFrame) else read_frame(source, layout, settings)
+
+
 def source_of(table: Source | str, name: str) -> Source:
     """A path, a database's table, or a DataFrame that goes by `name` in messages."""
     if not isinstance(table, pd.DataFrame):
@@ -71,18 +73,6 @@ def source_of(table: Source | str, name: str) -> Source:
     named.attrs = table.attrs | {"source": name}
     named.attrs.pop("titles", None)  # that count is of a file's rows
     return named
-
-
-def stored_attributes(source: Source) -> Mapping[Any, Any]:
-    """The `attrs` of a DataFrame, or those that pandas saved with a Parquet file."""
-    if isinstance(source, pd.DataFrame):
-        return source.attrs
-    if isinstance(source, DatabaseTable):
-        return {}
-    try:
-        return pq.read_schema(source).empty_table().to_pandas().attrs
-    except (OSError, pa.ArrowException):  # the reader names the cause
-        return {}
 
 
 def _without_bytes(cells: pd.DataFrame) -> pd.DataFrame:

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from popbias_pipeline.data.cut import DAY
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.formats.values import parse_numbers, refuse_first
 
@@ -14,7 +15,6 @@ SMALLEST = (
     1e14,
     1e17,
 )  # of ms, us and ns: each is 1973 in its unit, the year 5138 in the last
-DAY = 86_400  # seconds
 EXCEL_DAYS_TO_1970 = 25569
 EXCEL_DAYS = 30_000, 60_000  # 1982 to 2064
 NOT_A_TIME = "is not a time like the others. Mend that row, or set data.time_format"

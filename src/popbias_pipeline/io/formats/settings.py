@@ -88,6 +88,9 @@ class FileSettings(Spec):
     rates: dict[Text, PositiveFloat] = {}  # what one of each currency is worth  # noqa: RUF012
     max_megabytes: int = Field(2000, ge=1)
     max_rows: int = Field(50_000_000, ge=1)
+    # By role, a column's name that is tried before the usual ones. Unlike `columns` it may be
+    # absent.
+    usual_names: dict[str, str] = {}  # noqa: RUF012
 
     def check(self, limit: str, size: float) -> None:
         """Refuse a size that is past the setting named `limit`."""

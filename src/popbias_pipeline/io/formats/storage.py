@@ -1,7 +1,6 @@
 """Files that appear whole or not at all."""
 
 import errno
-import json
 import os
 import uuid
 from collections.abc import Iterable, Iterator
@@ -94,10 +93,7 @@ def save_blocks(path: Path, blocks: Iterable[pd.DataFrame], as_csv: bool = False
                 continue
             table = pa.Table.from_pandas(block, preserve_index=False)
             if writer is None:
-                # A split's rule is in its attrs, which older pyarrow drops. pandas reads them here.
-                about = table.schema.metadata | {b"PANDAS_ATTRS": json.dumps(block.attrs)}
-                schema = table.schema.with_metadata(about)
-                writer = files.enter_context(pq.ParquetWriter(path, schema))
+                writer = files.enter_context(pq.ParquetWriter(path, table.schema))
             writer.write_table(table.cast(writer.schema))
 
 

@@ -9,29 +9,27 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.core.ids import pair_codes, random_times
+from popbias_pipeline.data.cut import EARLIEST_DATE, IN_TIME
 from popbias_pipeline.data.repeats import expanded
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.columns.header import read_frame
 from popbias_pipeline.io.columns.matching import mismatches
 from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.roles import LOG, matches, names_of
-from popbias_pipeline.io.columns.tables import Source, read_table, source_of, stored_attributes
+from popbias_pipeline.io.columns.tables import Source, cells_of, read_table, source_of
 from popbias_pipeline.io.columns.times import as_seconds, has_offsets
 from popbias_pipeline.io.formats import movielens
 from popbias_pipeline.io.formats.databases import Location
 from popbias_pipeline.io.formats.files import blamed_on, check_size, digest
-from popbias_pipeline.io.formats.settings import DataSettings
+from popbias_pipeline.io.formats.settings import Columns, DataSettings
 from popbias_pipeline.io.inputs.choices import are_liked, of_chosen_events
 from popbias_pipeline.io.inputs.purchases import with_amounts
 
 SAMPLE = Path(__file__).parents[1] / "sample" / "ratings.parquet"
 SAMPLE_ITEMS = SAMPLE.with_name("items.parquet")
-EARLIEST_DATE = 10**8  # in 1973; smaller times are places in a history
 REPEATS = "repeats of a user and item"
 TRAIN, VALIDATION, TEST = range(3)  # of two rows of one pair, the earlier part's is kept
-# In the `attrs` of a split's training table, which Parquet keeps: its rows are clean already.
-IS_CLEAN = "popbias_train"
-IN_TIME = "popbias_in_time"  # in the `attrs` of training rows: every held-out row follows them
+TRUE = "true", "t", "1", "1.0"  # as files and databases write it
 OWN_SETTINGS = {VALIDATION: "validation_file", TEST: "test_file"}
 # A `log` has times, and the columns that its filters need. `likes` have no times. Another system's
 # `split` may have been filtered already, and its times are read only as a `timed split`.
@@ -95,36 +93,15 @@ def ingest(settings: DataSettings, dislikes: bool = False) -> Log:
     return read_log(read_raw(settings), settings.test, settings, dislikes=dislikes)
 
 
-def read_training(source: Source, settings: DataSettings, dislikes: bool) -> Log:
-    """Read rows that are all for training: a log, or the `train` that a split made of one.
-
-    The latter is not filtered again, and has our own columns whatever the settings say.
-    """
-    attributes = stored_attributes(source)
-    if not attributes.get(IS_CLEAN):
-        return read_log(source, None, settings, dislikes=dislikes)
-    limits = settings.model_dump(include={"max_megabytes", "max_rows"})
-    log = read_log(source, None, DataSettings(repeats=settings.repeats, time_format="s", **limits))
-    log.rows.attrs[IN_TIME] = attributes.get(IN_TIME, False)
-    if settings.validation is None:
-        return log
-    rows, reading = _read(settings.validation, settings, VALIDATION, "log", False, dislikes)
-    reading.announce()
-    if settings.repeats == "drop":
-        rows = rows.merge(log.rows[["user_id", "item_id"]], how="left_anti")
-    return log._replace(given_validation=rows)
-
-
-def read_history(rows: pd.DataFrame, repeats: Literal["drop", "keep"]) -> tuple[pd.DataFrame, bool]:
-    """One user's rows, read quietly by their columns' usual names; and whether they have times."""
-    settings = DataSettings(repeats=repeats)
+def read_history(rows: pd.DataFrame, settings: DataSettings) -> tuple[pd.DataFrame, bool]:
+    """One user's rows, read quietly; and whether they have times."""
     names = names_of(rows)
     if not matches(names, "user", settings):
         rows = rows.assign(user_id="the user")
-    has_times = bool(matches(names, "time", settings))
+    has_times = settings.order == "time" and bool(matches(names, "time", settings))
     kind: Kind = "timed split" if has_times else "split"
     found, _ = _read(source_of(rows, "the history"), settings, TRAIN, kind, False, False)
-    if repeats == "drop":
+    if settings.repeats == "drop":
         found = found.sort_values("timestamp", kind="stable").drop_duplicates("item_id")
     return found, has_times
 
@@ -173,8 +150,11 @@ def read_log(
         readings[part] = reading
 
     kept = _filtered_together(tables, readings, settings)
-    if _all_follow_train(kept, readings):
-        kept[TRAIN].attrs[IN_TIME] = True
+    if len(kept) > 1:
+        in_time = _all_follow_train(kept, readings)
+        if TEST not in kept and IN_TIME in kept[TRAIN]:  # its split's test is not among these
+            in_time &= bool(kept[TRAIN][IN_TIME].all())
+        kept = {part: rows.assign(**{IN_TIME: in_time}) for part, rows in kept.items()}
     log = Log(kept[TRAIN], kept.get(TEST), list(readings.values()), kept.get(VALIDATION))
     for reading in log.readings:
         reading.announce()
@@ -199,7 +179,7 @@ def _filtered_together(
 
     if settings.repeats == "drop":
         rows = keep(rows, _is_earliest(rows), REPEATS)
-    if (k := settings.k_core) > 1:
+    if (k := settings.k_core) > 1 and IN_TIME not in tables[TRAIN]:
         rows = keep(rows, _in_core(rows, k), f"outside the {k}-core (data.k_core)")
     return {
         part: rows.loc[rows["part"] == part, list(own)].reset_index(drop=True)
@@ -208,8 +188,8 @@ def _filtered_together(
 
 
 def _all_follow_train(tables: dict[int, pd.DataFrame], readings: dict[int, Reading]) -> bool:
-    """Whether there are held-out rows, and their own times show all of them to come after train."""
-    if len(tables) == 1 or not all("time" in reading.columns for reading in readings.values()):
+    """Whether the held-out rows' own times show all of them to come after train."""
+    if not all("time" in reading.columns for reading in readings.values()):
         return False
     end = tables[TRAIN]["timestamp"].max()
     return all(rows["timestamp"].min() >= end for part, rows in tables.items() if part != TRAIN)
@@ -221,10 +201,15 @@ def _read(
     own_settings = OWN_SETTINGS.get(part)
     settings = settings.of_file(own_settings) if own_settings else settings
     with blamed_on(source, own_settings):
-        by_time = kind in ("log", "timed split") and settings.order == "time"
         layout = LOG if settings.labels == "use" else LOG.without("label")
+        by_time = kind in ("log", "timed split") and settings.order == "time"
+        cells = cells_of(source, layout if by_time else layout.without("time"), settings)
+        is_split = IN_TIME in cells and bool(cells[IN_TIME].notna().all())
+        if is_split:
+            settings = _for_a_split(settings, cells)
+            by_time = kind in ("log", "timed split")
         layout = layout if by_time else layout.without("time")
-        rows, others, _, reading = read_table(source, layout, settings)
+        rows, others, _, reading = read_table(cells, layout, settings)
         if by_time and needs_times and "time" not in rows:
             raise UserError(
                 "it has no time column. Set data.columns.time, or split without times: "
@@ -233,7 +218,7 @@ def _read(
         for role in ("user", "item", "time"):
             if role in rows:
                 rows = reading.keep(rows, rows[role].notna(), f"with no {role}")
-        must_filter = kind in ("log", "likes") and part == TRAIN
+        must_filter = kind in ("log", "likes") and part == TRAIN and not is_split
         rows = of_chosen_events(rows, settings, reading, must_filter)
 
         pairs = pd.DataFrame({"user_id": rows["user"], "item_id": rows["item"]})
@@ -250,9 +235,19 @@ def _read(
         if "repeat_times" in others and counts_repeats:
             pairs["repeat_times"] = others["repeat_times"]
 
+        if is_split:
+            pairs[IN_TIME] = others[IN_TIME].astype("str").str.lower().isin(TRUE)
         liked, reason = are_liked(rows, settings, reading)
         kept = pairs.assign(liked=liked) if dislikes else reading.keep(pairs, liked, reason)
         return expanded(kept), reading
+
+
+def _for_a_split(settings: DataSettings, cells: pd.DataFrame) -> DataSettings:
+    """A split writes our own columns. A filter still applies where its column was joined back."""
+    present = {role: name for role, name in settings.columns if name in cells}
+    columns = Columns(**present | {"user": "user_id", "item": "item_id", "time": None})
+    own = {"columns": columns, "time_format": "s", "order": "time", "shape": "rows", "decimal": "."}
+    return settings.model_copy(update=own)
 
 
 def _is_earliest(rows: pd.DataFrame) -> np.ndarray:

@@ -23,7 +23,7 @@ from popbias_pipeline.models.item_to_item import ItemToItem
 from popbias_pipeline.models.low_rank import singular_vectors
 from popbias_pipeline.models.sparse import ITEMS_PER_BLOCK, rows_of, sparse_kernels
 from popbias_pipeline.models.two_stage import text, trees
-from popbias_pipeline.models.two_stage.scorer import USERS_PER_BLOCK, ChanceScorer, clock_of
+from popbias_pipeline.models.two_stage.scorer import USERS_PER_BLOCK, ChanceScorer
 from popbias_pipeline.models.two_stage.signals import (
     OF_ITEM,
     SIGNALS,
@@ -104,7 +104,7 @@ class TwoStage(Model):
         return ChanceScorer(weights, history)
 
     def sources(self, task: Task) -> Weights:
-        """What describes a candidate: the stacked matrices, the items' signals and the clock."""
+        """What describes a candidate: the stacked matrices, and the items' signals."""
         history = task.history
         known = task._replace(history=history.without_new_items)
         order = 2 if history.ordered else 0
@@ -117,7 +117,7 @@ class TwoStage(Model):
         precedes = _strongest(main.T.tocsr(), KEEP_PRECEDING)
         matrices = main, precedes, follows, together, text.neighbours(history.catalog)
         vectors = singular_vectors(known.history, RANK, task.seed)
-        now = float(history.last_times.max()) if history.in_time else None
+        now = history.cut.clock
         by_item = item_signals(history, now)
         demand = by_item[:-1, list(OF_ITEM).index("demand over 14 days" if now else "popularity")]
         return {
@@ -127,7 +127,6 @@ class TwoStage(Model):
             "item_signals": by_item,
             "rarity": _rarity(history.catalog),
             "in_demand": np.argsort(-demand, kind="stable")[None, :IN_DEMAND].astype(np.float32),
-            "clock": clock_of(now),
         }
 
     def labelled(self, task: Task) -> pd.DataFrame:

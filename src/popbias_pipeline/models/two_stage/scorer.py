@@ -8,10 +8,10 @@ from scipy.special import expit
 
 from popbias_pipeline.core.blocks import blocks
 from popbias_pipeline.core.lazy import Lazy
+from popbias_pipeline.data.cut import DAY
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io.columns.times import DAY
 from popbias_pipeline.models.base import Weights
 from popbias_pipeline.models.sparse import band_columns, ranking_kernels
 from popbias_pipeline.models.two_stage import signals
@@ -78,7 +78,7 @@ class ChanceScorer:
         rules = PICK_TABLE, in_demand, not self.history.repeatable, adds_ours
         scores, slots, reached, state, ages = _scratch(sources.shape[1])
         scratch = scores, slots, reached, state
-        unavailable = self.history.unavailable
+        unavailable = self.history.request.unavailable
         unavailable = unavailable[unavailable < sources.shape[1]]
         matrix = sources.indptr, sources.indices, sources.data
         state[unavailable] = kernels.UNAVAILABLE
@@ -128,7 +128,7 @@ class ChanceScorer:
         for row, user in enumerate(lists.users):
             listed = lists.block(slice(row, row + 1)).shown
             own = excluded.items[excluded.starts[user] : excluded.starts[user + 1]]
-            taken = np.concatenate([listed, own, history.unavailable])
+            taken = np.concatenate([listed, own, history.request.unavailable])
             first = np.arange(min(k + len(taken), history.n_items))
             free = np.setdiff1d(first, taken)[: max(k - len(listed), 0)]
             items[row, : len(free)] = free
@@ -140,11 +140,9 @@ class ChanceScorer:
     @cached_property
     def _histories(self) -> tuple[np.ndarray, ...]:
         history = self.history
-        now = end_of_log(self.weights)
+        now = _times_of_asking(history)[history.users]
 
         def days(times: np.ndarray) -> np.ndarray:
-            if now is None:
-                return np.full(len(times), kernels.UNKNOWN, np.float32)
             ago = np.maximum((now - times) / DAY, 0)
             return np.where(np.isnan(ago), kernels.UNKNOWN, ago).astype(np.float32)
 
@@ -153,12 +151,11 @@ class ChanceScorer:
         return history.starts, history.items, history.age, counts, *times
 
 
-def clock_of(now: float | None) -> np.ndarray:
-    """The end of the log as a weight: whether there is one, its day, and its second of that."""
-    return np.array([[now is not None, *divmod(now or 0, DAY)]], np.float32)
-
-
-def end_of_log(weights: Weights) -> float | None:
-    """The time that `clock_of` stored, or None if the model does not read the clock."""
-    has_clock, day, second = weights["clock"][0].tolist()
-    return day * DAY + second if has_clock else None
+def _times_of_asking(history: Dataset) -> np.ndarray:
+    """Each user's present, which is NaN where the model may not read the clock."""
+    clock = history.cut.clock
+    if clock is None:
+        return np.full(history.n_users, np.nan)
+    times = np.full(history.n_users, history.request.time or clock, float)
+    np.fmax.at(times, history.users, history.last_times)
+    return times

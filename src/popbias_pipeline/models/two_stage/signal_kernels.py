@@ -24,19 +24,34 @@ from popbias_pipeline.models.two_stage.candidate_kernels import (
 from popbias_pipeline.models.two_stage.signals import (
     LONGEST_MEMORY,
     OF_ITEM,
-    OF_PAIR,
-    OF_USER,
+    SIGNALS,
     VIEWS,
 )
 
 RECENT = 3  # the half-life, in places, of a user's recent taste
 UNKNOWN = -1  # a time that may not be read
 N_VIEWS = len(VIEWS)
-N_OF_USER = len(OF_USER)
-N_OF_ITEM = len(OF_ITEM)
-FIRST_OF_PAIR = 2 * N_VIEWS  # among the columns of signals
-FIRST_OF_USER = FIRST_OF_PAIR + len(OF_PAIR)
-FIRST_OF_ITEM = FIRST_OF_USER + N_OF_USER
+N_SIGNALS = len(SIGNALS)
+
+# The column of each signal. Those of the views come first, two for each.
+column_of = list(SIGNALS).index
+LOW_RANK_SCORE = column_of("low-rank score")
+LOW_RANK_COSINE = column_of("low-rank cosine")
+POPULARITY_AGAINST_RECENT = column_of("popularity against the user's recent items")
+TIMES_BOUGHT = column_of("times bought")
+TIMES_AGAINST_MEAN = column_of("times bought, against the user's mean")
+LATENESS = column_of("how late in the history")
+DAYS_SINCE_LAST = column_of("days since last bought")
+DAYS_SINCE_FIRST = column_of("days since first bought")
+DAYS_AGAINST_ABSENCE = column_of("days since last bought, against the user's absence")
+HISTORY_LENGTH = column_of("items in the history")
+MEAN_TIMES_BOUGHT = column_of("mean times bought")
+MEAN_POPULARITY = column_of("mean popularity")
+RECENT_POPULARITY = column_of("mean popularity of the recent items")
+ABSENCE = column_of("days since the user's last row")
+# The item's own signals come last, and POPULARITY is a column of their table.
+FIRST_OF_ITEM = N_SIGNALS - len(OF_ITEM)
+POPULARITY = list(OF_ITEM).index("popularity")
 
 # The items of a history, latest first, and each one's count, and first and last day.
 History = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
@@ -46,7 +61,7 @@ Items = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 @compiled
 def _describe_user(history: History, by_item: np.ndarray) -> np.ndarray:
-    """The signals of OF_USER."""
+    """The row that each of a user's candidates starts from: the user's own signals, and else 0."""
     items, counts, _, last_days = history
     bought = 0.0
     popularity = 0.0
@@ -55,19 +70,19 @@ def _describe_user(history: History, by_item: np.ndarray) -> np.ndarray:
     weight = 1.0
     absence = last_days[0] if len(items) else UNKNOWN
     for age, item in enumerate(items):
-        own = by_item[min(item, len(by_item) - 1), 0]
+        own = by_item[min(item, len(by_item) - 1), POPULARITY]
         bought += counts[age]
         popularity += own
         recent_popularity += weight * own
         recency += weight
         weight *= 0.5 ** (1 / RECENT)
         absence = min(absence, last_days[age])
-    signals = np.zeros(N_OF_USER, np.float32)
-    signals[0] = len(items)
-    signals[1] = bought / max(len(items), 1)
-    signals[2] = popularity / max(len(items), 1)
-    signals[3] = recent_popularity / max(recency, 1)
-    signals[4] = absence
+    signals = np.zeros(FIRST_OF_ITEM, np.float32)
+    signals[HISTORY_LENGTH] = len(items)
+    signals[MEAN_TIMES_BOUGHT] = bought / max(len(items), 1)
+    signals[MEAN_POPULARITY] = popularity / max(len(items), 1)
+    signals[RECENT_POPULARITY] = recent_popularity / max(recency, 1)
+    signals[ABSENCE] = absence
     return signals
 
 
@@ -91,8 +106,8 @@ def _describe_taste(own: np.ndarray, found: np.ndarray, by_items: Items, out: np
         for factor in range(len(taste)):
             product += taste[factor] * vectors[row, factor]
             square += vectors[row, factor] * vectors[row, factor]
-        out[place, FIRST_OF_PAIR] = product / rarity[min(item, len(rarity) - 1)]
-        out[place, FIRST_OF_PAIR + 1] = product / max(np.sqrt(square * taste_square), 1e-12)
+        out[place, LOW_RANK_SCORE] = product / rarity[min(item, len(rarity) - 1)]
+        out[place, LOW_RANK_COSINE] = product / max(np.sqrt(square * taste_square), 1e-12)
 
 
 @compiled
@@ -114,8 +129,8 @@ def _describe(
         if item < len(ages):
             ages[item] = age
     for place, item in enumerate(found):
-        for column in range(FIRST_OF_USER):
-            out[place, column] = 0
+        for column in range(FIRST_OF_ITEM):
+            out[place, column] = of_user[column]
         is_listed = item < len(slots)
         if is_listed and slots[item] != NO_SLOT:
             slot = np.uint32(slots[item])
@@ -123,18 +138,18 @@ def _describe(
                 out[place, 2 * view] = scores[view, slot]
                 out[place, 2 * view + 1] = scores[view, slot] / best[view]
         row = np.uint32(min(item, len(by_item) - 1))
-        out[place, FIRST_OF_PAIR + 2] = by_item[row, 0] - of_user[3]
+        out[place, POPULARITY_AGAINST_RECENT] = (
+            by_item[row, POPULARITY] - of_user[RECENT_POPULARITY]
+        )
         if is_listed and ages[item] >= 0:
             age = ages[item]
-            out[place, FIRST_OF_PAIR + 3] = counts[age]
-            out[place, FIRST_OF_PAIR + 4] = counts[age] / of_user[1]
-            out[place, FIRST_OF_PAIR + 5] = 1 / (1 + age)
-            out[place, FIRST_OF_PAIR + 6] = last_days[age]
-            out[place, FIRST_OF_PAIR + 7] = first_days[age]
-            out[place, FIRST_OF_PAIR + 8] = (last_days[age] + 1) / (of_user[4] + 3)
-        for column in range(N_OF_USER):
-            out[place, FIRST_OF_USER + column] = of_user[column]
-        for column in range(N_OF_ITEM):
+            out[place, TIMES_BOUGHT] = counts[age]
+            out[place, TIMES_AGAINST_MEAN] = counts[age] / of_user[MEAN_TIMES_BOUGHT]
+            out[place, LATENESS] = 1 / (1 + age)
+            out[place, DAYS_SINCE_LAST] = last_days[age]
+            out[place, DAYS_SINCE_FIRST] = first_days[age]
+            out[place, DAYS_AGAINST_ABSENCE] = (last_days[age] + 1) / (of_user[ABSENCE] + 3)
+        for column in range(N_SIGNALS - FIRST_OF_ITEM):
             out[place, FIRST_OF_ITEM + column] = by_item[row, column]
     for item in items:
         if item < len(ages):

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from popbias_pipeline.data.cut import DAY
 from popbias_pipeline.data.dataset import Dataset
-from popbias_pipeline.io.columns.times import DAY
 
 DEMAND_HALF_LIVES = 3, 14, 60  # days
 LATE = 5  # the half-life, in places, of an item's share of what users chose last
@@ -126,19 +126,34 @@ def item_signals(history: Dataset, now: float | None) -> np.ndarray:
     buyers = np.bincount(items, minlength=size)
     lengths = np.diff(history.starts)[history.users]
     late = 0.5 ** (history.age / LATE)
-    signals = np.zeros((size, len(OF_ITEM)), np.float32)
-    signals[:, 0] = np.log1p(buyers * 1e6 / len(items))
-    signals[:, 1] = (total(late) / late.mean() + 5) / (buyers + 5)
-    signals[:, 2] = (total(history.counts) + 5 * history.counts.mean()) / (buyers + 5)
-    signals[:, 3] = total(np.log(lengths / lengths.mean())) / (buyers + 2)
-    if now is None:
-        return signals
+    signals = {
+        "popularity": np.log1p(buyers * 1e6 / len(items)),
+        "share of users' last choices": (total(late) / late.mean() + 5) / (buyers + 5),
+        "mean times bought by a buyer": (total(history.counts) + 5 * history.counts.mean())
+        / (buyers + 5),
+        "mean history of its buyers": total(np.log(lengths / lengths.mean())) / (buyers + 2),
+    }
+    if now is not None:
+        signals |= _by_the_clock(history, now, size)
+    columns = [signals.get(name, np.zeros(size)) for name in OF_ITEM]
+    return np.column_stack(columns).astype(np.float32)
+
+
+def _by_the_clock(history: Dataset, now: float, size: int) -> dict[str, np.ndarray]:
+    first_days = (now - history.first_times) / DAY
     last_days = (now - history.last_times) / DAY
-    for column, half_life in enumerate(DEMAND_HALF_LIVES, 4):
+    demand = {}
+    for half_life in DEMAND_HALF_LIVES:
         weights = 0.5 ** (last_days / half_life)
-        signals[:, column] = total(weights) / weights.sum()
-    signals[:, 7] = (signals[:, 5] + 1e-5) / (signals[:, 6] + 1e-5)
-    np.maximum.at(signals[:, 8], items, ((now - history.first_times) / DAY).astype(np.float32))
-    signals[:-1, 9] = np.inf
-    np.minimum.at(signals[:, 9], items, last_days.astype(np.float32))
-    return signals
+        shares = np.bincount(history.items, weights, size) / weights.sum()
+        demand[half_life] = shares.astype(np.float32)
+    since_first = np.zeros(size)
+    np.maximum.at(since_first, history.items, first_days)
+    since_last = np.append(np.full(size - 1, np.inf), 0)
+    np.minimum.at(since_last, history.items, last_days)
+    return {
+        **{f"demand over {days} days": shares for days, shares in demand.items()},
+        "rise in demand": (demand[14] + 1e-5) / (demand[60] + 1e-5),
+        "days since its first row": since_first,
+        "days since its last row": since_last,
+    }

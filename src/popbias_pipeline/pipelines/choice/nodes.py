@@ -5,15 +5,15 @@ import pandas as pd
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.models import Weights
+from popbias_pipeline.pipelines.dataset import on_dataset
 from popbias_pipeline.selection import choice
 from popbias_pipeline.selection.folds import Protocol, validation_fold
 from popbias_pipeline.selection.trials import Choice
 
 
+@on_dataset
 def choose_model(
-    train: pd.DataFrame,
-    popularity: pd.DataFrame,
-    items: pd.DataFrame,
+    dataset: Dataset,
     set_aside: pd.DataFrame,
     given_validation: pd.DataFrame,
     protocol: Protocol,
@@ -21,15 +21,13 @@ def choose_model(
     cell: Cell,
 ) -> choice.ModelChoice:
     """The most accurate model, the table of those that were tried, and its weights on the fold."""
-    dataset = Dataset.of(train, popularity, items)
     fold = validation_fold(dataset, protocol, set_aside, given_validation)
     return choice.choose_model(cell, dataset, fold, protocol.evaluation.k, seed)
 
 
+@on_dataset
 def choose_treatment(
-    train: pd.DataFrame,
-    popularity: pd.DataFrame,
-    items: pd.DataFrame,
+    dataset: Dataset,
     set_aside: pd.DataFrame,
     given_validation: pd.DataFrame,
     protocol: Protocol,
@@ -39,7 +37,6 @@ def choose_treatment(
     validation_weights: Weights | None = None,
 ) -> Choice:
     """The whole cell with its fairest treatment, and the table of those that were tried."""
-    dataset = Dataset.of(train, popularity, items)
     fold = validation_fold(dataset, protocol, set_aside, given_validation)
     k = protocol.evaluation.k
     return choice.choose_treatment(cell, trained, dataset, fold, k, seed, validation_weights)

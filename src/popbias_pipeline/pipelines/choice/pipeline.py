@@ -3,7 +3,7 @@
 from kedro.pipeline import Node, Pipeline
 
 from popbias_pipeline.pipelines.choice import nodes
-from popbias_pipeline.pipelines.popularity.pipeline import DATASET
+from popbias_pipeline.pipelines.dataset import DATASET
 
 FOLD = [*DATASET, "set_aside", "given_validation", "params:cell_plan.protocol", "params:seed"]
 

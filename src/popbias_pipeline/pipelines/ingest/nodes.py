@@ -8,7 +8,7 @@ from popbias_pipeline.data.items import item_groups_of, titles_of
 from popbias_pipeline.io.columns.reading import as_tables
 from popbias_pipeline.io.formats.settings import DataSettings
 from popbias_pipeline.io.inputs.items import read_items
-from popbias_pipeline.io.inputs.log import located, read_log
+from popbias_pipeline.io.inputs.log import Log, located, read_log
 
 
 def read_interactions(
@@ -16,12 +16,16 @@ def read_interactions(
 ) -> tuple[pd.DataFrame, ...]:
     """The clean rows, the user's own validation rows, the account of reading, and the items."""
     log = read_log(raw_log, settings.test, settings, dislikes=candidates == "test").cut_at(cut_at)
+    is_ours = "source" in raw_log.attrs  # a dataset of the user's must not get the sample's items
+    return tables_of(log, located(settings) if is_ours else settings)
+
+
+def tables_of(log: Log, settings: DataSettings) -> tuple[pd.DataFrame, ...]:
+    """This stage's outputs, from a log that was read."""
     rows = log.rows.assign(held_out=False)
     if log.given_test is not None:
         rows = pd.concat([rows, log.given_test.assign(held_out=True)])
-    rows.attrs = log.rows.attrs
     validation = log.rows[:0] if log.given_validation is None else log.given_validation
-    is_ours = "source" in raw_log.attrs  # a dataset of the user's must not get the sample's items
-    items, of_items = read_items(located(settings) if is_ours else settings, log.rows["item_id"])
+    items, of_items = read_items(settings, log.rows["item_id"])
     reading, dropped = as_tables(log.readings + of_items)
     return rows, validation, dropped, reading, items, titles_of(items), item_groups_of(items)

@@ -4,10 +4,18 @@ from kedro.pipeline import Node, Pipeline
 
 from popbias_pipeline.pipelines.ingest.nodes import read_interactions
 
+OUTPUTS = [
+    "interactions",
+    "given_validation",
+    "dropped",
+    "reading",
+    "items",
+    "titles",
+    "item_groups",
+]
+
 
 def create_pipeline() -> Pipeline:
     """The node that reads the log and the file of items."""
     inputs = ["raw_log", "params:data", "params:evaluation.candidates", "params:split.at"]
-    outputs = ["interactions", "given_validation", "dropped", "reading"]
-    outputs += ["items", "titles", "item_groups"]
-    return Pipeline([Node(read_interactions, inputs, outputs, name="ingest")])
+    return Pipeline([Node(read_interactions, inputs, OUTPUTS, name="ingest")])

@@ -14,58 +14,55 @@ from popbias_pipeline.evaluation.pairs import item_scores, pair_accuracy
 from popbias_pipeline.evaluation.references import reference_metrics
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.models import Weights
+from popbias_pipeline.pipelines.dataset import on_dataset
 
 
+@on_dataset
 def score_lists(
-    train: pd.DataFrame,
-    popularity: pd.DataFrame,
-    items: pd.DataFrame,
+    dataset: Dataset,
     test: pd.DataFrame,
     evaluation: EvaluationSettings,
     recommendations: pd.DataFrame,
 ) -> tuple[pd.DataFrame, ...]:
     """The metrics, and the results by user, by item, by resample, by group and by band."""
-    fold = Fold(Dataset.of(train, popularity, items), test)
+    fold = Fold(dataset, test)
     draws = metric_draws(fold, recommendations, evaluation.k, evaluation.resamples)
     found = evaluate(fold, recommendations, evaluation.cutoffs)
     return (
         *found,
         draws,
-        by_group(found.per_item, item_groups_of(items)),
+        by_group(found.per_item, item_groups_of(dataset.catalog.table)),
         by_popularity(found.per_item),
     )
 
 
+@on_dataset
 def score_references(
-    train: pd.DataFrame,
-    popularity: pd.DataFrame,
-    items: pd.DataFrame,
+    dataset: Dataset,
     test: pd.DataFrame,
     evaluation: EvaluationSettings,
     rated: pd.DataFrame,
 ) -> pd.DataFrame:
     """The metrics of the lists that need no model."""
-    dataset = Dataset.of(train, popularity, items).with_pool(rated)
+    dataset = dataset.with_pool(rated)
     return reference_metrics(Fold(dataset, test), evaluation.cutoffs)
 
 
+@on_dataset
 def score_pairs(
-    train: pd.DataFrame,
-    popularity: pd.DataFrame,
-    items: pd.DataFrame,
+    dataset: Dataset,
     test: pd.DataFrame,
     evaluation: EvaluationSettings,
     weights: Weights,
     cell: Cell,
 ) -> pd.DataFrame:
     """Draws of the pair-wise accuracy, for the paper's Table 2."""
-    dataset = cell.own(Dataset.of(train, popularity, items))
+    dataset = cell.own(dataset)
     return pair_accuracy(cell.scorer(dataset, weights), Fold(dataset, test), evaluation.resamples)
 
 
-def average_scores(
-    train: pd.DataFrame, popularity: pd.DataFrame, items: pd.DataFrame, weights: Weights, cell: Cell
-) -> pd.DataFrame:
+@on_dataset
+def average_scores(dataset: Dataset, weights: Weights, cell: Cell) -> pd.DataFrame:
     """Each item's mean score, for the plot of scores against popularity."""
-    dataset = cell.own(Dataset.of(train, popularity, items))
+    dataset = cell.own(dataset)
     return item_scores(cell.scorer(dataset, weights), dataset)

@@ -2,8 +2,8 @@
 
 from kedro.pipeline import Node, Pipeline
 
+from popbias_pipeline.pipelines.dataset import DATASET
 from popbias_pipeline.pipelines.metrics import nodes
-from popbias_pipeline.pipelines.popularity.pipeline import DATASET
 
 FOLD = [*DATASET, "test", "params:evaluation"]
 MODEL = ["weights", "trained"]

@@ -2,8 +2,8 @@
 
 from kedro.pipeline import Node, Pipeline
 
+from popbias_pipeline.pipelines.dataset import DATASET
 from popbias_pipeline.pipelines.mining.nodes import label_candidates, mine_examples
-from popbias_pipeline.pipelines.popularity.pipeline import DATASET
 
 
 def create_pipeline(two_stage: bool = False) -> Pipeline:

@@ -4,9 +4,6 @@ from kedro.pipeline import Node, Pipeline
 
 from popbias_pipeline.data.popularity import popularity_stats
 
-# The artifacts that a data set is indexed from, and so the first inputs of every later node.
-DATASET = ["train", "popularity", "items"]
-
 
 def create_pipeline() -> Pipeline:
     """From `train` to `popularity`."""

@@ -6,9 +6,8 @@ from typing import Any
 import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.core.ids import has_order
+from popbias_pipeline.data.cut import Cut, SplitSettings
 from popbias_pipeline.data.popularity import GroupSettings
-from popbias_pipeline.data.split import SplitSettings
 from popbias_pipeline.evaluation.comparison import System
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.io.formats.settings import DataSettings
@@ -65,9 +64,17 @@ def draw_plots(**findings: pd.DataFrame) -> dict[str, bytes]:
     return {name: charts.png(chart) for name, chart in all_charts(Findings(**findings)).items()}
 
 
+def run_title(reading: pd.DataFrame, data: DataSettings) -> str:
+    """The log's name or, where a dataset of the user's loaded it, that dataset's."""
+    if not reading["read_as"][0].startswith("DataFrame"):
+        return data.label
+    return "audit_train" if reading["file"][0] == "audit_train" else "raw_log"
+
+
 def write_report(
     train: pd.DataFrame,
     test: pd.DataFrame,
+    cut: pd.DataFrame,
     dropped: pd.DataFrame,
     left_out: pd.DataFrame,
     reading: pd.DataFrame,
@@ -93,12 +100,13 @@ def write_report(
     )
     held_out = f"the rows of {data.test.name}" if data.test else latest
     held_out = f"the rows from {split.at} on" if split.at else held_out
+    held_out = "the rows of audit_test" if "audit_test" in set(reading["file"]) else held_out
     if split.score_on == "validation":
         held_out = f"{latest}, with the test split set aside first"
         held_out = f"the rows of {data.validation.name}" if data.validation else held_out
     inputs = Inputs(reading, pd.concat([dropped, left_out]))
     facts = inputs.facts(train, test) | {"Held out": held_out}
-    if data.order == "row" or not has_order(train):
+    if data.order == "row" or not Cut.of_table(cut).ordered:
         facts["Order"] = ("the file's rows" if data.order == "row" else "random") + ", not time"
     if evaluation.keeps_dislikes:
         facts["Ranked"] = "only the items that each user rated in the held-out rows"
@@ -120,7 +128,7 @@ def write_report(
     cautions += pitfalls(findings)
     return page(
         findings,
-        title="raw_log" if reading["read_as"][0].startswith("DataFrame") else data.label,
+        title=run_title(reading, data),
         sentences=answer(findings, buried),
         cautions=cautions + confounded(findings, fitted) + inputs.cautions(),
         descriptions=descriptions,

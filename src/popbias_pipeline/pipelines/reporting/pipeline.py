@@ -26,7 +26,7 @@ def create_pipeline(jobs: Sequence[Job], made: Collection[str]) -> Pipeline:
     names = [*TABLES, "exposure_table"]
     tables = _same(*names) | {f"{n}.{end}": f"{n}_{end}" for n in names for end in ("csv", "tex")}
     compared = _same("references", "train", "test") | _params("evaluation", "cells") | results
-    about = _same("train", "test", "dropped", "left_out", "reading", "titles") | _params(
+    about = _same("train", "test", "cut", "dropped", "left_out", "reading", "titles") | _params(
         "data", "split", "evaluation", "cells"
     )
     of_items = _same("titles") | _params("evaluation") | findings

@@ -6,18 +6,18 @@ from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.evaluation.settings import EvaluationSettings
+from popbias_pipeline.pipelines.dataset import on_dataset
 
 
+@on_dataset
 def rerank_items(
-    train: pd.DataFrame,
-    popularity: pd.DataFrame,
-    items: pd.DataFrame,
+    dataset: Dataset,
     candidates: Lists,
     cell: Cell,
     evaluation: EvaluationSettings,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The final lists, and the items' prices, with which one user can be served alone."""
-    dataset = cell.own(Dataset.of(train, popularity, items))
+    dataset = cell.own(dataset)
     prices = cell.prices(candidates, dataset, evaluation.k)
     lists = cell.rerank(candidates, dataset, prices, max(evaluation.cutoffs))
     return (

@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from popbias_pipeline.data.split import SplitSettings, cut
+from popbias_pipeline.data.cut import SplitSettings
+from popbias_pipeline.data.split import hold_out
 from popbias_pipeline.io.columns.reading import unused_table
 
 
@@ -14,5 +15,5 @@ def temporal_split(
     held_out = interactions["held_out"]
     test = rows[held_out] if held_out.any() else None
     given = validation if len(validation) else None
-    parts = cut(rows[~held_out], settings, test, users, given).announced()
-    return *parts[:4], unused_table([("the split", parts.unused)])
+    parts = hold_out(rows[~held_out], settings, test, users, given).announced()
+    return *parts[:4], unused_table([("the split", parts.unused)]), parts.cut.as_table()

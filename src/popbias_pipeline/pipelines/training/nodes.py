@@ -9,19 +9,18 @@ import pandas as pd
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.models import Weights
+from popbias_pipeline.pipelines.dataset import on_dataset
 
 
+@on_dataset
 def train_model(
-    train: pd.DataFrame,
-    popularity: pd.DataFrame,
-    items: pd.DataFrame,
+    dataset: Dataset,
     examples: Sequence[np.ndarray],
     cell: Cell,
     seed: int,
     labelled: pd.DataFrame | None = None,
 ) -> tuple[Weights, pd.DataFrame, pd.DataFrame]:
     """The weights, the losses by epoch, and the seconds that training took."""
-    dataset = Dataset.of(train, popularity, items)
     start = time.perf_counter()
     if labelled is not None and len(labelled):
         examples = [labelled.to_numpy()]

@@ -2,7 +2,7 @@
 
 from kedro.pipeline import Node, Pipeline
 
-from popbias_pipeline.pipelines.popularity.pipeline import DATASET
+from popbias_pipeline.pipelines.dataset import DATASET
 from popbias_pipeline.pipelines.training.nodes import train_model
 
 

@@ -2,13 +2,14 @@
 
 import logging
 from concurrent.futures import Executor
+from typing import Any
 
 import numpy as np
 
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.core.blocks import blocks
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.metrics import objective
+from popbias_pipeline.selection.optimiser import optimise
 from popbias_pipeline.selection.trials import Trial, Trials
 from popbias_pipeline.selection.tuning.space import Space
 from popbias_pipeline.selection.tuning.steps import Steps
@@ -23,26 +24,25 @@ def search(
     untreated: Cell, space: Space, count: int, trials: Trials, steps: Steps, pool: Executor
 ) -> None:
     """Add to `trials` the untreated cell, as their reference, and `count` treatments of it."""
-    import optuna
-
     (lists,) = steps.lists([untreated], pool)
     trials.reference = trials.add(untreated, lists)
     if not trials.reference.figures["ndcg"] > 0:
         raise UserError("The untreated model has no hit on the validation split. Use more data.")
-    sampler = optuna.samplers.TPESampler(seed=steps.seed)
-    study = optuna.create_study(direction="maximize", sampler=sampler)
     trainable = space.trainable(untreated)
-    for choice in range(len(space.rerankers)):
-        study.enqueue_trial({"training": 0, "reranker": choice})
-    for batch in blocks(count, TRIALS_AT_ONCE):
-        asked = [study.ask() for _ in range(batch.start, batch.stop)]
-        cells = [space.suggest(one, untreated, trainable, trials.k) for one in asked]
-        for one, cell, lists in zip(asked, cells, steps.lists(cells, pool), strict=True):
-            study.tell(one, _reward(trials, trials.add(cell, lists)))
+
+    def suggest(asked: Any) -> Cell:
+        return space.suggest(asked, untreated, trainable, trials.k)
+
+    def rewards(cells: list[Cell], number: int) -> list[float]:
+        tried = list(map(trials.add, cells, steps.lists(cells, pool)))
         best = max(trials.tried, key=lambda trial: _reward(trials, trial)).figures
         metric = trials.goal.metric
         words = "%d of %d trials; the best has %s %.3f and ndcg %.3f"
-        log.info(words, batch.stop, count, metric, best[metric], best["ndcg"])
+        log.info(words, number + len(cells), count, metric, best[metric], best["ndcg"])
+        return [_reward(trials, trial) for trial in tried]
+
+    each_once = [{"training": 0, "reranker": choice} for choice in range(len(space.rerankers))]
+    optimise(suggest, rewards, count, steps.seed, at_once=TRIALS_AT_ONCE, first=each_once)
 
 
 def _reward(trials: Trials, trial: Trial) -> float:

@@ -12,6 +12,7 @@ import pandas as pd
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.core.code import fingerprint
 from popbias_pipeline.core.workers import as_task
+from popbias_pipeline.data.cut import Cut
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.io.formats import arrays
@@ -38,13 +39,14 @@ class Steps:
             "rows": dataset.train,
             "stats": dataset.stats,
             "item_table": dataset.catalog.table,
+            "cut": dataset.cut.as_table(),
             "pool": pd.DataFrame(pool),
         }
         digests = [
             hashlib.sha256(pd.util.hash_pandas_object(table.astype("str")).to_numpy()).hexdigest()
             for table in tables.values()
         ]
-        folder = home / fingerprint(digests, dataset.train.attrs, k, seed)
+        folder = home / fingerprint(digests, k, seed)
         for name, table in tables.items():
             write_table(folder / f"{name}.parquet", table)
         return cls(folder, k, seed)
@@ -94,7 +96,8 @@ class Steps:
         def table(name: str) -> pd.DataFrame:
             return load_table(self.folder / f"{name}.parquet")
 
-        dataset = Dataset.of(table("rows"), table("stats"), table("item_table"))
+        cut = Cut.of_table(table("cut"))
+        dataset = Dataset.of(table("rows"), table("stats"), table("item_table"), cut)
         return dataset.with_pool(table("pool"))
 
     def _train(self, cell: Cell) -> None:

@@ -1,0 +1,148 @@
+"""The jobs of `popbias rerank`: to fit a repair, and to apply a saved one."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import click
+import pandas as pd
+
+from popbias_pipeline.commands import shared
+from popbias_pipeline.commands.delivery import deliver
+from popbias_pipeline.config.files import FileOptions
+from popbias_pipeline.io.formats.databases import Location
+from popbias_pipeline.io.formats.folders import refuse_other_results, refuse_part_of_result
+from popbias_pipeline.io.formats.scratch import scratch_folder
+from popbias_pipeline.io.formats.storage import (
+    load_blocks,
+    refuse_to_overwrite,
+    save_blocks,
+    write_blocks,
+    write_table,
+)
+from popbias_pipeline.recommender.fitting import FittedRepair
+from popbias_pipeline.recommender.preparation import prepare_files
+from popbias_pipeline.recommender.repair import Repair
+from popbias_pipeline.report.audit import report_audit
+from popbias_pipeline.report.rerank import report_batch, report_fit
+from popbias_pipeline.report.result import Result
+from popbias_pipeline.workflows.batch import batch_lists
+from popbias_pipeline.workflows.batch_checks import Tally, require_as_many, size_of
+from popbias_pipeline.workflows.repair import Shop, audit_repair, fit_for, read_shop, repaired_lists
+from popbias_pipeline.workflows.treatment import Treatment
+
+HINT = "With --rescore, a repair also learns from your log, and may cost no accuracy."
+INPUTS = "train", "candidates", "test", "validation", "exclude", "shown"
+
+
+@dataclass(frozen=True)
+class Job:
+    """Where the candidates come from, and where their lists go."""
+
+    options: FileOptions
+    train: Location | None
+    candidates: Location
+    test: Location | None
+    validation: Location | None
+    exclude: Location | None
+    shown: Location | None
+    k: int
+    file: Path | None  # of the lists, in the result's folder
+    to: Location | None
+    force: bool
+    tracked: bool
+
+    @property
+    def inputs(self) -> dict[str, Location | None]:
+        """Each input by the name of its flag."""
+        return {name: getattr(self, name) for name in INPUTS}
+
+    def refuse_to_spoil(self, part: str) -> None:
+        """Refuse to write over an input, or over a result of another kind than this `part`."""
+        refuse_to_overwrite(filter(None, [self.file, self.to]), self.inputs.values())
+        if self.to:
+            refuse_part_of_result(self.to)
+        if self.file:
+            refuse_other_results(self.file.parent, [part], ["lists", "audit", "repair"])
+
+    def fit(self, treatment: Treatment) -> None:
+        """Fit a repair, and write it with its lists and, given a test, its audit."""
+        assert self.file
+        fitted, shop = fit_for(self._shop(treatment.rescore), treatment, self.k)
+        lists = repaired_lists(shop, fitted.repair, self.k, self.shown)
+        audit = report_audit(*audit_repair(shop, fitted, lists, self.k)) if self.test else None
+        result = report_fit(fitted, self.file, lists, audit)
+        if not treatment.rescore:
+            result.words += f"\n{HINT}"
+        self._end(result, fitted.repair, lists)
+
+    def apply_and_audit(self, repair: Repair) -> None:
+        """Apply a saved repair, and tell what it does on the test."""
+        assert self.file
+        shop = self._shop(repair.model.gives_chances)
+        lists = repaired_lists(shop, repair, self.k, self.shown)
+        tally = Tally(repair, shop.prepared.parts.train)
+        tally.add(shop.candidates)
+        self._check(tally, size_of([lists], self.k))
+        audit = report_audit(*audit_repair(shop, FittedRepair(repair), lists, self.k))
+        self._end(report_batch(repair, self.file, lists, audit), repair, lists)
+
+    def apply(self, repair: Repair) -> None:
+        """The nightly batch. Its lists wait on the disk, so that a table is locked only briefly."""
+        prepared = None
+        if self.train:
+            prepared = prepare_files(self.train, None, self.options, kind=repair.kind_of_train)
+        tally = Tally(repair, prepared.parts.train if prepared else None)
+        blocks = batch_lists(
+            tally, prepared, self.candidates, self.options, self.k, self.exclude, self.shown
+        )
+        with scratch_folder() as folder:
+            waiting = folder / "lists.parquet"
+            write_blocks(waiting, blocks)
+            self._check(tally, size_of(load_blocks(waiting), self.k))
+            if self.file:
+                as_csv = self.file.suffix == ".csv"
+                write = partial(save_blocks, blocks=load_blocks(waiting), as_csv=as_csv)
+                self._deliver(report_batch(repair, self.file, write), repair)
+            if self.to:
+                write_blocks(self.to, load_blocks(waiting))
+                click.echo(f"Lists:  {self.to}")
+
+    def _shop(self, rescore: bool) -> Shop:
+        assert self.train
+        later = {"test": self.test, "validation": self.validation}
+        return read_shop(
+            self.train,
+            self.candidates,
+            self.options,
+            rescore=rescore,
+            exclude=self.exclude,
+            **later,
+        )
+
+    def _check(self, tally: Tally, size: tuple[int, int]) -> None:
+        """Tell a saved repair's counts, and refuse lists that should not replace earlier ones."""
+        click.echo(f"Read:   {tally}\nMade:   {size[1]:,} rows for {size[0]:,} users")
+        tally.require_known_ids()
+        if self.force:
+            return
+        tally.require_history()
+        earlier = list(self.file.parent.glob("recommendations.*")) if self.file else []
+        for place in filter(None, [*earlier, self.to]):
+            require_as_many(size, place, self.k)
+        tally.require_candidates()
+
+    def _deliver(self, result: Result, repair: Repair) -> None:
+        assert self.file
+        tracking = self.options.mlflow if self.tracked else None
+        deliver(result, self.file.parent, self.inputs, tracking, model=repair)
+
+    def _end(self, result: Result, repair: Repair, lists: pd.DataFrame) -> None:
+        """Lists that broke a budget do not go `to`."""
+        self._deliver(result, repair)
+        if self.to and result.broken_budgets:
+            click.echo(f"{self.to} is left as it was, since these lists broke a budget.", err=True)
+        elif self.to:
+            write_table(self.to, lists)
+            click.echo(f"Lists:  {self.to}")
+        shared.close_budgets(result.broken_budgets)

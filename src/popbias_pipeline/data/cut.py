@@ -1,0 +1,76 @@
+"""How later rows are held out, and what may therefore be read without a leak."""
+
+from datetime import UTC, datetime
+from typing import Literal, Self
+
+import pandas as pd
+from pydantic import Field, model_validator
+
+from popbias_pipeline.core.spec import Spec
+
+DAY = 86_400  # seconds
+EARLIEST_DATE = 10**8  # in 1973; smaller times are places in a history
+# A column of a split's train: whether every row that was held out comes after all of these. It also
+# shows that a split has cleaned the table.
+IN_TIME = "cut_in_time"
+
+
+class SplitSettings(Spec):
+    """Which rows are held out, and which of them are scored."""
+
+    by: Literal["user", "global"] = "user"
+    at: datetime | None = None
+    last: int | None = Field(None, ge=1)
+    test_share: float = Field(0.2, gt=0, lt=1)
+    seed: int = Field(0, ge=0, lt=2**32)
+    balanced: bool = False  # whether every item gives `per_item` rows, drawn at random
+    per_item: int = Field(1, ge=1)  # more would leave out more of the rare items
+    score_on: Literal["test", "validation", "nothing"] = "test"
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> "SplitSettings":
+        if self.last and (self.at or self.by == "global"):
+            raise ValueError("last cuts each user's history, so leave out at and by")
+        if self.balanced and (self.last or self.at or self.by == "global"):
+            raise ValueError("balanced draws rows from every item, so leave out at, by and last")
+        return self
+
+    @property
+    def at_seconds(self) -> float | None:
+        """`at` in Unix seconds. With no offset it is in UTC."""
+        if self.at is None:
+            return None
+        return self.at.replace(tzinfo=self.at.tzinfo or UTC).timestamp()
+
+    @property
+    def within_train(self) -> "SplitSettings":
+        """How validation is cut. Train ends at the date, so one share of it stands in."""
+        by = "global" if self.at else self.by
+        return self.model_copy(update={"at": None, "by": by, "score_on": "test"})
+
+
+class Cut(Spec):
+    """How a data set's rows were cut from the later ones that it is judged on."""
+
+    rule: SplitSettings = SplitSettings()  # by which a fold of it is cut in the same way
+    ordered: bool = True  # false where the rows had no times, and random ones stand in
+    in_time: bool = False  # whether all of the later rows come after all of its own
+    end: float | None = None  # the time of its last row
+    at: float | None = None  # the date of the cut, if one was given
+
+    @property
+    def clock(self) -> float | None:
+        """The time from which a model may count days, if it may read the clock at all.
+
+        It may only after a cut in time: under a split by user, one user's past is another's future.
+        """
+        return self.end if self.in_time and self.ordered else None
+
+    def as_table(self) -> pd.DataFrame:
+        """One row of JSON, which any of Kedro's datasets for tables can hold."""
+        return pd.DataFrame({"cut": [self.model_dump_json()]})
+
+    @classmethod
+    def of_table(cls, table: pd.DataFrame) -> Self:
+        """From what `as_table` gave."""
+        return cls.model_validate_json(table["cut"].item())

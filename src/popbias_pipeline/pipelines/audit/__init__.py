@@ -1,0 +1,1 @@
+"""Read another system's split and lists from the catalog."""

@@ -1,0 +1,28 @@
+"""The artifacts that a data set is indexed from, and how a node takes them as one argument."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import pandas as pd
+
+from popbias_pipeline.data.cut import Cut
+from popbias_pipeline.data.dataset import Dataset
+
+DATASET = ["train", "popularity", "items", "cut"]
+
+
+def on_dataset(node: Callable[..., Any]) -> Callable[..., Any]:
+    """Lets a function of a data set be a node whose first inputs are those of DATASET."""
+
+    @wraps(node)
+    def indexed(
+        train: pd.DataFrame,
+        popularity: pd.DataFrame,
+        items: pd.DataFrame,
+        cut: pd.DataFrame,
+        *others: Any,
+    ) -> Any:
+        return node(Dataset.of(train, popularity, items, Cut.of_table(cut)), *others)
+
+    return indexed

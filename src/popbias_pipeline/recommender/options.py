@@ -1,0 +1,77 @@
+"""The settings that every job shares, and the part of them that a recommender keeps."""
+
+from functools import cached_property
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from popbias_pipeline.core.spec import Spec
+from popbias_pipeline.data.cut import SplitSettings
+from popbias_pipeline.data.popularity import GroupSettings
+from popbias_pipeline.evaluation.settings import EvaluationSettings
+from popbias_pipeline.io.formats.settings import DataSettings, FileSettings, ListSettings
+from popbias_pipeline.io.inputs.exclusions import ExclusionSettings
+from popbias_pipeline.selection.folds import Protocol
+
+# Of `data`, these say what a row means. How a file is encoded may differ from night to night.
+MEANINGS = {
+    *("events", "min_rating", "labels", "repeats", "k_core"),
+    *("order", "time_format", "decimal", "rates"),
+}
+
+
+class Options(Spec):
+    """How inputs are read, split and scored, and where the work runs."""
+
+    data: DataSettings = DataSettings()
+    lists: ListSettings = ListSettings()
+    exclude: ExclusionSettings = ExclusionSettings()
+    split: SplitSettings = SplitSettings()
+    groups: GroupSettings = GroupSettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
+    workers: int | None = Field(None, ge=1)
+    dask: str | None = None
+
+    @property
+    def protocol(self) -> Protocol:
+        """The part of these that a validation split follows."""
+        shared = {name: getattr(self, name) for name in ("split", "groups", "evaluation")}
+        return Protocol(**shared, repeats=self.data.repeats)
+
+    @model_validator(mode="after")
+    def _a_date_needs_times(self) -> Self:
+        if self.split.at and self.data.order != "time":
+            raise ValueError("split.at needs times, so leave data.order at time")
+        return self
+
+
+class Schema(Spec):
+    """The inputs that a recommender was fitted on, so that serving reads and requires the like."""
+
+    settings: dict[str, Any] = {}  # nested, with the keys of `--set`  # noqa: RUF012
+    candidates: float | None = None  # of a user, on average
+    history: float | None = None  # the mean number of those users' training rows
+    needs_exclusions: bool = False
+
+    @classmethod
+    def of(cls, options: Options, lowest_is_best: bool = False) -> Self:
+        """The names of the columns, and the filters, under these options."""
+        data = options.data.model_dump(mode="json", include=MEANINGS, exclude_defaults=True)
+        lists: dict[str, Any] = {"best": "lowest"} if lowest_is_best else {}
+        settings = {
+            "data": data | {"usual_names": _names(options.data)},
+            "lists": lists | {"usual_names": _names(options.lists)},
+            "groups": options.groups.model_dump(exclude_defaults=True),
+        }
+        return cls(settings=settings)
+
+    @cached_property
+    def options(self) -> Options:
+        """Its settings, with the defaults for all others."""
+        return Options.parse(self.settings)
+
+
+def _names(settings: FileSettings) -> dict[str, str]:
+    """The columns that were named. Later rows may have those, or the usual names."""
+    named = {role: name for role, name in settings.columns if isinstance(name, str)}
+    return settings.usual_names | named
