@@ -34,7 +34,23 @@ def make(folder, users):
     rows_of(users, np.array([4, 50])).drop(columns="score").to_parquet(folder / "test.parquet")
     places = np.random.default_rng(0).permutation(DEPTH).reshape(20, -1)
     save_blocks(folder / "lists.parquet", (rows_of(users, part) for part in places))
-    fit_repair(folder / "train.parquet", rows_of(5000, np.arange(DEPTH))).save(folder / "repair")
+    fit_repair(folder / "train.parquet", rows_of(min(users, 5000), np.arange(DEPTH))).save(
+        folder / "repair"
+    )
+
+
+def measure(folder, size):
+    make(folder, size // DEPTH)
+    train, test, lists = (folder / f"{part}.parquet" for part in ("train", "test", "lists"))
+    commands = {
+        "rerank": ["--repair", folder / "repair", "--candidates", lists],
+        "audit": ["--train", train, "--test", test, "--recommendations", lists],
+    }
+    found = {}
+    for name, options in commands.items():
+        seconds, memory = watched(name, *options, "--out", folder / name)
+        found[name, size] = {"seconds": seconds} | memory.max().to_dict()
+    return found
 
 
 @click.command(help=__doc__)
@@ -42,17 +58,8 @@ def make(folder, users):
 def main(rows):
     found = {}
     for size in (rows // 10, rows):
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            make(folder, size // DEPTH)
-            train, test, lists = (folder / f"{part}.parquet" for part in ("train", "test", "lists"))
-            commands = {
-                "rerank": ["--repair", folder / "repair", "--candidates", lists],
-                "audit": ["--train", train, "--test", test, "--recommendations", lists],
-            }
-            for command, options in commands.items():
-                seconds, memory = watched(command, *options, "--out", folder / command)
-                found[command, size] = {"seconds": seconds} | memory.max().to_dict()
+        with tempfile.TemporaryDirectory() as folder:
+            found |= measure(Path(folder), size)
     print(pd.DataFrame(found).T.sort_index().round(2).to_string())
 
 

@@ -10,18 +10,21 @@ from pathlib import Path
 import pandas as pd
 import psutil
 
+from popbias_pipeline.data.cut import SplitSettings
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
-from popbias_pipeline.data.split import SplitSettings, split
+from popbias_pipeline.data.split import hold_out
 from popbias_pipeline.io.formats.settings import DataSettings
 from popbias_pipeline.io.inputs.log import ingest
 from popbias_pipeline.store.manifest import Manifest
 
+ROUNDS = 3
+
 
 def fold_of(path, score_on="test", **reading):
     data = ingest(DataSettings(path=path, **reading))
-    train, test = split(data.rows, SplitSettings(score_on=score_on), data.given_test)
-    return Fold(Dataset.of(train), test)
+    parts = hold_out(data.rows, SplitSettings(score_on=score_on), data.given_test)
+    return Fold(Dataset.of(parts.train, cut=parts.cut), parts.test)
 
 
 def timed(function, *args, **options):
@@ -31,7 +34,7 @@ def timed(function, *args, **options):
 
 
 def in_turns(jobs):
-    times = [{name: timed(job)[0] for name, job in jobs.items()} for _ in range(3)]
+    times = [{name: timed(job)[0] for name, job in jobs.items()} for _ in range(ROUNDS)]
     return pd.DataFrame(times).median()
 
 

@@ -31,7 +31,8 @@ def sparse_log(rows=10_000_000, users=500_000, items=100_000):
         name: rng.choice(len(weights), int(rows * 1.1), p=weights / weights.sum())
         for name, weights in {"user_id": activity, "item_id": appeal}.items()
     }
-    return pd.DataFrame(drawn).drop_duplicates().head(rows).assign(timestamp=np.arange(rows))
+    log = pd.DataFrame(drawn).drop_duplicates().head(rows)
+    return log.assign(timestamp=np.arange(len(log)))
 
 
 def wide_log(rows):
@@ -46,14 +47,15 @@ def wide_log(rows):
 @click.command(help=__doc__)
 @click.argument("file", type=Path)
 @click.option("--parts", default="1x,10x,sparse,wide-1x,wide-10x")
-def main(file, parts):
+@click.option("--rows", default=500_000, help="Of the smaller wide log.")
+def main(file, parts, rows):
     paper, auto = "[pairwise_sam_reg, pointwise_sam_reg]", "[untreated, recommended]"
     logs = {
         "1x": (lambda: copies(file, 1), paper),
         "10x": (lambda: copies(file, 10), paper),
         "sparse": (sparse_log, paper),
-        "wide-1x": (lambda: wide_log(500_000), auto),
-        "wide-10x": (lambda: wide_log(5_000_000), auto),
+        "wide-1x": (lambda: wide_log(rows), auto),
+        "wide-10x": (lambda: wide_log(10 * rows), auto),
     }
     seconds = {}
     for name in parts.split(","):

@@ -30,7 +30,7 @@ def each(serve, requests):
 
 
 def repairs(train, history, cell, weights):
-    users = np.arange(5000)
+    users = np.arange(min(5000, history.n_users))
     candidates = cell.rank(history, weights, 200, users).frame(history.user_ids, history.item_ids)
     own = [rows for _, rows in candidates.groupby("user_id")][:REQUESTS]
     requests = [(rows["item_id"].tolist(), rows["score"].to_numpy()) for rows in own]
@@ -47,7 +47,7 @@ def repairs(train, history, cell, weights):
 
 
 def baskets(train, history, cell, weights):
-    users = range(REQUESTS)
+    users = range(min(REQUESTS, history.n_users))
     requests = [
         (train["item_id"][history.starts[u] : history.starts[u + 1]].tolist(),) for u in users
     ]
@@ -66,9 +66,9 @@ def baskets(train, history, cell, weights):
         return in_turns(jobs)
 
 
-def main():
+def main(sizes=(500_000, 5_000_000)):
     warnings.simplefilter("ignore")
-    for rows in (500_000, 5_000_000):
+    for rows in sizes:
         train, _ = split(
             wide_log(rows), settings={"split.score_on": "nothing", "data.time_format": "s"}
         )

@@ -20,13 +20,15 @@ from threadpoolctl import threadpool_limits
 from common import fold_of, in_turns, timed
 from peers import Implicit
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.config.run import load_settings
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.evaluation.metrics import metric_values
 from popbias_pipeline.models import Counts, Ridge
 from popbias_pipeline.models.auto import sparse_models
 from popbias_pipeline.recommender.recommender import Recommender
+from popbias_pipeline.runtime.loader import load_settings
 
+ALS_GRID = list(product((64, 192), (10, 60), (1, 10, 40)))  # factors, L2 and alpha
+NEIGHBOURS = 20, 100, 400
 # Smaller versions of our models, for the race to the peers' accuracy.
 LIGHT = (
     Counts(lags=5, keep=50),
@@ -54,7 +56,7 @@ def als(factors, l2, alpha):
 
 def neighbours():
     kinds = implicit.nearest_neighbours
-    for size in (20, 100, 400):
+    for size in NEIGHBOURS:
         yield f"cosine, {size}", partial(peer, partial(kinds.CosineRecommender, size))
         for k1, b in product((1.2, 100), (0.4, 0.75)):
             yield (
@@ -89,9 +91,8 @@ def main(file, test, k):
     warnings.simplefilter("ignore")
     data = {"test": test, "order": "random"} if test else {}
     validation, fold = (fold_of(file, split, **data) for split in ("validation", "test"))
-    grid = product((64, 192), (10, 60), (1, 10, 40))
     families = {
-        "ALS": {f"factors {f}, l2 {l2}, alpha {a}": als(f, l2, a) for f, l2, a in grid},
+        "ALS": {f"factors {f}, l2 {l2}, alpha {a}": als(f, l2, a) for f, l2, a in ALS_GRID},
         "neighbours": dict(neighbours()),
         "ours": ours(sparse_models(not test), not test),
         "ours, quickest": ours([*sparse_models(not test), *LIGHT], not test),
