@@ -20,7 +20,7 @@ from popbias_pipeline.rerankers import Reranker
 
 DOCS = Path(__file__).parents[1] / "docs"
 METHODS = Recommender.recommend, Recommender.recommend_for, Recommender.add_items
-METHODS += Recommender.save, Repair.apply, Repair.apply_to_all
+METHODS += Recommender.save, Repair.apply, Repair.apply_to_all, Repair.refresh
 FAMILIES = {"model": Model, "mining": Miner, "objective": Objective, "reranker": Reranker}
 
 

@@ -8,7 +8,7 @@ data:
   k_core: 1
 
 split:
-  by: user  # or global: one cut in time for all users
+  by: null  # user or global. Unless set, a test is cut by user.
   test_share: 0.2
   score_on: test  # validation, to choose settings; nothing, to train on all the data
   seed: 0  # orders equal times

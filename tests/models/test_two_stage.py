@@ -122,7 +122,7 @@ def test_other_test_rows_change_no_list(tmp_path):
 
 @pytest.mark.parametrize(
     ("settings", "reads_clock"),
-    [({}, False), ({"split.last": 2}, False), ({"split.by": "global"}, True)],
+    [({"split.by": "user"}, False), ({"split.last": 2}, False), ({"split.by": "global"}, True)],
 )
 def test_the_clock_is_read_only_after_a_cut_in_time(settings, reads_clock):
     settings = settings | {"data.repeats": "keep"}

@@ -21,12 +21,14 @@ from popbias_pipeline.io.formats.storage import (
     write_table,
 )
 from popbias_pipeline.recommender.fitting import FittedRepair
-from popbias_pipeline.recommender.preparation import prepare_files
+from popbias_pipeline.recommender.preparation import Prepared, end_of, last_sales_of, prepare_files
 from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.report.audit import report_audit
-from popbias_pipeline.report.rerank import report_batch, report_fit
+from popbias_pipeline.report.backtest import report_backtest
+from popbias_pipeline.report.rerank import batch_summary, report_batch, report_fit
 from popbias_pipeline.report.result import Result
-from popbias_pipeline.workflows.batch import batch_lists
+from popbias_pipeline.workflows.backtest import backtest
+from popbias_pipeline.workflows.batch import Batch
 from popbias_pipeline.workflows.batch_checks import Tally, require_as_many, size_of
 from popbias_pipeline.workflows.repair import Shop, audit_repair, fit_for, read_shop, repaired_lists
 from popbias_pipeline.workflows.treatment import Treatment
@@ -76,37 +78,52 @@ class Job:
             result.words += f"\n{HINT}"
         self._end(result, fitted.repair, lists)
 
-    def apply_and_audit(self, repair: Repair) -> None:
+    def apply_and_audit(self, saved: Repair) -> None:
         """Apply a saved repair, and tell what it does on the test."""
         assert self.file
-        shop = self._shop(repair.model.gives_chances)
+        shop = self._shop(saved.model.gives_chances)
+        batch = self._batch(shop.prepared, shop.last_sales)
+        repair = batch.refreshed(saved, shop.candidates) if batch.is_newer_than(saved) else saved
         lists = repaired_lists(shop, repair, self.k, self.shown)
         tally = Tally(repair, shop.prepared.parts.train)
         tally.add(shop.candidates)
-        self._check(tally, size_of([lists], self.k))
+        self._check(tally, saved, size_of([tally.add_lists(lists)], self.k))
         audit = report_audit(*audit_repair(shop, FittedRepair(repair), lists, self.k))
         self._end(report_batch(repair, self.file, lists, audit), repair, lists)
 
-    def apply(self, repair: Repair) -> None:
+    def apply(self, saved: Repair) -> None:
         """The nightly batch. Its lists wait on the disk, so that a table is locked only briefly."""
-        prepared = None
+        batch = self._batch(None, pd.Series())
         if self.train:
-            prepared = prepare_files(self.train, None, self.options, kind=repair.kind_of_train)
-        tally = Tally(repair, prepared.parts.train if prepared else None)
-        blocks = batch_lists(
-            tally, prepared, self.candidates, self.options, self.k, self.exclude, self.shown
-        )
+            prepared = prepare_files(self.train, None, self.options, kind=saved.kind_of_train)
+            batch = self._batch(prepared, last_sales_of(self.train, self.options))
         with scratch_folder() as folder:
             waiting = folder / "lists.parquet"
-            write_blocks(waiting, blocks)
-            self._check(tally, size_of(load_blocks(waiting), self.k))
+            tally = batch.write_lists(saved, self.candidates, waiting)
+            self._check(tally, saved, size_of(load_blocks(waiting), self.k))
             if self.file:
                 as_csv = self.file.suffix == ".csv"
                 write = partial(save_blocks, blocks=load_blocks(waiting), as_csv=as_csv)
-                self._deliver(report_batch(repair, self.file, write), repair)
+                self._deliver(report_batch(tally.repair, self.file, write), tally.repair)
+            elif tally.repair is not saved:
+                click.echo("Give --out to keep the refreshed repair for single requests.")
             if self.to:
                 write_blocks(self.to, load_blocks(waiting))
                 click.echo(f"Lists:  {self.to}")
+
+    def backtest(self, treatment: Treatment, by: str) -> None:
+        """Choose, refresh, serve and score, period after period."""
+        assert self.file and self.train
+        found = backtest(
+            self.train, self.candidates, by, treatment, self.k, self.options, self.exclude
+        )
+        result = report_backtest(found, by, self.file.name)
+        self._deliver(result, None)
+        shared.close_budgets(result.broken_budgets)
+
+    def _batch(self, prepared: Prepared | None, last_sales: pd.Series) -> Batch:
+        until = end_of(last_sales)
+        return Batch(self.options, prepared, until, self.k, self.exclude, self.shown, self.force)
 
     def _shop(self, rescore: bool) -> Shop:
         assert self.train
@@ -120,9 +137,9 @@ class Job:
             **later,
         )
 
-    def _check(self, tally: Tally, size: tuple[int, int]) -> None:
+    def _check(self, tally: Tally, saved: Repair, size: tuple[int, int]) -> None:
         """Tell a saved repair's counts, and refuse lists that should not replace earlier ones."""
-        click.echo(f"Read:   {tally}\nMade:   {size[1]:,} rows for {size[0]:,} users")
+        click.echo(batch_summary(tally, saved, size))
         tally.require_known_ids()
         if self.force:
             return
@@ -132,7 +149,7 @@ class Job:
             require_as_many(size, place, self.k)
         tally.require_candidates()
 
-    def _deliver(self, result: Result, repair: Repair) -> None:
+    def _deliver(self, result: Result, repair: Repair | None) -> None:
         assert self.file
         tracking = self.options.mlflow if self.tracked else None
         deliver(result, self.file.parent, self.inputs, tracking, model=repair)

@@ -12,7 +12,13 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--train", type=shared.TABLE, help="What the system learnt from.")
+@click.option(
+    "--train",
+    "--log",
+    "train",
+    type=shared.TABLE,
+    help="What the system learnt from. With --by, the whole log.",
+)
 @click.option("--candidates", type=shared.TABLE, required=True, help="User, item and score.")
 @click.option(
     "--reranker", help="balance (the default), exposure, power, xquad, calibrated or compensation."
@@ -36,7 +42,15 @@ if TYPE_CHECKING:
     "--validation", type=shared.TABLE, help="Rows to choose on; else half of the test's users."
 )
 @click.option(
-    "--repair", "saved", type=shared.FOLDER, help="Apply this saved repair, and fit none."
+    "--repair",
+    "saved",
+    type=shared.FOLDER,
+    help="Apply this saved repair. A newer --train refreshes it.",
+)
+@click.option(
+    "--by",
+    type=click.Choice(["day", "week", "month"]),
+    help="Backtest on candidates with a time: choose on each period, and serve the next.",
 )
 @click.option("-k", "--k", type=int, help="The length of a list: 10, or the saved repair's.")
 @click.option("--test", type=shared.TABLE, help="With it, the cost is measured too.")
@@ -56,6 +70,7 @@ def rerank(
     shown: "Location | None",
     validation: "Location | None",
     saved: Path | None,
+    by: str | None,
     k: int | None,
     test: "Location | None",
     out: Path | None,
@@ -84,6 +99,11 @@ def rerank(
     has_wishes = any(wish is not None and wish is not False for wish in wishes.values())
     if saved and (has_settings or has_wishes or validation):
         raise click.UsageError("A saved repair is applied as it is, with no re-ranker or budget.")
+    if by and (saved or test or validation or shown or to):
+        raise click.UsageError(
+            "--by cuts the log by itself, so leave out --repair, --test, --validation, --shown "
+            "and --to."
+        )
     if not out and (test or tracked or not (saved and to)):
         raise click.UsageError("Missing option '--out'.")
     repair = open_repair(saved) if saved else None
@@ -93,7 +113,7 @@ def rerank(
         raise click.UsageError("Missing option '--train': this repair needs what users bought.")
     if k is None:
         k = repair.k if repair else 10
-    if test or k < 1:
+    if test or by or k < 1:
         settings = {"evaluation.cutoffs": [checked_length(k)]} | settings
     treatment, settings = Treatment.of(settings=settings | shared.given(dask=dask), **wishes)
     if repair:
@@ -113,8 +133,11 @@ def rerank(
         force=force,
         tracked=tracked,
     )
-    job.refuse_to_spoil("lists" if saved else "repair")  # before the work, which may be long
-    if repair is None:
+    part = "lists" if saved else "repair"
+    job.refuse_to_spoil("backtest" if by else part)  # before the work, which may be long
+    if by:
+        job.backtest(treatment, by)
+    elif repair is None:
         job.fit(treatment)
     elif test:
         job.apply_and_audit(repair)

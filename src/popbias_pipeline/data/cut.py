@@ -18,7 +18,8 @@ IN_TIME = "cut_in_time"
 class SplitSettings(Spec):
     """Which rows are held out, and which of them are scored."""
 
-    by: Literal["user", "global"] = "user"
+    # Unless set, a test is cut by user. Where nothing is held out, dates are used if there are any.
+    by: Literal["user", "global"] | None = None
     at: datetime | None = None
     last: int | None = Field(None, ge=1)
     test_share: float = Field(0.2, gt=0, lt=1)

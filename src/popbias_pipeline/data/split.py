@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.core.ids import has_order, lookup, pair_codes, pair_hash, place_in_run
-from popbias_pipeline.data.cut import IN_TIME, Cut, SplitSettings
+from popbias_pipeline.data.cut import EARLIEST_DATE, IN_TIME, Cut, SplitSettings
 from popbias_pipeline.data.repeats import collapsed, expanded
 from popbias_pipeline.errors import UserError
 
 log = logging.getLogger(__name__)
+
+LEAST_RETURNING = 0.5
 
 
 class Split(NamedTuple):
@@ -93,7 +95,7 @@ def _early_and_late(
         if late.all() or not late.any():
             first, last = pd.to_datetime(rows["timestamp"].agg(["min", "max"]), unit="s")
             raise UserError(f"split.at must lie within the log, which runs from {first} to {last}.")
-    elif settings.by == "user":
+    elif settings.by != "global":
         users, _ = pd.factorize(rows["user_id"])
         lengths = np.bincount(users)
         quota = lengths * share.numerator // share.denominator
@@ -159,9 +161,25 @@ def _is_in_time(rows: pd.DataFrame, settings: SplitSettings, has_test_file: bool
         return is_shown
     if settings.at or settings.by == "global":
         return True
-    if settings.score_on == "nothing":
+    if settings.score_on != "nothing":  # each user's latest rows are held out
+        return False
+    if IN_TIME in rows:
         return is_shown
-    return False  # each user's latest rows are held out
+    # Nothing is held out, so no future can leak.
+    return settings.by is None and _can_be_cut_by_date(rows, settings.test_share)
+
+
+def _can_be_cut_by_date(rows: pd.DataFrame, share: float) -> bool:
+    """Whether the rows have dates, and most of the latest share are of users who came before.
+
+    Where users come once and never return, a fold in time would have nobody to learn from.
+    """
+    times = rows["timestamp"]
+    if times.max() < EARLIEST_DATE or not has_order(rows):
+        return False
+    is_late = times > times.quantile(1 - share)
+    returns = lookup(rows["user_id"][is_late], pd.Index(rows["user_id"][~is_late].unique())) >= 0
+    return bool(returns.any() and returns.mean() >= LEAST_RETURNING)
 
 
 def _before_and_after(

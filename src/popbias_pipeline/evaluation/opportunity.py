@@ -65,3 +65,9 @@ def by_popularity(per_item: pd.DataFrame) -> pd.DataFrame:
             )
         )
     return pd.concat(tables, ignore_index=True)
+
+
+def slots_by_band(popularity: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """How many of these listed items lie in each tenth of the training rows. -1 is a new item."""
+    bands = np.append(bands_of(popularity, popularity), 0)
+    return np.bincount(bands[items], minlength=N_BANDS)

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +9,20 @@ import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.core.ids import pair_hash
-from popbias_pipeline.data.dataset import NO_ROWS, Dataset
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.lists import Lists
+from popbias_pipeline.evaluation.opportunity import slots_by_band
 from popbias_pipeline.io.columns.matching import require_match
 from popbias_pipeline.models import External
 from popbias_pipeline.recommender.options import Schema
+from popbias_pipeline.recommender.refreshing import without_users
 from popbias_pipeline.recommender.repair import Repair
-from popbias_pipeline.recommender.requests import LONG_LIST, indexed, with_request
+from popbias_pipeline.recommender.requests import (
+    indexed,
+    with_request,
+    without_longest_tails,
+)
 from popbias_pipeline.recommender.saving import NO_HASHES
 from popbias_pipeline.rerankers import AutoReranker, Reranker
 from popbias_pipeline.selection.choice import choose_model, choose_treatment
@@ -73,7 +78,7 @@ def fit_repair(
     require_match("item of the candidates", candidates["item_id"], dataset.item_ids, training)
     require_match("user of the candidates", candidates["user_id"], dataset.user_ids, training)
     dataset = cell.own(dataset)
-    candidates = _without_longest_tails(candidates)
+    candidates = without_longest_tails(candidates)
     widened, given = indexed(candidates, dataset)
     if repeated := len(candidates) - len(given.shown):
         log.info("%d candidates are blank or repeated, and not used", repeated)
@@ -120,22 +125,12 @@ def fit_repair(
     before = given.block(slice(SAMPLE_USERS))
     after = reranker.rerank(lists.block(slice(SAMPLE_USERS)), widened, prices, k, before)
     _warn_if_more_popular(before.first(k), after, widened)
-    # The candidates' own new items need rows only if they have prices.
-    catalog = widened.catalog if prices[dataset.n_items :].any() else dataset.catalog
-    kept = replace(dataset.with_histories(NO_ROWS), catalog=catalog)
+    slots = slots_by_band(widened.popularity, after.shown)
+    schema = schema.model_copy(update={"exposure": tuple((slots / max(slots.sum(), 1)).tolist())})
+    kept = without_users(dataset, widened, prices)
     chosen_on = NO_HASHES if validation is None else np.sort(pair_hash(validation, 0))
     repair = Repair(cell, kept, weights, prices[: kept.n_items], k, chosen_on, schema)
     return FittedRepair(repair, trials, original)
-
-
-def _without_longest_tails(candidates: pd.DataFrame) -> pd.DataFrame:
-    """All lists are fitted at the length of the longest, so the few that are far longer are cut."""
-    lengths = candidates["user_id"].value_counts()
-    depth = max(LONG_LIST, 4 * int(lengths.mean()))
-    if lengths.max() <= depth:
-        return candidates
-    log.info("Fitting on each user's best %d candidates. All of them can be served.", depth)
-    return candidates[candidates.groupby("user_id")["rank"].rank(method="first") <= depth]
 
 
 def _drops_bought(

@@ -52,9 +52,13 @@ class Schema(Spec):
     candidates: float | None = None  # of a user, on average
     history: float | None = None  # the mean number of those users' training rows
     needs_exclusions: bool = False
+    # The Unix times of the last training row when it was fitted, and when it was last refreshed.
+    fitted_until: float | None = None
+    known_until: float | None = None
+    exposure: tuple[float, ...] = ()  # each band's share of the places in the lists of its fit
 
     @classmethod
-    def of(cls, options: Options, lowest_is_best: bool = False) -> Self:
+    def of(cls, options: Options, lowest_is_best: bool = False, until: float | None = None) -> Self:
         """The names of the columns, and the filters, under these options."""
         data = options.data.model_dump(mode="json", include=MEANINGS, exclude_defaults=True)
         lists: dict[str, Any] = {"best": "lowest"} if lowest_is_best else {}
@@ -63,7 +67,7 @@ class Schema(Spec):
             "lists": lists | {"usual_names": _names(options.lists)},
             "groups": options.groups.model_dump(exclude_defaults=True),
         }
-        return cls(settings=settings)
+        return cls(settings=settings, fitted_until=until, known_until=until)
 
     @cached_property
     def options(self) -> Options:

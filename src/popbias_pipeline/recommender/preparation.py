@@ -13,7 +13,7 @@ from popbias_pipeline.data.split import Split, hold_out
 from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.tables import Source, source_of
 from popbias_pipeline.io.inputs.items import read_items
-from popbias_pipeline.io.inputs.log import Kind, Log, read_log
+from popbias_pipeline.io.inputs.log import Kind, Log, last_sales, read_log
 from popbias_pipeline.recommender.options import Options
 from popbias_pipeline.selection.folds import validation_fold
 
@@ -81,6 +81,16 @@ def prepare_files(
     elif log.given_test is None:
         log = log._replace(given_test=log.rows[:0])
     return prepare(log, options, split)
+
+
+def last_sales_of(train: Table, options: Options) -> pd.Series:
+    """The Unix time of each item's last row. It is empty where train has no dates."""
+    return last_sales(source_of(train, "train"), options.data)
+
+
+def end_of(last_sales: pd.Series) -> float | None:
+    """The time of a train's last row, if it has dates."""
+    return float(last_sales.max()) if len(last_sales) else None
 
 
 def validation_rows(prepared: Prepared) -> pd.DataFrame:

@@ -175,7 +175,7 @@ class Recommender:
 
     def files(self) -> Files:
         """What `save` writes, by name."""
-        return saving.as_files(self._fitted)
+        return saving.as_files(self.fitted)
 
     def save(self, folder: Path | str) -> None:
         """Write a folder that `open_recommender` opens. An earlier one there is replaced whole."""
@@ -188,13 +188,14 @@ class Recommender:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle leaves out what serving has cached, since a scorer may be a closure."""
-        return type(self), tuple(self._fitted)
+        return type(self), tuple(self.fitted)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.cell.label}>"
 
     @property
-    def _fitted(self) -> saving.Fitted:
+    def fitted(self) -> saving.Fitted:
+        """All that it is made of."""
         return saving.Fitted(
             self.cell, self.dataset, self.weights, self.prices, self.k, self.chosen_on, self.schema
         )

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from popbias_pipeline.core.overrides import merged, nested
 from popbias_pipeline.data.catalog import Catalog
 from popbias_pipeline.data.dataset import NO_ROWS, Dataset
 from popbias_pipeline.data.lists import Lists
@@ -26,8 +27,10 @@ from popbias_pipeline.io.inputs.log import Kind
 from popbias_pipeline.models import External
 from popbias_pipeline.models.ranking import discounted
 from popbias_pipeline.recommender import saving
-from popbias_pipeline.recommender.preparation import Table, prepare_files
+from popbias_pipeline.recommender.options import Options
+from popbias_pipeline.recommender.preparation import Table, end_of, last_sales_of, prepare_files
 from popbias_pipeline.recommender.recommender import Recommender
+from popbias_pipeline.recommender.refreshing import is_newer, refreshed, require_whole
 from popbias_pipeline.recommender.requests import (
     as_list,
     as_scores,
@@ -178,10 +181,41 @@ class Repair(Recommender):
             self._require_history("`train`")
         elif self.uses_history:
             histories = prepare_files(train, None, options, kind=self.kind_of_train).parts.train
+        rows = self._read_candidates(candidates, options)
+        return self.lists_of(rows, histories, k, exclude=exclude, shown=shown, time=time)
+
+    def refresh(
+        self,
+        train: Table,
+        candidates: Table,
+        *,
+        exclude: Any = None,
+        settings: Mapping[str, Any] | None = None,
+        force: bool = False,
+    ) -> "Repair":
+        """The same treatment, with today's popularity, demand and items. It needs no test rows.
+
+        Unless `train` is newer than the one that it knows, this repair itself comes back. One with
+        under half of that one's rows is refused, but for `force`.
+        """
+        self.require_exclusions(exclude)
+        options = Options.parse(merged(self.schema.settings, nested(settings or {})))
+        dataset = prepare_files(train, None, options, kind=self.kind_of_train).dataset
+        until = end_of(last_sales_of(train, options))
+        if not is_newer(dataset, until, self.fitted):
+            log.info("This train is no newer than the repair's, so nothing is refreshed")
+            return self
+        if not force:
+            require_whole(dataset, self.fitted, "If so, give force=True.")
+        excluded = None if exclude is None else requested_exclusions(exclude, dataset.item_ids)
+        rows = self._read_candidates(candidates, options)
+        return Repair(*refreshed(self.fitted, dataset, until, rows, excluded))
+
+    def _read_candidates(self, candidates: Table, options: Options) -> pd.DataFrame:
         rows, _ = read_lists(source_of(candidates, "the candidates"), options.lists, scored=True)
         if self.are_too_few(depth := len(rows) / rows["user_id"].nunique()):
             raise UserError(self.too_few_words(depth))
-        return self.lists_of(rows, histories, k, exclude=exclude, shown=shown, time=time)
+        return rows
 
     def lists_of(
         self,

@@ -1,5 +1,6 @@
 """What a serving call is given, indexed: candidates, a history, and what to hold back."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping
 from numbers import Real
@@ -24,6 +25,8 @@ from popbias_pipeline.io.inputs.log import read_history
 from popbias_pipeline.io.inputs.serving import read_shown
 from popbias_pipeline.recommender.options import Schema
 from popbias_pipeline.rerankers.outliers import without_outliers
+
+log = logging.getLogger(__name__)
 
 MAX_SLOTS = 200_000_000  # users x the longest list
 LONG_LIST = 512
@@ -187,3 +190,13 @@ def without_items(candidates: pd.DataFrame, ids: list[str]) -> pd.DataFrame:
     if kept.empty:
         raise UserError("Every candidate is excluded. Check the items to exclude.")
     return kept.assign(rank=kept.groupby("user_id")["rank"].rank().astype(np.int64))
+
+
+def without_longest_tails(candidates: pd.DataFrame) -> pd.DataFrame:
+    """All lists are fitted at the length of the longest, so the few that are far longer are cut."""
+    lengths = candidates["user_id"].value_counts()
+    depth = max(LONG_LIST, 4 * int(lengths.mean()))
+    if lengths.max() <= depth:
+        return candidates
+    log.info("Fitting on each user's best %d candidates. All of them can be served.", depth)
+    return candidates[candidates.groupby("user_id")["rank"].rank(method="first") <= depth]

@@ -3,8 +3,8 @@
 A folder has a JSON file with the cell, its cut, the schema of its inputs and the digests
  of the others: `items.parquet` with each
 item's popularity, group and price, and, where there is a model, `history.parquet` and
-`weights.parquet`. A model that scores new items keeps `item_table.parquet` too, and a repair that
-was chosen on held-out rows keeps their hashes in `chosen_on.parquet`.
+`weights.parquet`. A repair, or a model that scores new items, keeps any `item_table.parquet` too,
+and a repair that was chosen on held-out rows keeps their hashes in `chosen_on.parquet`.
 """
 
 import json
@@ -57,7 +57,8 @@ def as_files(fitted: Fitted) -> dict[str, Content]:
     files: dict[str, Content] = {"items.parquet": dataset.stats.assign(price=prices)}
     if len(dataset.train):
         files["history.parquet"] = dataset.train
-    if cell.model.scores_new_items:  # it has the released items alone, so needs no dates
+    needs_table = isinstance(cell.model, External) and len(dataset.catalog.table)  # for a refresh
+    if cell.model.scores_new_items or needs_table:  # it has released items alone, so needs no dates
         table = dataset.catalog.table.drop(columns="released", errors="ignore")
         files["item_table.parquet"] = table[table["item_id"].isin(dataset.item_ids)]
     if weights:

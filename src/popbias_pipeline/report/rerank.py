@@ -1,16 +1,23 @@
 """What `popbias rerank` gives: the lists, any new repair, and any audit of them."""
 
+import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from popbias_pipeline.data.cut import DAY
 from popbias_pipeline.evaluation.budgets import as_settings
+from popbias_pipeline.evaluation.groups import distance
+from popbias_pipeline.evaluation.opportunity import N_BANDS
 from popbias_pipeline.io.formats.folders import Content, Files
 from popbias_pipeline.recommender.fitting import FittedRepair
 from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.recommender.saving import chosen_on_file
 from popbias_pipeline.report.audit import Audit
 from popbias_pipeline.report.result import Result
+from popbias_pipeline.report.tables import percent
+from popbias_pipeline.workflows.batch_checks import Tally
 from popbias_pipeline.workflows.repair import RERANKED
 
 HELD_OUT = "held_out.parquet"  # the test rows that had no part in the choice
@@ -18,8 +25,8 @@ NO_FIGURES = pd.DataFrame({"cell": ["repair"], "metric": None, "value": None})
 
 
 def report_batch(repair: Repair, file: Path, lists: Content, audit: Audit | None = None) -> Result:
-    """A saved repair's lists, which are to be written to `file`, with any audit of them."""
-    parts: dict[str, Files] = {"audit": {}, "repair": {}}
+    """A saved repair's lists, which are to go to `file`, with the repair as it served them."""
+    parts: dict[str, Files] = {"audit": {}, "repair": {}, "served": in_own_folder(repair)}
     parts["lists"] = {file.name: lists} | chosen_on_file(repair.chosen_on)
     settings = {"reranker": repair.reranker.model_dump(), "k": repair.k}
     settings |= as_settings(repair.cell.budgets)
@@ -46,9 +53,42 @@ def report_fit(
         files["trials.parquet"] = fitted.trials
     if audit is not None:
         files[HELD_OUT] = audit.audited.prepared.parts.rated_test
-    result.parts |= {"lists": files, "repair": in_own_folder(repair)}
+    result.parts |= {"lists": files, "repair": result.parts["served"], "served": {}}
     result.words = f"Repair: {file.with_name('repair')}, {repair.reranker.label}\n{result}"
     return result
+
+
+def batch_summary(tally: Tally, saved: Repair, size: tuple[int, int]) -> str:
+    """What a batch read and made, how old its repair is, and how far its lists have drifted."""
+    lines = [f"Read:   {tally}", f"Made:   {size[1]:,} rows for {size[0]:,} users"]
+    lines.append(f"Age:    {_age(tally.repair, is_refreshed=tally.repair is not saved)}")
+    if (fitted := np.array(saved.schema.exposure)).any() and tally.slots.any():
+        today = tally.slots / tally.slots.sum()
+        band = np.abs(today - fitted).argmax()
+        lines.append(
+            f"Drift:  {percent(distance(fitted, today))} of the places would have to change band "
+            f"to match the fit. Band {band + 1} of {N_BANDS}, counted from the rarest items, moved "
+            f"most: from {percent(fitted[band])} to {percent(today[band])}."
+        )
+    return "\n".join(lines)
+
+
+def _age(repair: Repair, is_refreshed: bool) -> str:
+    fitted_until = repair.schema.fitted_until
+    known_until = repair.schema.known_until or repair.dataset.cut.clock
+    state = "It was refreshed, and" if is_refreshed else "No newer --train was given, so it"
+    if known_until is None:
+        return f"{state} knows {repair.dataset.popularity.sum():,} pairs, which have no dates."
+    days = (time.time() - known_until) // DAY
+    words = f"{state} knows the rows up to {_date(known_until)}, {days:,.0f} days before today."
+    if fitted_until is not None and fitted_until < known_until:
+        earlier = (known_until - fitted_until) // DAY
+        words += f" It was fitted {earlier:,.0f} days before that, on {_date(fitted_until)}."
+    return words
+
+
+def _date(seconds: float) -> str:
+    return f"{pd.Timestamp(seconds, unit='s'):%Y-%m-%d}"
 
 
 def in_own_folder(repair: Repair) -> Files:

@@ -1,5 +1,7 @@
 """The page of an audit over time."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from popbias_pipeline.evaluation.opportunity import gini_by_chance
@@ -12,7 +14,7 @@ from popbias_pipeline.report.page import render
 from popbias_pipeline.report.result import REPORT, Result
 from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import number
-from popbias_pipeline.workflows.trend import Course, course
+from popbias_pipeline.workflows.course import Course, course
 
 STEADY = {
     "opportunity_gini": "the opportunity Gini",
@@ -110,8 +112,14 @@ def report_trend(trend: pd.DataFrame, by: str, readings: list[Reading]) -> Resul
     )
 
 
-def trend_page(trend: pd.DataFrame, by: str, inputs: Inputs) -> str:
-    """The report of an audit by day, week or month."""
+def trend_page(
+    trend: pd.DataFrame,
+    by: str,
+    inputs: Inputs,
+    of_repair: Sequence[Sentence] = (),
+    costs: pd.DataFrame | None = None,
+) -> str:
+    """The report of an audit by day, week or month. A backtest adds its sentences and `costs`."""
     named = {"steady": tuple(STEADY), "sized": SIZED}
     drawn = {name: plots.over_time(trend, "period", metrics) for name, metrics in named.items()}
     table = trend_table(trend).reset_index(["users", "hits"])
@@ -120,7 +128,8 @@ def trend_page(trend: pd.DataFrame, by: str, inputs: Inputs) -> str:
         title=f"{', '.join(trend['cell'].unique())}, by {by}",
         by=by,
         k=trend["k"].iloc[0],
-        sentences=[*opening(trend), Sentence("", GINI)],
+        costs=costs,
+        sentences=[*of_repair, *opening(trend), Sentence("", GINI)],
         cautions=cautions(trend, by) + inputs.cautions(),
         plots=drawn,
         tables={cell: rows.droplevel(0) for cell, rows in table.groupby("cell", sort=False)},

@@ -1,47 +1,95 @@
-"""The nightly batch: a saved repair, applied to candidates of any size."""
+"""The nightly batch: a saved repair, kept fresh and applied to candidates of any size."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from popbias_pipeline.core.ids import Indexer
 from popbias_pipeline.io.columns.tables import Source
+from popbias_pipeline.io.formats.storage import load_table, save_blocks, write_blocks
 from popbias_pipeline.io.inputs.exclusions import read_exclusions
 from popbias_pipeline.io.inputs.serving import read_shown
 from popbias_pipeline.recommender.options import Options
 from popbias_pipeline.recommender.preparation import Prepared
+from popbias_pipeline.recommender.refreshing import is_newer, refreshed, require_whole, sample_of
 from popbias_pipeline.recommender.repair import Repair
-from popbias_pipeline.workflows.batch_checks import Tally
+from popbias_pipeline.workflows.batch_checks import MEND, Tally
 from popbias_pipeline.workflows.blocks import list_blocks
 
 
-def batch_lists(
-    tally: Tally,
-    prepared: Prepared | None,
-    candidates: Source,
-    options: Options,
-    k: int,
-    exclude: Any,
-    shown: Any,
-) -> Iterator[pd.DataFrame]:
-    """The lists of the tally's repair, a block of users at a time, which it counts."""
-    repair = tally.repair
-    showings = None if shown is None else read_shown(shown, needs_users=True)
-    histories = _Histories(prepared) if prepared and repair.uses_history else None
+@dataclass(frozen=True)
+class Batch:
+    """Tonight's inputs, but for the candidates. `until` is the time of train's last row."""
 
-    def jobs(blocks: Iterable[pd.DataFrame]) -> Iterator[Any]:
+    options: Options
+    prepared: Prepared | None
+    until: float | None
+    k: int
+    exclude: Any
+    shown: Any
+    force: bool
+
+    def write_lists(self, repair: Repair, candidates: Source, file: Path) -> Tally:
+        """Refresh the repair if train is newer, and then serve a block of users at a time."""
+        train = self.prepared.parts.train if self.prepared else None
+        with list_blocks(candidates, self.options, train, scored=True) as blocks:
+            rows: Iterable[pd.DataFrame] = blocks
+            if self.is_newer_than(repair):
+                sample, files = _set_aside(blocks, file.parent)
+                repair = self.refreshed(repair, sample)
+                rows = map(load_table, files)
+            tally = Tally(repair, train)
+            lists = blocks.map(_lists_of_block, self._jobs(tally, rows))
+            write_blocks(file, map(tally.add_lists, lists))
+        return tally
+
+    def is_newer_than(self, repair: Repair) -> bool:
+        """Whether there is a train, and it knows more than the repair does."""
+        if self.prepared is None or not is_newer(self.prepared.dataset, self.until, repair.fitted):
+            return False
+        if not self.force:
+            require_whole(self.prepared.dataset, repair.fitted, MEND)
+        return True
+
+    def refreshed(self, repair: Repair, candidates: pd.DataFrame) -> Repair:
+        """The repair, brought up to train's end."""
+        assert self.prepared
+        excluded = self._excluded(repair, candidates)
+        dataset = self.prepared.dataset
+        return Repair(*refreshed(repair.fitted, dataset, self.until, candidates, excluded))
+
+    def _excluded(self, repair: Repair, candidates: pd.DataFrame) -> list[str] | None:
+        if self.exclude is None:
+            return None
+        known = repair.dataset.item_ids.union(pd.Index(candidates["item_id"].unique()))
+        return read_exclusions(self.exclude, known, self.options.exclude)
+
+    def _jobs(self, tally: Tally, blocks: Iterable[pd.DataFrame]) -> Iterator[Any]:
+        repair = tally.repair
+        shown = None if self.shown is None else read_shown(self.shown, needs_users=True)
+        histories = _Histories(self.prepared) if self.prepared and repair.uses_history else None
         excluded = None
         for rows in blocks:
-            if exclude is not None and excluded is None:  # ids are spelt alike throughout a file
-                known = repair.dataset.item_ids.union(pd.Index(rows["item_id"].unique()))
-                excluded = read_exclusions(exclude, known, options.exclude)
+            if excluded is None:  # ids are spelt alike throughout a file
+                excluded = self._excluded(repair, rows)
             tally.add(rows)
-            own = None if showings is None else showings[showings["user"].isin(rows["user_id"])]
-            yield repair, rows, histories and histories.of(rows), k, excluded, own
+            own = None if shown is None else shown[shown["user"].isin(rows["user_id"])]
+            yield repair, rows, histories and histories.of(rows), self.k, excluded, own
 
-    with list_blocks(candidates, options, tally.train, scored=True) as blocks:
-        yield from blocks.map(_lists_of_block, jobs(blocks))
+
+def _set_aside(blocks: Iterable[pd.DataFrame], folder: Path) -> tuple[pd.DataFrame, list[Path]]:
+    """A sample of the candidates to refresh on, and the files in which all of them wait."""
+    sample = None
+    files: list[Path] = []
+    for rows in blocks:
+        files.append(folder / f"block-{len(files)}.parquet")
+        save_blocks(files[-1], [rows])
+        sample = sample_of(pd.concat([sample, rows]))
+    assert sample is not None
+    return sample, files
 
 
 class _Histories:

@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
 
 from popbias_pipeline.core.ids import lookup
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.evaluation.opportunity import N_BANDS, slots_by_band
 from popbias_pipeline.io.columns.matching import require_match
 from popbias_pipeline.io.formats.databases import DatabaseTable, Location
 from popbias_pipeline.io.formats.storage import load_blocks
@@ -30,6 +32,7 @@ class Tally:
     candidates: int = 0
     known_candidates: int = 0
     examples: pd.DataFrame = field(default_factory=pd.DataFrame)
+    slots: np.ndarray = field(default_factory=lambda: np.zeros(N_BANDS, int))  # by band
 
     def __post_init__(self) -> None:
         self._lengths = None if self.train is None else self.train["user_id"].value_counts()
@@ -47,6 +50,12 @@ class Tally:
             self.history_rows += int(lengths.sum())
         if self.examples.empty:
             self.examples = candidates
+
+    def add_lists(self, lists: pd.DataFrame) -> pd.DataFrame:
+        """Count a block's lists by band, and hand them on."""
+        dataset = self.repair.dataset
+        self.slots += slots_by_band(dataset.popularity, lookup(lists["item_id"], dataset.item_ids))
+        return lists
 
     def __str__(self) -> str:
         words = f"{self.users:,} users with {self.candidates:,} candidates"

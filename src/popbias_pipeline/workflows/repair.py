@@ -13,10 +13,17 @@ from popbias_pipeline.evaluation.settings import checked_length
 from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.tables import source_of
 from popbias_pipeline.io.inputs.exclusions import read_exclusions
-from popbias_pipeline.io.inputs.log import Kind, last_sales
+from popbias_pipeline.io.inputs.log import Kind
 from popbias_pipeline.recommender.fitting import FEWEST_USERS, FittedRepair
 from popbias_pipeline.recommender.options import Options, Schema
-from popbias_pipeline.recommender.preparation import Prepared, Table, prepare_files, validation_rows
+from popbias_pipeline.recommender.preparation import (
+    Prepared,
+    Table,
+    end_of,
+    last_sales_of,
+    prepare_files,
+    validation_rows,
+)
 from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.recommender.requests import without_items
 from popbias_pipeline.rerankers import AutoReranker
@@ -66,7 +73,7 @@ def read_shop(
     """Read all that a repair is fitted on. Only one that re-scores needs the order of train."""
     kind: Kind = "timed split" if rescore else "split"
     prepared = prepare_files(train, test, options, validation, kind)
-    sales = last_sales(source_of(train, "train"), options.data)
+    sales = last_sales_of(train, options)
     source = source_of(candidates, "the candidates")
     rows, reading = whole_lists(source, options, prepared.log.rows, scored=True)
     catalog = prepared.dataset.catalog
@@ -105,7 +112,7 @@ def fit_for(shop: Shop, treatment: Treatment, k: int) -> tuple[FittedRepair, Sho
         chooses = is_in_first_half(prepared.parts.test)
         rows = prepared.parts.test[chooses]
         prepared = prepared.without_test_rows(chooses, USED_TO_CHOOSE)
-    schema = Schema.of(prepared.options, shop.reading.lowest_is_best)
+    schema = Schema.of(prepared.options, shop.reading.lowest_is_best, end_of(shop.last_sales))
     fitted = treatment.fit(prepared.dataset, shop.candidates, k, schema, rows, shop.excluded)
     return fitted, shop._replace(prepared=prepared)
 

@@ -15,6 +15,7 @@ from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.bootstrap import shown_draws
 from popbias_pipeline.evaluation.estimate import Estimate
 from popbias_pipeline.evaluation.metrics import ACCURACY, NEED_TEST
+from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.io.columns.matching import require_match
 from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.tables import source_of
@@ -31,10 +32,8 @@ log = logging.getLogger(__name__)
 PERIODS = {"day": "D", "week": "W", "month": "M"}  # weeks start on Monday, and all is in UTC
 NEARLY_WHOLE = 0.9
 FEWEST_USERS = 20
-FEWEST_PERIODS = 3  # a line through two leaves no scatter to measure
 FEWEST_HITS = 20  # with fewer, the bootstrap's intervals of the Gini and the gap are too narrow
 MOST_UNKNOWN = 0.5  # of a period's rows, for its figures to be about the model
-LEAST_ERROR = 1e-4  # so that a figure with no spread does not outweigh all others
 
 
 def trend_of_files(
@@ -62,6 +61,51 @@ def read_dated_log(
     return rows.drop(columns=IN_TIME, errors="ignore"), found.readings
 
 
+class Period(NamedTuple):
+    """The first list that each user got in a day, week or month, and when it counts from."""
+
+    start: pd.Timestamp
+    since: float  # the Unix time at which the rows before it end
+    length: float  # in seconds
+    lists: pd.DataFrame
+    first: pd.Series  # by user
+    is_whole: bool  # false where the log ends too early
+
+    def past(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The rows before it."""
+        return rows[rows["timestamp"] < self.since]
+
+    def waited(self, rows: pd.DataFrame) -> pd.Series:
+        """How long after its user's list each row came. It is NaN for a user with none."""
+        return rows["timestamp"] - rows["user_id"].map(self.first)
+
+
+def periods_of(rows: pd.DataFrame, lists: pd.DataFrame, by: str, name: str) -> list[Period]:
+    """The periods of a system's dated lists that the log has rows before."""
+    require_match(f"item of {name}", lists["item_id"], rows["item_id"], "the log")
+    times = rows["timestamp"]
+    hours = (times % DAY).unique()
+    has_dates_only = len(hours) == 1
+    end_of_log = times.max() + (DAY if has_dates_only else 0)
+    labels = pd.to_datetime(lists["time"], unit="s").dt.to_period(PERIODS[by])
+    found = []
+    for label, own in lists.groupby(labels):
+        start = label.start_time.timestamp()
+        length = (label + 1).start_time.timestamp() - start
+        first = own.groupby("user_id")["time"].min()
+        own = own[own["time"] == own["user_id"].map(first)]
+        if has_dates_only:  # a list counts from its day's start
+            first -= (first - hours[0]) % DAY
+            start = min(start, first.min())
+        if times.min() >= start:
+            date = label.start_time.date()
+            log.warning("%s: the log has nothing before %s, so that %s is left out", name, date, by)
+            continue
+        is_whole = np.clip((end_of_log - first) / length, 0, 1).mean() >= NEARLY_WHOLE
+        found.append(Period(label.start_time, start, length, own, first, is_whole))
+    return found
+
+
 def trend(
     rows: pd.DataFrame, served: Mapping[str, pd.DataFrame], by: str, protocol: Protocol
 ) -> pd.DataFrame:
@@ -73,16 +117,14 @@ def trend(
     """
     tables = []
     for name, lists in served.items():
-        require_match(f"item of {name}", lists["item_id"], rows["item_id"], "the log")
-        periods = pd.to_datetime(lists["time"], unit="s").dt.to_period(PERIODS[by])
-        for period, own in progress(list(lists.groupby(periods)), by):
-            if (table := _of_period(rows, own, period, protocol)) is not None:
-                tables.append(table.assign(cell=name)[["cell", *table]])
-            else:
-                start = period.start_time.date()
-                log.warning(
-                    "%s: the log has nothing before %s, so that %s is left out", name, start, by
-                )
+        for period in progress(periods_of(rows, lists, by, name), by):
+            fold = fold_of(period, rows, protocol)
+            tables.append(scored(name, period, fold, rows, protocol.evaluation).table)
+    return joined(tables)
+
+
+def joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """The trend, from its periods' tables. It is refused if none had a row to be scored on."""
     if not any(table["test_rows"].any() for table in tables):
         raise UserError(
             "No user who was served a list has a row in the log just after it. "
@@ -91,39 +133,50 @@ def trend(
     return pd.concat(tables, ignore_index=True)
 
 
-def _of_period(
-    rows: pd.DataFrame, lists: pd.DataFrame, period: pd.Period, protocol: Protocol
-) -> pd.DataFrame | None:
-    times = rows["timestamp"]
-    start = period.start_time.timestamp()
-    length = (period + 1).start_time.timestamp() - start
-    first = lists.groupby("user_id")["time"].min()
-    lists = lists[lists["time"] == lists["user_id"].map(first)]
-    end_of_log = times.max()
-    if (
-        len(hours := (times % DAY).unique()) == 1
-    ):  # a log of dates: a list counts from its day's start
-        first -= (first - hours[0]) % DAY
-        start = min(start, first.min())
-        end_of_log += DAY
-    past = rows[times < start]
-    if past.empty:
-        return None
-    waited = times - rows["user_id"].map(first)
-    parts = hold_out(past, SplitSettings(), rows[(waited >= 0) & (waited < length)])
+def fold_of(period: Period, rows: pd.DataFrame, protocol: Protocol) -> Fold:
+    """The rows before a period, and those that followed each of its lists."""
+    waited = period.waited(rows)
+    return fold_between(period, rows, rows[(waited >= 0) & (waited < period.length)], protocol)
+
+
+def fold_between(
+    period: Period,
+    rows: pd.DataFrame,
+    later: pd.DataFrame,
+    protocol: Protocol,
+    item_table: pd.DataFrame | None = None,
+) -> Fold:
+    """The rows before a period as a data set that is cut in time, with these `later` rows."""
+    past = period.past(rows).assign(**{IN_TIME: True})
+    parts = hold_out(past, SplitSettings(seed=protocol.split.seed), later)
     train, test, *_ = parts
     if protocol.repeats == "drop":
         test = test.merge(train[["user_id", "item_id"]], how="left_anti")
     if protocol.evaluation.users == "known":
         test = test[test["user_id"].isin(train["user_id"])]
+    return Fold(protocol.dataset_of(parts, item_table), test, period.lists["user_id"])
 
-    k = protocol.evaluation.k
-    fold = Fold(protocol.dataset_of(parts), test, lists["user_id"])
+
+class Scored(NamedTuple):
+    """One system's rows of the trend for one period, and the draws behind their intervals."""
+
+    table: pd.DataFrame
+    draws: pd.DataFrame
+
+
+def scored(
+    name: str, period: Period, fold: Fold, rows: pd.DataFrame, evaluation: EvaluationSettings
+) -> Scored:
+    """A period's lists on its fold. `rows` is the whole log."""
+    k = evaluation.k
+    lists = period.lists
+    first = period.first
+    test = fold.test
     top = fold.match(lists).top(k)
-    draws = shown_draws(fold, top, k, protocol.evaluation.resamples)
+    draws = shown_draws(fold, top, k, evaluation.resamples)
     found = Estimate.of_draws(draws.to_numpy())
     figures = {"metric": draws.columns, "k": k, "value": found.value}
-    table = pd.DataFrame({"period": period.start_time} | figures)
+    table = pd.DataFrame({"cell": name, "period": period.start} | figures)
     hits = int(top.hit.sum())
     test_users = test["user_id"].nunique()
     checks = list_checks(fold, lists, k)
@@ -134,84 +187,17 @@ def _of_period(
     lacks_hits = table["metric"].isin(set(NEED_TEST) - set(ACCURACY)) & (hits < FEWEST_HITS)
     is_open = lacks_hits & table["metric"].isin(["opportunity_gini", "opportunity_gap"])
     lowest = np.where(table["metric"] == "opportunity_gap", -1, 0)
-    return table.assign(
+    table = table.assign(
         low=np.where(is_open, lowest, found.low),
         high=np.where(is_open, 1, found.high),
         error=found.error,
         users=len(first),
+        test_users=test_users,
         test_rows=len(test),
         hits=hits,
-        whole=np.clip((end_of_log - first) / length, 0, 1).mean() >= NEARLY_WHOLE,
+        whole=period.is_whole,
         thin=is_thin | lacks_hits,
         known=checks["unknown_items"] <= MOST_UNKNOWN * len(lists),
         faults=", and ".join(faults(checks, len(lists), test_users, k)),
     )
-
-
-class Course(NamedTuple):
-    """How one metric went: its slope over `steady` periods, and those that stood out and ended."""
-
-    steady: pd.DataFrame
-    slope: Estimate
-    peaks: pd.DataFrame
-    dips: pd.DataFrame
-
-
-def course(periods: pd.DataFrame, tests: int = 1) -> Course | None:
-    """From one metric's rows. None unless three periods are whole, known and not thin.
-
-    Periods differ by more than their own users' luck, so their scatter around the line counts too.
-    A peak allows for so many `tests` of the same page, and for every period.
-    """
-    periods = periods[periods["whole"] & periods["known"] & ~periods["thin"]]
-    periods = periods.dropna(subset=["value", "error"]).reset_index(drop=True)
-    if len(periods) < FEWEST_PERIODS:
-        return None
-    values = periods["value"].to_numpy()
-    weights = np.maximum(periods["error"].to_numpy(), LEAST_ERROR) ** -2
-    days = ((periods["period"] - periods["period"][0]).dt.days).to_numpy(float)
-    sides = np.zeros(len(values))
-    for at in range(1, len(values) - 1) if len(values) > FEWEST_PERIODS else ():
-        others = np.arange(len(values)) != at
-        line = _Line.through(days[others], values[others], weights[others])
-        departure = line.departure(days[at], values[at], weights[at])
-        if departure.is_clear_among(tests * len(values)):
-            sides[at] = np.sign(departure.value)
-    is_steady = sides == 0
-    if is_steady.sum() < FEWEST_PERIODS:
-        return None
-    line = _Line.through(days[is_steady], values[is_steady], weights[is_steady])
-    return Course(periods[is_steady], line.slope, periods[sides > 0], periods[sides < 0])
-
-
-class _Line(NamedTuple):
-    """A weighted least-squares line, whose errors grow with the scatter that weights leave out."""
-
-    mean_day: float
-    level: Estimate  # on that day
-    slope: Estimate
-    scatter: float  # against what the weights say, and never less
-
-    @classmethod
-    def through(cls, days: np.ndarray, values: np.ndarray, weights: np.ndarray) -> "_Line":
-        mean_day = np.average(days, weights=weights)
-        level = np.average(values, weights=weights)
-        centred = days - mean_day
-        spread = weights @ centred**2
-        slope = weights @ (centred * values) / spread
-        freedom = len(days) - 2
-        scatter = max(weights @ (values - level - slope * centred) ** 2 / freedom, 1)
-        errors = np.sqrt(scatter / np.array([weights.sum(), spread]))
-        return cls(
-            mean_day,
-            Estimate(level, errors[0], freedom),
-            Estimate(slope, errors[1], freedom),
-            scatter,
-        )
-
-    def departure(self, day: float, value: float, weight: float) -> Estimate:
-        """How far another period lies above the line."""
-        distance = day - self.mean_day
-        variance = self.scatter / weight + self.level.error**2 + (distance * self.slope.error) ** 2
-        expected = self.level.value + distance * self.slope.value
-        return Estimate(value - expected, np.sqrt(variance), self.slope.degrees_of_freedom)
+    return Scored(table, draws)

@@ -29,10 +29,12 @@ KINDS = {
     "recommender": "a saved recommender",
     "simulation": "a simulation",
     "experiment": "an experiment",
+    "backtest": "a backtest",
     "lists": "a batch of lists",
+    "served": "a batch of lists",  # the repair that made them, which may have been refreshed
     "audit": "an audit",
 }
-REPORTS = {"audit", "simulation", "experiment"}  # these parts each have a report.html
+REPORTS = {"audit", "simulation", "experiment", "backtest"}  # these parts each have a report.html
 REPAIR_FILES = (
     "repair.json",
     "items.parquet",
@@ -95,7 +97,8 @@ def files_of(folder: Path, part: str) -> list[str]:
     ledger = folder / f".{part}.txt"
     if ledger.is_file():
         names = ledger.read_text("utf-8").splitlines()
-    elif part == "repair":  # format 1 has no ledger, nor has a repair that was copied out
+    elif part == "repair" and not (folder / ".served.txt").is_file():
+        # Format 1 has no ledger, nor has a repair that was copied out.
         homes = [home for home in ("", "repair/") if (folder / f"{home}repair.json").is_file()]
         names = [home + name for home in homes for name in REPAIR_FILES]
     else:

@@ -92,7 +92,7 @@ def write_report(
     findings = Findings(*(parts.pop(name) for name in Findings._fields))
     n_items = train["item_id"].nunique()
     latest = f"the latest {split.test_share:.0%} of " + (
-        "each user's interactions" if split.within_train.by == "user" else "all interactions"
+        "all interactions" if split.within_train.by == "global" else "each user's interactions"
     )
     latest = f"each user's last {split.last}" if split.last else latest
     latest = (
