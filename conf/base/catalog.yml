@@ -90,6 +90,10 @@ test:
   <<: *primary
   filepath: data/03_primary/test.parquet
 
+requests:
+  <<: *primary
+  filepath: data/03_primary/requests.parquet
+
 cut:
   <<: *primary
   filepath: data/03_primary/cut.parquet

@@ -88,6 +88,7 @@ pipelines:
     - pointwise_reg
     - pointwise_sam_reg
   combined: [pairwise_baseline, pairwise_sam_reg, untreated, recommended]
+  recommended: [untreated, recommended]
   three_stage: [pairwise_recent, pairwise_three_stage]
   control: [pointwise_baseline, pointwise_control]
   audit: [lists]

@@ -14,11 +14,10 @@ from threadpoolctl import threadpool_limits
 from popbias_pipeline.config.files import FileOptions
 from popbias_pipeline.config.layers import settings_of_cell
 from popbias_pipeline.io.columns.tables import source_of
-from popbias_pipeline.io.inputs.log import read_log
 from popbias_pipeline.recommender import Recommender
 from popbias_pipeline.recommender.fitting import chosen_cell
 from popbias_pipeline.recommender.options import Schema
-from popbias_pipeline.recommender.preparation import Table, cut_log, prepare
+from popbias_pipeline.recommender.preparation import Table, cut_log, prepare, read_whole_log
 from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.report.audit import Audit, report_audit
 from popbias_pipeline.workflows.audit import audit_files
@@ -28,8 +27,8 @@ from popbias_pipeline.workflows.treatment import Treatment
 
 def split(
     interactions: Table, *, settings: Mapping[str, Any] | None = None
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Train and test, with one row for each user and item.
+) -> tuple[pd.DataFrame, ...]:
+    """Train and test, with one row for each user and item; and the requests of pages or carts.
 
     Both have `user_id`, `item_id` and `timestamp`, and the counts and values that the log has.
 
@@ -38,10 +37,10 @@ def split(
     0.2
     """
     options = FileOptions.of(settings)
-    source = source_of(interactions, "the log")
-    found = read_log(source, None, options.data, dislikes=options.evaluation.keeps_dislikes)
-    parts = cut_log(found, options, options.split)
-    return parts.train, parts.rated_test
+    parts = cut_log(read_whole_log(interactions, options), options, options.split)
+    if options.split.task == "user":
+        return parts.train, parts.rated_test
+    return parts.train, parts.rated_test, parts.requests
 
 
 def fit(
@@ -67,8 +66,7 @@ def fit(
     """
     item_source = None if items is None else source_of(items, "the items")
     options, declared = settings_of_cell(cell, settings or {}, has_items=items is not None)
-    source = source_of(interactions, "the log")
-    found = read_log(source, None, options.data, dislikes=options.evaluation.keeps_dislikes)
+    found = read_whole_log(interactions, options)
     everything = options.split.model_copy(update={"score_on": "nothing"})
     # Validation rows only choose, so they are kept out of what is trained on.
     training = prepare(found._replace(given_validation=None), options, everything, item_source)
@@ -88,6 +86,7 @@ def audit(
     test: Table | None,
     recommendations: Table | Mapping[str, Table],
     *,
+    requests: Table | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Audit:
     """Score one system's lists, or several systems' by name against the first of them.
@@ -100,7 +99,7 @@ def audit(
     'higher'
     """
     named = recommendations if isinstance(recommendations, Mapping) else {"lists": recommendations}
-    return report_audit(audit_files(train, test, named, FileOptions.of(settings)))
+    return report_audit(audit_files(train, test, named, FileOptions.of(settings), requests))
 
 
 def rerank(
@@ -109,6 +108,7 @@ def rerank(
     reranker: str | Mapping[str, Any] | None = None,
     *,
     k: int = 10,
+    requests: Table | None = None,
     exclude: Any = None,
     settings: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
@@ -120,9 +120,9 @@ def rerank(
     5
     """
     treatment, others = Treatment.of(reranker, settings)
-    shop = read_shop(train, candidates, FileOptions.of(others), exclude=exclude)
+    shop = read_shop(train, candidates, FileOptions.of(others), requests=requests, exclude=exclude)
     fitted, _ = fit_for(shop, treatment, k)
-    return repaired_lists(shop, fitted.repair, k)
+    return shop.table.named(repaired_lists(shop, fitted.repair, k))
 
 
 def fit_repair(
@@ -135,6 +135,7 @@ def fit_repair(
     max_revenue_loss: float | str | None = None,
     max_discovery_loss: float | str | None = None,
     validation: Table | None = None,
+    requests: Table | None = None,
     rescore: bool = False,
     add_candidates: bool = False,
     exclude: Any = None,
@@ -166,6 +167,12 @@ def fit_repair(
     )
     options = FileOptions.of(others)
     shop = read_shop(
-        train, candidates, options, rescore=rescore, validation=validation, exclude=exclude
+        train,
+        candidates,
+        options,
+        rescore=rescore,
+        validation=validation,
+        requests=requests,
+        exclude=exclude,
     )
     return fit_for(shop, treatment, k)[0].repair

@@ -118,6 +118,12 @@ class Cell(Spec):
         """The share of each metric that its treatment may cost, where that is limited."""
         return limits_of(self.reranker if isinstance(self.reranker, AutoReranker) else self)
 
+    @property
+    def takes_baskets(self) -> bool:
+        """Whether its model can score a page or a cart, which no training user has."""
+        model = getattr(self.model, "fallback", None) or self.model
+        return model.serves_baskets or isinstance(model, AutoModel | External)
+
     def cautions(self, ordered: bool) -> Iterator[str]:
         """Settings that may not do what they seem to."""
         if self.model.takes is None and (given := self.training_treatments):
@@ -150,14 +156,15 @@ class Cell(Spec):
     def examples(self, history: Dataset, seed: int) -> Sequence[np.ndarray]:
         """Rounds of training examples, each mined when asked for. Some models need none."""
         if "mining" in (self.model.for_catalog(history.n_items).takes or ()):
-            return Examples(history, self.mining, self.recency, seed)
+            return Examples(history.training, self.mining, self.recency, seed)
         return []
 
     def labelled(self, history: Dataset, seed: int) -> pd.DataFrame:
         """The candidates that a two-stage model's trees learn from. Other models have none."""
         if not isinstance(self.model, TwoStage):
             return pd.DataFrame(columns=["hit", "weight"], dtype=np.float32)
-        return self.model.labelled(Task(self.own(history), [], self.mining, self.objective, seed))
+        task = Task(self.own(history.training), [], self.mining, self.objective, seed)
+        return self.model.labelled(task)
 
     def fit(self, history: Dataset, examples: Sequence[np.ndarray], seed: int) -> Fit:
         """Train the model, or its fallback where the catalog is too large for it."""
@@ -169,8 +176,9 @@ class Cell(Spec):
                 self.model.kind,
                 model.kind,
             )
+        task = Task(self.own(history.training), examples, self.mining, self.objective, seed)
         with model.blamed():
-            fit = model.fit(Task(self.own(history), examples, self.mining, self.objective, seed))
+            fit = model.fit(task)
             if not isinstance(fit, Fit) or any(w.ndim != 2 for w in fit.weights.values()):
                 raise TypeError("fit must return a Fit, whose weights are matrices by name")
         return fit

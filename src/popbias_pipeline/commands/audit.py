@@ -26,6 +26,7 @@ from popbias_pipeline.commands import shared
     multiple=True,
     help="User, item, and rank or score. Repeat it to compare systems with the first.",
 )
+@shared.requests
 @shared.results
 @click.option(
     "--fail-if",
@@ -47,6 +48,7 @@ def audit(
     train: Path,
     test: Path | None,
     recommendations: tuple[Path, ...],
+    requests: Path | None,
     out: Path,
     fail_if: tuple[str, ...],
     by: str | None,
@@ -65,8 +67,8 @@ def audit(
     from popbias_pipeline.workflows.gate import Condition, refuse_if_apart, verdicts
     from popbias_pipeline.workflows.trend import trend_of_files
 
-    if by and fail_if:
-        raise click.UsageError("--fail-if judges one audit, so leave out --by.")
+    if by and (fail_if or requests):
+        raise click.UsageError("--fail-if and --requests are for one audit, so leave out --by.")
     files = dict(zip(_names(recommendations), recommendations, strict=True))
     conditions = [Condition.parse(text) for text in fail_if]
     for condition in conditions:
@@ -79,13 +81,14 @@ def audit(
         result = report_trend(trend, by, readings)
         tables = {"trend": trend}
     else:
-        result = found = report_audit(audit_files(train, test, files, options))
+        result = found = report_audit(audit_files(train, test, files, options, requests))
         if conditions:
             refuse_if_apart(found.audited)
         gate = verdicts(conditions, found.audited, found.differences, k)
         tables = {name: getattr(found, name) for name in ("metrics", "differences", "checks")}
     result.settings["fail_if"] = " ".join(fail_if) or None
-    inputs = {"train": train, "test": test} | {f"lists.{name}": files[name] for name in files}
+    inputs = {"train": train, "test": test, "requests": requests}
+    inputs |= {f"lists.{name}": files[name] for name in files}
     deliver(result, out, inputs, options.mlflow if tracked else None, quiet=as_json)
     met = [verdict for verdict in gate if verdict["met"]]
     if as_json:

@@ -36,7 +36,10 @@ def inspect(file: Path | None, as_json: bool, settings: dict[str, Any]) -> None:
 @shared.form
 @shared.settings
 def split(file: Path | None, out: Path, form: str, settings: dict[str, Any]) -> None:
-    """Write train and test files, for another system to train on."""
+    """Write train and test files, for another system to train on.
+
+    With split.task=together or cart, it writes the requests too.
+    """
     from popbias_pipeline.core.overrides import nested
     from popbias_pipeline.io.formats.folders import publish
     from popbias_pipeline.io.formats.storage import refuse_to_overwrite
@@ -46,12 +49,13 @@ def split(file: Path | None, out: Path, form: str, settings: dict[str, Any]) -> 
 
     options = Options.parse(nested(settings | shared.given(data__path=file)))
     prefix = "validation_" if options.split.score_on == "validation" else ""
-    paths = [out / f"{prefix}{name}.{form}" for name in ("train", "test")]
+    names = ["train", "test"] if options.split.task == "user" else ["train", "test", "requests"]
+    paths = [out / f"{prefix}{name}.{form}" for name in names]
     refuse_to_overwrite(paths, [options.data.path, options.data.test, options.data.validation])
-    data = ingest(options.data, options.evaluation.keeps_dislikes)
+    data = ingest(options.data, options.evaluation.keeps_dislikes, options.split.task)
     parts = cut_log(data, options, options.split)
-    tables = dict(zip(paths, (parts.train, parts.rated_test), strict=True))
-    # The two appear together. A folder may hold a split in each format, and a validation split.
+    tables = dict(zip(paths, (parts.train, parts.rated_test, parts.requests), strict=False))
+    # They appear together. A folder may hold a split in each format, and a validation split.
     publish(out, {f"{prefix}split-{form}": {path.name: rows for path, rows in tables.items()}})
     for path, rows in tables.items():
         click.echo(f"{path}: {len(rows):,} rows")

@@ -21,7 +21,13 @@ from popbias_pipeline.io.formats.storage import (
     write_table,
 )
 from popbias_pipeline.recommender.fitting import FittedRepair
-from popbias_pipeline.recommender.preparation import Prepared, end_of, last_sales_of, prepare_files
+from popbias_pipeline.recommender.preparation import (
+    Prepared,
+    end_of,
+    last_sales_of,
+    prepare_files,
+    requests_of,
+)
 from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.report.audit import report_audit
 from popbias_pipeline.report.backtest import report_backtest
@@ -34,7 +40,7 @@ from popbias_pipeline.workflows.repair import Shop, audit_repair, fit_for, read_
 from popbias_pipeline.workflows.treatment import Treatment
 
 HINT = "With --rescore, a repair also learns from your log, and may cost no accuracy."
-INPUTS = "train", "candidates", "test", "validation", "exclude", "shown"
+INPUTS = "train", "candidates", "test", "validation", "requests", "exclude", "shown"
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,7 @@ class Job:
     candidates: Location
     test: Location | None
     validation: Location | None
+    requests: Location | None
     exclude: Location | None
     shown: Location | None
     k: int
@@ -73,6 +80,7 @@ class Job:
         fitted, shop = fit_for(self._shop(treatment.rescore), treatment, self.k)
         lists = repaired_lists(shop, fitted.repair, self.k, self.shown)
         audit = report_audit(*audit_repair(shop, fitted, lists, self.k)) if self.test else None
+        lists = shop.table.named(lists)
         result = report_fit(fitted, self.file, lists, audit)
         if not treatment.rescore:
             result.words += f"\n{HINT}"
@@ -85,18 +93,23 @@ class Job:
         batch = self._batch(shop.prepared, shop.last_sales)
         repair = batch.refreshed(saved, shop.candidates) if batch.is_newer_than(saved) else saved
         lists = repaired_lists(shop, repair, self.k, self.shown)
-        tally = Tally(repair, shop.prepared.parts.train)
-        tally.add(shop.candidates)
-        self._check(tally, saved, size_of([tally.add_lists(lists)], self.k))
+        tally = Tally(repair, shop.table.histories)
+        tally.add(shop.table.rows)
+        tally.add_lists(shop.by_request(lists))
+        self._check(tally, saved, size_of([lists], self.k))
         audit = report_audit(*audit_repair(shop, FittedRepair(repair), lists, self.k))
+        lists = shop.table.named(lists)
         self._end(report_batch(repair, self.file, lists, audit), repair, lists)
 
     def apply(self, saved: Repair) -> None:
         """The nightly batch. Its lists wait on the disk, so that a table is locked only briefly."""
-        batch = self._batch(None, pd.Series())
         if self.train:
-            prepared = prepare_files(self.train, None, self.options, kind=saved.kind_of_train)
+            prepared = prepare_files(
+                self.train, None, self.options, kind=saved.kind_of_train, requests=self.requests
+            )
             batch = self._batch(prepared, last_sales_of(self.train, self.options))
+        else:
+            batch = self._batch(None, pd.Series())
         with scratch_folder() as folder:
             waiting = folder / "lists.parquet"
             tally = batch.write_lists(saved, self.candidates, waiting)
@@ -123,11 +136,16 @@ class Job:
 
     def _batch(self, prepared: Prepared | None, last_sales: pd.Series) -> Batch:
         until = end_of(last_sales)
-        return Batch(self.options, prepared, until, self.k, self.exclude, self.shown, self.force)
+        requests = (
+            prepared.parts.requests if prepared else requests_of(self.requests, self.options)[0]
+        )
+        return Batch(
+            self.options, prepared, until, requests, self.k, self.exclude, self.shown, self.force
+        )
 
     def _shop(self, rescore: bool) -> Shop:
         assert self.train
-        later = {"test": self.test, "validation": self.validation}
+        later = {"test": self.test, "validation": self.validation, "requests": self.requests}
         return read_shop(
             self.train,
             self.candidates,

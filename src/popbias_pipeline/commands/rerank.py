@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 @click.option("--add-candidates", is_flag=True, help="With --rescore, our candidates join yours.")
 @shared.exclude
 @shared.shown
+@shared.requests
 @click.option(
     "--validation", type=shared.TABLE, help="Rows to choose on; else half of the test's users."
 )
@@ -68,6 +69,7 @@ def rerank(
     candidates: "Location",
     exclude: "Location | None",
     shown: "Location | None",
+    requests: "Location | None",
     validation: "Location | None",
     saved: Path | None,
     by: str | None,
@@ -99,17 +101,21 @@ def rerank(
     has_wishes = any(wish is not None and wish is not False for wish in wishes.values())
     if saved and (has_settings or has_wishes or validation):
         raise click.UsageError("A saved repair is applied as it is, with no re-ranker or budget.")
-    if by and (saved or test or validation or shown or to):
+    if by and (saved or test or validation or requests or shown or to):
         raise click.UsageError(
-            "--by cuts the log by itself, so leave out --repair, --test, --validation, --shown "
-            "and --to."
+            "--by cuts the log by itself, so leave out --repair, --test, --validation, "
+            "--requests, --shown and --to."
         )
     if not out and (test or tracked or not (saved and to)):
         raise click.UsageError("Missing option '--out'.")
     repair = open_repair(saved) if saved else None
+    if repair and requests and repair.task == "user":
+        raise click.UsageError(
+            "This repair was fitted on lists for users, so leave out --requests."
+        )
     if not train and (not repair or test):
         raise click.UsageError("Missing option '--train'.")
-    if not train and repair and repair.uses_history:
+    if not train and repair and repair.needs_train:
         raise click.UsageError("Missing option '--train': this repair needs what users bought.")
     if k is None:
         k = repair.k if repair else 10
@@ -127,6 +133,7 @@ def rerank(
         validation=validation,
         exclude=exclude,
         shown=shown,
+        requests=requests,
         k=k,
         file=out and out / f"recommendations.{form}",
         to=to,

@@ -17,7 +17,7 @@ from popbias_pipeline.errors import UserError
     "pipelines",
     multiple=True,
     metavar="NAME",
-    help="baseline, sam, reg, sam_reg (the default), paper, combined, three_stage or control.",
+    help="One of conf/base/cells.yml, such as sam_reg (the default), paper or recommended.",
 )
 @shared.home
 @shared.settings

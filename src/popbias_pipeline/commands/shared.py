@@ -80,6 +80,9 @@ revenue_budget = click.option(
     help="The later spending on listed items that you can give up; as for NDCG unless set.",
 )
 exclude = click.option("--exclude", type=TABLE, help="A column of item ids that no list may have.")
+requests = click.option(
+    "--requests", type=TABLE, help="For pages and carts: the request_id and item_id of each."
+)
 shown = click.option("--shown", type=TABLE, help="User, item and any rank of what was passed over.")
 
 

@@ -145,6 +145,7 @@ def settings_of_cell(
         raise UserError(f"No cell {name!r}; there are {', '.join(found.cells)}.")
     if treatment is not None:
         found = resolve(configured, merged(overrides, {"cells": {name: {"reranker": treatment}}}))
+    found.require_baskets([name])
     return found, found.cells[name]
 
 

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.cells.plan import Seeds
 from popbias_pipeline.data.membership import NEEDS_GROUPS
+from popbias_pipeline.errors import UserError
 from popbias_pipeline.models import External
 from popbias_pipeline.recommender.options import Options
 from popbias_pipeline.selection.tuning.space import Space
@@ -62,6 +63,24 @@ class Settings(Options):
                     f"{where}: no cell {unknown[0]!r}; there are {', '.join(self.cells)}"
                 )
         return self
+
+    def require_baskets(self, names: Iterable[str]) -> None:
+        """Refuse cells that cannot score the pages or carts which the task asks for."""
+        unfit = [name for name in names if not self.cells[name].takes_baskets]
+        if unfit and self.split.task != "user":
+            raise UserError(
+                f"{unfit[0]} knows only the users that it trained on, so it cannot serve "
+                f"split.task={self.split.task}. Use cells with an item-to-item model, such as "
+                "those of the pipeline `recommended`."
+            )
+
+    @property
+    def default_pipeline(self) -> str:
+        """The first that is declared, or the first whose cells can all do the task."""
+        for name, cells in self.pipelines.items():
+            if self.split.task == "user" or all(self.cells[cell].takes_baskets for cell in cells):
+                return name
+        return next(iter(self.pipelines))
 
     def cells_of(self, pipelines: Iterable[str]) -> dict[str, Cell]:
         """The cells of these pipelines, each once."""

@@ -13,11 +13,14 @@ EARLIEST_DATE = 10**8  # in 1973; smaller times are places in a history
 # A column of a split's train: whether every row that was held out comes after all of these. It also
 # shows that a split has cleaned the table.
 IN_TIME = "cut_in_time"
+Task = Literal["user", "together", "cart"]
 
 
 class SplitSettings(Spec):
     """Which rows are held out, and which of them are scored."""
 
+    # Lists for a user, for a product's page, or for a cart. The last two are cut in time.
+    task: Task = "user"
     # Unless set, a test is cut by user. Where nothing is held out, dates are used if there are any.
     by: Literal["user", "global"] | None = None
     at: datetime | None = None
@@ -34,7 +37,14 @@ class SplitSettings(Spec):
             raise ValueError("last cuts each user's history, so leave out at and by")
         if self.balanced and (self.last or self.at or self.by == "global"):
             raise ValueError("balanced draws rows from every item, so leave out at, by and last")
+        if self.task != "user" and (self.last or self.balanced or self.by == "user"):
+            raise ValueError(f"task {self.task} is cut in time, so leave out last, balanced and by")
         return self
+
+    @property
+    def is_by_time(self) -> bool:
+        """Whether one cut in time is asked for."""
+        return self.at is not None or self.by == "global" or self.task != "user"
 
     @property
     def at_seconds(self) -> float | None:
@@ -46,7 +56,7 @@ class SplitSettings(Spec):
     @property
     def within_train(self) -> "SplitSettings":
         """How validation is cut. Train ends at the date, so one share of it stands in."""
-        by = "global" if self.at else self.by
+        by = "global" if self.is_by_time else self.by
         return self.model_copy(update={"at": None, "by": by, "score_on": "test"})
 
 

@@ -12,6 +12,7 @@ from popbias_pipeline.core.ids import extended, lookup, place_in_run
 from popbias_pipeline.data.catalog import Catalog
 from popbias_pipeline.data.cut import Cut
 from popbias_pipeline.data.lists import Lists
+from popbias_pipeline.data.orders import as_histories
 from popbias_pipeline.data.popularity import GROUPS, GroupSettings, popularity_stats
 from popbias_pipeline.data.request import Basket, Request
 
@@ -40,6 +41,8 @@ class Dataset:
     cut: Cut
     repeatable: bool = False  # whether a user's own items may be recommended
     request: Request = NO_REQUEST
+    # Where its users are requests for pages or carts, the orders that a model learns from.
+    orders: "Dataset | None" = None
     pool: sparse.csr_array | None = None  # the only items that each user may get, if not all
 
     @classmethod
@@ -110,6 +113,11 @@ class Dataset:
         """The table of `popularity_stats` that `of` would make this data set from."""
         stats = self.catalog.stats
         return stats.assign(repeatable=True) if self.repeatable else stats
+
+    @property
+    def training(self) -> "Dataset":
+        """What a model learns from: these histories themselves, unless they are requests."""
+        return self.orders or self
 
     @property
     def ordered(self) -> bool:
@@ -210,6 +218,15 @@ class Dataset:
         """The same catalog and cut, with these users' rows. Items that it lacks are skipped."""
         known = rows[lookup(rows["item_id"], self.item_ids) >= 0]
         return replace(self.of(known, self.stats, cut=self.cut), catalog=self.catalog)
+
+    def with_requests(self, requests: pd.DataFrame) -> Self:
+        """With these requests in the place of its users, if there are any. `train` stays."""
+        if requests.empty:
+            return self
+        rows = as_histories(requests)
+        asking = self.with_histories(rows)
+        user_ids = extended(asking.user_ids, rows["user_id"])  # some have no known item
+        return replace(asking, user_ids=user_ids, train=self.train, orders=self)
 
     def with_new_ids(self, users: pd.Series, items: pd.Series) -> Self:
         """With room for the users and items that it lacks, which have no interaction."""

@@ -170,4 +170,6 @@ def cut_fold(
     parts = hold_out_again(rows, dataset.cut, given, users)
     stats = popularity_stats(parts.train, groups, "keep" if dataset.repeatable else "drop")
     earlier = Dataset.of(parts.train, stats, dataset.catalog.table, parts.cut)
-    return Fold(earlier.with_pool(parts.rated), parts.test, share=share)
+    return Fold(
+        earlier.with_requests(parts.requests).with_pool(parts.rated), parts.test, share=share
+    )

@@ -11,6 +11,7 @@ import pandas as pd
 
 from popbias_pipeline.core.ids import has_order, lookup, pair_codes, pair_hash, place_in_run
 from popbias_pipeline.data.cut import EARLIEST_DATE, IN_TIME, Cut, SplitSettings
+from popbias_pipeline.data.orders import NO_REQUESTS, as_requests, recent_requests
 from popbias_pipeline.data.repeats import collapsed, expanded
 from popbias_pipeline.errors import UserError
 
@@ -24,6 +25,7 @@ class Split(NamedTuple):
 
     `set_aside` has train's repeats and dislikes. `rated` has the test's pairs, liked or not, if
     only those are to be ranked. `unused` counts the rows that are in neither table, by cause.
+    For pages and carts, `requests` has the items that each of the test's users stands for.
     """
 
     train: pd.DataFrame
@@ -32,6 +34,7 @@ class Split(NamedTuple):
     rated: pd.DataFrame
     unused: Counter[str]
     cut: Cut
+    requests: pd.DataFrame = NO_REQUESTS
 
     @property
     def rated_test(self) -> pd.DataFrame:
@@ -95,7 +98,7 @@ def _early_and_late(
         if late.all() or not late.any():
             first, last = pd.to_datetime(rows["timestamp"].agg(["min", "max"]), unit="s")
             raise UserError(f"split.at must lie within the log, which runs from {first} to {last}.")
-    elif settings.by != "global":
+    elif not settings.is_by_time:
         users, _ = pd.factorize(rows["user_id"])
         lengths = np.bincount(users)
         quota = lengths * share.numerator // share.denominator
@@ -136,7 +139,10 @@ def hold_out(
 
     if settings.score_on == "nothing":
         everything = pd.concat([rows, given_validation, given_test])
-        return _split_of(in_history_order(everything, settings.seed), rows[:0], cut, users)
+        parts = _split_of(in_history_order(everything, settings.seed), rows[:0], cut, users)
+        if rule.task == "user":
+            return parts
+        return parts._replace(requests=recent_requests(parts.train, rule.task, rule.test_share))
     if settings.at and given_test is not None:
         raise UserError("Give split.at or a test file, not both.")
     before, after = _before_and_after(rows, settings, given_test, is_validation=False)
@@ -159,7 +165,7 @@ def _is_in_time(rows: pd.DataFrame, settings: SplitSettings, has_test_file: bool
         return False
     if has_test_file:
         return is_shown
-    if settings.at or settings.by == "global":
+    if settings.is_by_time:
         return True
     if settings.score_on != "nothing":  # each user's latest rows are held out
         return False
@@ -199,8 +205,16 @@ def _split_of(before: pd.DataFrame, after: pd.DataFrame, cut: Cut, users: str) -
     wanted = after[_is_liked(after)].drop(columns="liked", errors="ignore")
     train = collapsed(liked)
     test = collapsed(wanted)
+    repeats = len(wanted) - len(test)
+    requests = NO_REQUESTS
+    no_request: Counter[str] = Counter()
+    is_of_orders = cut.rule.task != "user"
+    if is_of_orders and len(test):
+        requests, test, no_request = as_requests(test, train, cut.rule.task)
+        if requests.empty:
+            raise UserError("No later order has two items. Check data.columns.session.")
     is_new = np.zeros(len(test), bool)
-    if users == "known":
+    if users == "known" and not is_of_orders:
         is_new = lookup(test["user_id"], train["user_id"]) < 0
     if len(after) and is_new.all():
         raise UserError("No test row is left. Check evaluation.users and data.min_rating.")
@@ -211,7 +225,7 @@ def _split_of(before: pd.DataFrame, after: pd.DataFrame, cut: Cut, users: str) -
     rated = after[["user_id", "item_id"]]
     rated = rated.drop_duplicates() if "liked" in after else rated.iloc[:0]
     unused = {
-        "repeats within test, which count once": len(wanted) - len(test),
+        "repeats within test, which count once": repeats,
         "test rows of users new to training (evaluation.users)": int(is_new.sum()),
         "training rows under data.min_rating": len(before) - len(liked),
     }
@@ -221,8 +235,9 @@ def _split_of(before: pd.DataFrame, after: pd.DataFrame, cut: Cut, users: str) -
         test[~is_new].reset_index(drop=True),
         set_aside.reset_index(drop=True),
         rated.reset_index(drop=True),
-        +Counter(unused),
+        Counter(unused) + no_request,
         cut.model_copy(update={"end": end}),
+        requests,
     )
 
 

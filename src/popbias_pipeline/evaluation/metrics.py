@@ -214,7 +214,7 @@ def spread_metrics(
     """How widely counts by item are spread over the catalog. Items lie along the last axis."""
     inside = slice(None) if fold.in_catalog.all() else fold.in_catalog
     exposure = exposure[..., inside]
-    audience = fold.dataset.n_users - fold.popularity[inside]
+    audience = fold.dataset.training.n_users - fold.popularity[inside]
     tail = fold.groups[inside] != HEAD
     return {
         "ieo": 1 - gini(ratio(hits, test_users)),
@@ -229,7 +229,7 @@ def item_metrics(
     fold: Fold, exposure: np.ndarray, hits: np.ndarray, test_users: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The other metrics that come from counts by item."""
-    audience = np.where(fold.in_catalog, fold.dataset.n_users - fold.popularity, 0)
+    audience = np.where(fold.in_catalog, fold.dataset.training.n_users - fold.popularity, 0)
     head = fold.groups == HEAD
     is_new = fold.popularity == 0
     arp = ratio(exposure @ fold.popularity, exposure.sum(-1))
@@ -239,7 +239,7 @@ def item_metrics(
         return disparity(*(ratio(above @ side, below @ side) for side in (head, ~head)))
 
     return {
-        "novelty": 1 - arp / fold.dataset.n_users,
+        "novelty": 1 - arp / fold.dataset.training.n_users,
         "arp": arp,
         "aplt": ratio(exposure @ ~head, exposure.sum(-1)),
         "new_item_hit_rate": ratio(hits @ is_new, test_users @ is_new),

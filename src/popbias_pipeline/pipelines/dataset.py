@@ -9,7 +9,7 @@ import pandas as pd
 from popbias_pipeline.data.cut import Cut
 from popbias_pipeline.data.dataset import Dataset
 
-DATASET = ["train", "popularity", "items", "cut"]
+DATASET = ["train", "popularity", "items", "cut", "requests"]
 
 
 def on_dataset(node: Callable[..., Any]) -> Callable[..., Any]:
@@ -21,8 +21,10 @@ def on_dataset(node: Callable[..., Any]) -> Callable[..., Any]:
         popularity: pd.DataFrame,
         items: pd.DataFrame,
         cut: pd.DataFrame,
+        requests: pd.DataFrame,
         *others: Any,
     ) -> Any:
-        return node(Dataset.of(train, popularity, items, Cut.of_table(cut)), *others)
+        dataset = Dataset.of(train, popularity, items, Cut.of_table(cut))
+        return node(dataset.with_requests(requests), *others)
 
     return indexed

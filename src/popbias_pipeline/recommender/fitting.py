@@ -140,7 +140,7 @@ def _drops_bought(
 
     Where they cannot be hits, a repair that learns from hits would gain just by pushing them out.
     """
-    if reranker.discoveries == 1:
+    if reranker.discoveries == 1 or dataset.cut.rule.task != "user":
         return True
     if dataset.repeatable or not learns_from_hits:
         return False

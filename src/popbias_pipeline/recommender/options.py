@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from popbias_pipeline.core.spec import Spec
-from popbias_pipeline.data.cut import SplitSettings
+from popbias_pipeline.data.cut import SplitSettings, Task
 from popbias_pipeline.data.popularity import GroupSettings
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.io.formats.settings import DataSettings, FileSettings, ListSettings
@@ -38,10 +38,20 @@ class Options(Spec):
         shared = {name: getattr(self, name) for name in ("split", "groups", "evaluation")}
         return Protocol(**shared, repeats=self.data.repeats)
 
+    def for_task(self, task: Task) -> Self:
+        """The same, for lists of this kind."""
+        return self.parse(dict(self) | {"split": self.split.model_dump() | {"task": task}})
+
+    @model_validator(mode="after")
+    def _an_order_has_each_item_once(self) -> Self:
+        if self.split.task != "user":
+            object.__setattr__(self, "data", self.data.model_copy(update={"repeats": "drop"}))
+        return self
+
     @model_validator(mode="after")
     def _a_date_needs_times(self) -> Self:
-        if self.split.at and self.data.order != "time":
-            raise ValueError("split.at needs times, so leave data.order at time")
+        if (self.split.at or self.split.task != "user") and self.data.order != "time":
+            raise ValueError("split.at or split.task needs times, so leave data.order at time")
         return self
 
 
@@ -66,6 +76,7 @@ class Schema(Spec):
             "data": data | {"usual_names": _names(options.data)},
             "lists": lists | {"usual_names": _names(options.lists)},
             "groups": options.groups.model_dump(exclude_defaults=True),
+            "split": {"task": options.split.task},
         }
         return cls(settings=settings, fitted_until=until, known_until=until)
 

@@ -9,11 +9,15 @@ import pandas as pd
 from popbias_pipeline.data.cut import SplitSettings
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
+from popbias_pipeline.data.orders import NO_REQUESTS
 from popbias_pipeline.data.split import Split, hold_out
+from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.columns.matching import require_match
 from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.tables import Source, source_of
 from popbias_pipeline.io.inputs.items import read_items
 from popbias_pipeline.io.inputs.log import Kind, Log, last_sales, read_log
+from popbias_pipeline.io.inputs.requests import read_requests
 from popbias_pipeline.recommender.options import Options
 from popbias_pipeline.selection.folds import validation_fold
 
@@ -42,6 +46,13 @@ class Prepared(NamedTuple):
         return self._replace(parts=parts)
 
 
+def read_whole_log(table: Table, options: Options) -> Log:
+    """A log that is yet to be split."""
+    dislikes = options.evaluation.keeps_dislikes
+    source = source_of(table, "the log")
+    return read_log(source, None, options.data, dislikes=dislikes, task=options.split.task)
+
+
 def cut_log(log: Log, options: Options, split: SplitSettings) -> Split:
     """The split of a log and of any held-out files that came with it."""
     log.cut_at(split.at)
@@ -53,7 +64,10 @@ def prepare(
     log: Log, options: Options, split: SplitSettings, items: Source | None = None
 ) -> Prepared:
     """Cut a log, and index its train with the item table: `items`, or else that of `data.items`."""
-    parts = cut_log(log, options, split)
+    return _indexed(log, cut_log(log, options, split), options, items)
+
+
+def _indexed(log: Log, parts: Split, options: Options, items: Source | None) -> Prepared:
     item_table, of_items = read_items(options.data, parts.train["item_id"], items)
     dataset = options.protocol.dataset_of(parts, item_table)
     return Prepared(log, parts, dataset, [*log.readings, *of_items], options)
@@ -65,27 +79,77 @@ def prepare_files(
     options: Options,
     validation: Table | None = None,
     kind: Kind = "split",
+    requests: Table | None = None,
 ) -> Prepared:
-    """The same for another system's own split. All of `train` is for training."""
+    """The same for another system's own split. All of `train` is for training.
+
+    With `requests`, the users of the held-out rows are those requests, and the task follows them.
+    """
+    asked, of_requests = requests_of(requests, options)
+    options = with_task_of(asked, options)
     log = read_log(
         source_of(train, "train"),
         None if test is None else source_of(test, "test"),
         options.data,
-        kind=kind,
+        kind=kind if options.split.task == "user" else "timed split",
         dislikes=options.evaluation.keeps_dislikes,
         validation=None if validation is None else source_of(validation, "validation"),
+        task=options.split.task,
     )
+    parts = _cut_as_given(log, options, log.given_test)
+    if len(asked):
+        parts = parts._replace(requests=asked)
+    if options.split.task != "user":
+        _require_requests(asked, log)
+    prepared = _indexed(log, parts, options, None)
+    return prepared._replace(readings=[*prepared.readings, *of_requests])
+
+
+def _cut_as_given(log: Log, options: Options, held_out: pd.DataFrame | None) -> Split:
     split = options.split.within_train
+    users = options.evaluation.users
     if log.given_test is None and log.given_validation is None:
-        split = split.model_copy(update={"score_on": "nothing"})
-    elif log.given_test is None:
-        log = log._replace(given_test=log.rows[:0])
-    return prepare(log, options, split)
+        return hold_out(log.rows, split.model_copy(update={"score_on": "nothing"})).announced()
+    held_out = log.rows[:0] if held_out is None else held_out
+    if split.task == "user":
+        return hold_out(log.rows, split, held_out, users).announced()
+    # The held-out rows are those of requests already, and must not be parted again.
+    parts = hold_out(log.rows, split.model_copy(update={"task": "user"}), held_out).announced()
+    return parts._replace(cut=parts.cut.model_copy(update={"rule": split}))
+
+
+def requests_of(requests: Table | None, options: Options) -> tuple[pd.DataFrame, list[Reading]]:
+    """A table of requests and the account of it, both empty if there is none."""
+    if requests is None:
+        return NO_REQUESTS, []
+    rows, reading = read_requests(source_of(requests, "the requests"), options.data)
+    if options.split.task == "together" and rows["request_id"].duplicated().any():
+        raise UserError(f"{reading.name} has requests with several items. Set split.task=cart.")
+    return rows, [reading]
+
+
+def with_task_of(requests: pd.DataFrame, options: Options) -> Options:
+    """Unless a task is set, requests of one item each are pages, and any others are carts."""
+    if requests.empty or options.split.task != "user":
+        return options
+    return options.for_task("cart" if requests["request_id"].duplicated().any() else "together")
+
+
+def _require_requests(requests: pd.DataFrame, log: Log) -> None:
+    """The held-out rows of pages and carts mean nothing without their requests."""
+    for rows in log.given_test, log.given_validation:
+        if rows is None:
+            continue
+        if requests.empty:
+            raise UserError("Pages and carts need --requests, which `popbias split` writes.")
+        require_match(
+            "request of the held-out rows", rows["user_id"], requests["request_id"], "--requests"
+        )
 
 
 def last_sales_of(train: Table, options: Options) -> pd.Series:
     """The Unix time of each item's last row. It is empty where train has no dates."""
-    return last_sales(source_of(train, "train"), options.data)
+    return last_sales(source_of(train, "train"), options.data, options.split.task)
 
 
 def end_of(last_sales: pd.Series) -> float | None:
@@ -95,5 +159,4 @@ def end_of(last_sales: pd.Series) -> float | None:
 
 def validation_rows(prepared: Prepared) -> pd.DataFrame:
     """The rows of the validation file, made into a test as those of a test file are."""
-    log = prepared.log._replace(given_test=prepared.log.given_validation)
-    return cut_log(log, prepared.options, prepared.options.split.within_train).test
+    return _cut_as_given(prepared.log, prepared.options, prepared.log.given_validation).test

@@ -66,7 +66,7 @@ class Recommender:
         prices = np.zeros(dataset.n_items, np.float32)
         if cell.reranker and cell.reranker.has_prices:
             prices = cell.prices(cell.rank(dataset, weights, k), dataset, k)
-        return cls(cell, dataset, weights, prices, k, schema=schema or Schema())
+        return cls(cell, dataset.training, weights, prices, k, schema=schema or Schema())
 
     def lists(self, k: int, users: np.ndarray | None = None) -> Lists:
         """The top k of the users with these indices, or of all, as arrays."""

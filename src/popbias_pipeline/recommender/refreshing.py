@@ -65,7 +65,8 @@ def refreshed(
     model = cell.model
     assert isinstance(model, External)
     require_match("item of the candidates", candidates["item_id"], dataset.item_ids, "train")
-    dataset = cell.own(_as_fitted(dataset, fitted.dataset))
+    training = cell.own(_as_fitted(dataset.training, fitted.dataset))
+    dataset = replace(_as_fitted(dataset, training), catalog=training.catalog, orders=training)
     sample = without_longest_tails(without_items(sample_of(candidates), excluded or []))
     widened, given = indexed(sample, dataset)
     widened = with_request(widened, excluded, None, None, is_one_user=False)
@@ -73,7 +74,7 @@ def refreshed(
     weights = fitted.weights
     with threadpool_limits(1):  # so that sums round alike on any machine
         if model.rescore:
-            task = Task(dataset, [], cell.mining, cell.objective, 0)
+            task = Task(training, [], cell.mining, cell.objective, 0)
             weights = weights | model.rescore.sources(task)
         prices = cell.prices(model.rescored(weights, widened, given), widened, fitted.k, given)
     kept = without_users(dataset, widened, prices)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from popbias_pipeline.core.overrides import merged, nested
 from popbias_pipeline.data.catalog import Catalog
+from popbias_pipeline.data.cut import Task
 from popbias_pipeline.data.dataset import NO_ROWS, Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.data.request import NO_ITEMS, Basket
@@ -24,11 +25,19 @@ from popbias_pipeline.io.inputs.exclusions import requested_exclusions
 from popbias_pipeline.io.inputs.list_order import MASK
 from popbias_pipeline.io.inputs.lists import read_lists
 from popbias_pipeline.io.inputs.log import Kind
+from popbias_pipeline.io.inputs.requests import USER
 from popbias_pipeline.models import External
 from popbias_pipeline.models.ranking import discounted
 from popbias_pipeline.recommender import saving
+from popbias_pipeline.recommender.keyed import Keyed, read_keyed
 from popbias_pipeline.recommender.options import Options
-from popbias_pipeline.recommender.preparation import Table, end_of, last_sales_of, prepare_files
+from popbias_pipeline.recommender.preparation import (
+    Table,
+    end_of,
+    last_sales_of,
+    prepare_files,
+    requests_of,
+)
 from popbias_pipeline.recommender.recommender import Recommender
 from popbias_pipeline.recommender.refreshing import is_newer, refreshed, require_whole
 from popbias_pipeline.recommender.requests import (
@@ -94,6 +103,16 @@ class Repair(Recommender):
         """Each item's `item_id`, `popularity`, `group` and `price`."""
         return self.dataset.catalog.stats.assign(price=self.prices)
 
+    @cached_property
+    def task(self) -> Task:
+        """Whether it serves users, product pages or carts."""
+        return self.dataset.cut.rule.task
+
+    @property
+    def needs_train(self) -> bool:
+        """Whether a batch needs the users' training rows. A page or a cart is its own history."""
+        return self.uses_history and self.task == "user"
+
     @property
     def kind_of_train(self) -> Kind:
         """How its training rows are read. Re-scoring needs their times."""
@@ -135,6 +154,10 @@ class Repair(Recommender):
             values = np.where(values > MASK, -values, -np.inf)
         if exclude is not None:
             exclude = set(requested_exclusions(exclude, self.dataset.item_ids))
+        if self.task != "user" and not isinstance(history, pd.DataFrame):  # it may be new to us
+            history = as_texts(as_list(history, "history"))
+            values = np.where(np.isin(ids, history), -np.inf, values)
+        if exclude:
             values = np.where([item in exclude for item in ids], -np.inf, values)
         order, values = best_first(ids, values)
         if not len(order):
@@ -165,30 +188,33 @@ class Repair(Recommender):
         train: Table | None = None,
         k: int = 10,
         *,
+        requests: Table | None = None,
         exclude: Any = None,
         shown: Any = None,
         time: Any = None,
     ) -> pd.DataFrame:
         """Every user's best k, from a table of scored candidates. It is far quicker than a loop.
 
-        `train` has the users' histories, and `shown` is a table of user, item and any rank. Tables
-        are read as those of the fit were.
+        `train` has the users' histories, or `requests` the carts. `shown` is a table of user, item
+        and any rank. Tables are read as those of the fit were.
         """
         k = checked_length(k, math.inf)
         options = self.schema.options
-        histories = None
-        if train is None:
+        table = self._read_candidates(candidates, options, requests_of(requests, options)[0])
+        histories = table.histories
+        if self.needs_train and train is None:
             self._require_history("`train`")
-        elif self.uses_history:
+        elif self.needs_train and train is not None:
             histories = prepare_files(train, None, options, kind=self.kind_of_train).parts.train
-        rows = self._read_candidates(candidates, options)
-        return self.lists_of(rows, histories, k, exclude=exclude, shown=shown, time=time)
+        lists = self.lists_of(table.rows, histories, k, exclude=exclude, shown=shown, time=time)
+        return table.named(lists)
 
     def refresh(
         self,
         train: Table,
         candidates: Table,
         *,
+        requests: Table | None = None,
         exclude: Any = None,
         settings: Mapping[str, Any] | None = None,
         force: bool = False,
@@ -200,7 +226,8 @@ class Repair(Recommender):
         """
         self.require_exclusions(exclude)
         options = Options.parse(merged(self.schema.settings, nested(settings or {})))
-        dataset = prepare_files(train, None, options, kind=self.kind_of_train).dataset
+        prepared = prepare_files(train, None, options, kind=self.kind_of_train, requests=requests)
+        dataset = prepared.dataset
         until = end_of(last_sales_of(train, options))
         if not is_newer(dataset, until, self.fitted):
             log.info("This train is no newer than the repair's, so nothing is refreshed")
@@ -208,14 +235,20 @@ class Repair(Recommender):
         if not force:
             require_whole(dataset, self.fitted, "If so, give force=True.")
         excluded = None if exclude is None else requested_exclusions(exclude, dataset.item_ids)
-        rows = self._read_candidates(candidates, options)
+        table = self._read_candidates(candidates, options, prepared.parts.requests)
+        rows = table.by_request(table.rows, prepared.parts.requests)
         return Repair(*refreshed(self.fitted, dataset, until, rows, excluded))
 
-    def _read_candidates(self, candidates: Table, options: Options) -> pd.DataFrame:
-        rows, _ = read_lists(source_of(candidates, "the candidates"), options.lists, scored=True)
-        if self.are_too_few(depth := len(rows) / rows["user_id"].nunique()):
+    def _read_candidates(self, table: Table, options: Options, requests: pd.DataFrame) -> Keyed:
+        source = source_of(table, "the candidates")
+        if self.task == "user":
+            rows, reading = read_lists(source, options.lists, scored=True)
+            found = Keyed(USER, rows, None, reading)
+        else:
+            found = read_keyed(source, options, requests, scored=True)
+        if self.are_too_few(depth := len(found.rows) / found.rows["user_id"].nunique()):
             raise UserError(self.too_few_words(depth))
-        return rows
+        return found
 
     def lists_of(
         self,
@@ -275,6 +308,8 @@ class Repair(Recommender):
         )
 
     def _require_history(self, how: str) -> None:
+        if self.task != "user":
+            raise UserError("Give the page's item, or the cart's items, as `history`.")
         if self.uses_history:
             raise UserError(f"This repair treats each user by what they bought, so give {how}.")
 

@@ -60,7 +60,7 @@ def report_fit(
 
 def batch_summary(tally: Tally, saved: Repair, size: tuple[int, int]) -> str:
     """What a batch read and made, how old its repair is, and how far its lists have drifted."""
-    lines = [f"Read:   {tally}", f"Made:   {size[1]:,} rows for {size[0]:,} users"]
+    lines = [f"Read:   {tally}", f"Made:   {size[1]:,} rows for {size[0]:,} {tally.noun}"]
     lines.append(f"Age:    {_age(tally.repair, is_refreshed=tally.repair is not saved)}")
     if (fitted := np.array(saved.schema.exposure)).any() and tally.slots.any():
         today = tally.slots / tally.slots.sum()

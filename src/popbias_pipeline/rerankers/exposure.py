@@ -45,7 +45,8 @@ class ExposureCalibration(PopularityPower):
     def prices(self, candidates: Lists, history: Dataset) -> np.ndarray:
         """An item that training lacks has no demand to aim at, so it has no price and no target."""
         is_known = history.popularity > 0
-        demand = (history.popularity * (1 - history.popularity / history.n_users)) ** self.beta
+        audience = 1 - history.popularity / history.training.n_users
+        demand = (history.popularity * audience) ** self.beta
         demand[~is_known] = 0
         demand[history.request.unavailable] = 0
         members = sparse.eye_array(history.n_items, dtype=np.float32, format="csr")

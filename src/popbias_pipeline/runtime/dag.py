@@ -12,9 +12,8 @@ DEFAULT = "__default__"
 
 
 def our_names(names: Iterable[str], settings: Settings) -> list[str]:
-    """Those that are lists of cells. The first that is declared is Kedro's default."""
-    first = next(iter(settings.pipelines))
-    names = dict.fromkeys(first if name == DEFAULT else name for name in names)
+    """Those that are lists of cells. One of them is Kedro's default."""
+    names = dict.fromkeys(settings.default_pipeline if name == DEFAULT else name for name in names)
     return [name for name in names if name in settings.pipelines]
 
 

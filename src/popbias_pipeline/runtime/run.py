@@ -57,6 +57,7 @@ class Run:
         cells = self.settings.cells_of(ours)
         spaces = {node.namespace for node in whole.nodes}
         cells |= {name: cell for name, cell in self.settings.cells.items() if name in spaces}
+        self.settings.require_baskets(cells)
         self.saved: set[str] = set()
         log_name = "audit_train" if "audit_train" in whole.inputs() else "raw_log"
         self.source = versions.source_of(catalog, self.settings.data, log_name)

@@ -31,7 +31,7 @@ class Protocol(Spec):
     def dataset_of(self, parts: Split, item_table: pd.DataFrame | None = None) -> Dataset:
         """Index a split's training table."""
         stats = popularity_stats(parts.train, self.groups, self.repeats)
-        return Dataset.of(parts.train, stats, item_table, parts.cut)
+        return Dataset.of(parts.train, stats, item_table, parts.cut).with_requests(parts.requests)
 
 
 def validation_fold(

@@ -19,7 +19,9 @@ from popbias_pipeline.evaluation.metrics import evaluate
 from popbias_pipeline.evaluation.references import REFERENCES, reference_metrics
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.io.columns.matching import require_match
-from popbias_pipeline.io.columns.tables import source_of
+from popbias_pipeline.io.columns.tables import Source, source_of
+from popbias_pipeline.io.inputs.requests import ANCHOR
+from popbias_pipeline.recommender.keyed import read_keyed
 from popbias_pipeline.recommender.options import Options
 from popbias_pipeline.recommender.preparation import Prepared, Table, prepare_files
 from popbias_pipeline.workflows.blocks import list_blocks
@@ -44,17 +46,24 @@ class Audited(NamedTuple):
     on_shared_users: pd.DataFrame | None
     apart: bool
     rows: dict[str, int]  # of each system's lists
+    pages: Mapping[str, pd.DataFrame]  # lists by anchor, with those of pages that nobody viewed
 
 
 def audit_files(
-    train: Table, test: Table | None, tables: Mapping[str, Table], options: Options
+    train: Table,
+    test: Table | None,
+    tables: Mapping[str, Table],
+    options: Options,
+    requests: Table | None = None,
 ) -> Audited:
     """Read another recommender's files, and score each system's lists against the first's."""
     check_names(tables)
-    prepared = prepare_files(train, test, options)
+    prepared = prepare_files(train, test, options, requests=requests)
     sources = {name: source_of(table, name) for name, table in tables.items()}
     for name, source in sources.items():
         prepared = without_chosen_rows(prepared, chosen_on_beside(source), name)
+    if prepared.options.split.task != "user":
+        return _audit_pages(prepared, sources)
     lists = {}
     deep = {}
     readings = list(prepared.readings)
@@ -69,6 +78,23 @@ def audit_files(
             lists[name] = pd.concat(list(parts))
         readings.append(blocks.reading)
     return audit_lists(prepared._replace(readings=readings), lists, deep)
+
+
+def _audit_pages(prepared: Prepared, sources: Mapping[str, Source]) -> Audited:
+    """Each request is scored as a user is, with its page's or its cart's list."""
+    requests = prepared.parts.requests
+    depth = max(prepared.options.evaluation.cutoffs)
+    lists = {}
+    pages = {}
+    readings = list(prepared.readings)
+    for name, source in sources.items():
+        table = read_keyed(source, prepared.options, requests, scored=False)
+        top = table.rows[table.rows["rank"] <= depth]
+        lists[name] = table.by_request(top, requests)
+        if table.key == ANCHOR:
+            pages[name] = top
+        readings.append(table.reading)
+    return audit_lists(prepared._replace(readings=readings), lists, {})._replace(pages=pages)
 
 
 def check_names(names: Collection[str]) -> None:
@@ -126,7 +152,7 @@ def audit_lists(
     shared = [] if apart else list(_on_shared_users(dataset, test, lists, settings))
     references = reference_metrics(whole, settings.cutoffs)
     on_shared_users = pd.concat(shared) if shared else None
-    return Audited(prepared, systems, checks, references, on_shared_users, apart, sizes)
+    return Audited(prepared, systems, checks, references, on_shared_users, apart, sizes, {})
 
 
 def _are_apart(users: list[set[str]]) -> bool:

@@ -8,10 +8,12 @@ from typing import Any
 import pandas as pd
 
 from popbias_pipeline.core.ids import Indexer
+from popbias_pipeline.core.workers import as_task
 from popbias_pipeline.io.columns.tables import Source
-from popbias_pipeline.io.formats.storage import load_table, save_blocks, write_blocks
+from popbias_pipeline.io.formats.storage import load_table, save_blocks, write_blocks, write_table
 from popbias_pipeline.io.inputs.exclusions import read_exclusions
 from popbias_pipeline.io.inputs.serving import read_shown
+from popbias_pipeline.recommender.keyed import read_keyed
 from popbias_pipeline.recommender.options import Options
 from popbias_pipeline.recommender.preparation import Prepared
 from popbias_pipeline.recommender.refreshing import is_newer, refreshed, require_whole, sample_of
@@ -27,6 +29,7 @@ class Batch:
     options: Options
     prepared: Prepared | None
     until: float | None
+    requests: pd.DataFrame
     k: int
     exclude: Any
     shown: Any
@@ -34,6 +37,8 @@ class Batch:
 
     def write_lists(self, repair: Repair, candidates: Source, file: Path) -> Tally:
         """Refresh the repair if train is newer, and then serve a block of users at a time."""
+        if repair.task != "user":
+            return self._write_pages(repair, candidates, file)
         train = self.prepared.parts.train if self.prepared else None
         with list_blocks(candidates, self.options, train, scored=True) as blocks:
             rows: Iterable[pd.DataFrame] = blocks
@@ -44,6 +49,22 @@ class Batch:
             tally = Tally(repair, train)
             lists = blocks.map(_lists_of_block, self._jobs(tally, rows))
             write_blocks(file, map(tally.add_lists, lists))
+        return tally
+
+    def _write_pages(self, repair: Repair, candidates: Source, file: Path) -> Tally:
+        """Lists for pages or carts keep their key, and are made in one block."""
+        table = read_keyed(candidates, self.options, self.requests, scored=True)
+        if self.is_newer_than(repair):
+            repair = self.refreshed(repair, table.by_request(table.rows, self.requests))
+        tally = Tally(repair, table.histories)
+        tally.add(table.rows)
+        excluded = self._excluded(repair, table.rows)
+        lists = as_task(
+            "", _lists_of_block, repair, table.rows, table.histories, self.k, excluded, self.shown
+        )
+        if len(self.requests):  # the fit's exposure was weighed by traffic too
+            tally.add_lists(table.by_request(lists, self.requests))
+        write_table(file, table.named(lists))
         return tally
 
     def is_newer_than(self, repair: Repair) -> bool:

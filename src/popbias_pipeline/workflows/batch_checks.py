@@ -57,10 +57,15 @@ class Tally:
         self.slots += slots_by_band(dataset.popularity, lookup(lists["item_id"], dataset.item_ids))
         return lists
 
+    @property
+    def noun(self) -> str:
+        """What the lists are for."""
+        return {"user": "users", "together": "pages", "cart": "carts"}[self.repair.task]
+
     def __str__(self) -> str:
-        words = f"{self.users:,} users with {self.candidates:,} candidates"
+        words = f"{self.users:,} {self.noun} with {self.candidates:,} candidates"
         words += f", of which the repair knows {self.known_candidates:,}"
-        if self.train is None:
+        if self.train is None or self.repair.task != "user":
             return words
         return f"{words}; {self.with_history:,} users have {self.history_rows:,} rows of history"
 
@@ -81,7 +86,7 @@ class Tally:
 
     def require_history(self) -> None:
         """Refuse to serve mostly without the history that the repair needs."""
-        if not self.repair.uses_history or self.users < FEWEST_USERS:
+        if not self.repair.needs_train or self.users < FEWEST_USERS:
             return
         usual = self.repair.schema.history
         rows = self.history_rows / self.users

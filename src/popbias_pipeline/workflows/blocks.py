@@ -11,15 +11,22 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from popbias_pipeline.core.blocks import cores
+from popbias_pipeline.core.ids import lookup
 from popbias_pipeline.core.workers import executor, in_order
+from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.columns.matching import mismatches
 from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.tables import Source
 from popbias_pipeline.io.columns.user_blocks import user_blocks
 from popbias_pipeline.io.inputs.lists import read_lists
+from popbias_pipeline.io.inputs.requests import NEEDS_TASK
 from popbias_pipeline.recommender.options import Options
 
 T = TypeVar("T")
+
+FEWEST_ANCHORS = 3
+NEARLY_ALL = 0.9
+FEW = 0.25  # of the keys, which may be users' ids too by chance
 
 
 @dataclass
@@ -40,6 +47,7 @@ class ListBlocks:
             blocks = self.map(self.read, ((source,) for source in self.sources))
         rows, self.reading = next(blocks)
         if self.known is not None:  # ids are spelt alike throughout a file
+            _refuse_anchors(rows, self.known, self.reading)
             for role in "user", "item":
                 ids = f"{role}_id"
                 respelt = mismatches(role, rows[ids], self.known[ids], "the training data")
@@ -53,6 +61,18 @@ class ListBlocks:
     def map(self, function: Callable[..., T], jobs: Iterable[tuple[Any, ...]]) -> Iterator[T]:
         """Each job's result, in turn, from the workers that read the blocks."""
         return in_order(self.pool, function, jobs, self.workers)
+
+
+def _refuse_anchors(lists: pd.DataFrame, known: pd.DataFrame, reading: Reading) -> None:
+    """Refuse users who are plainly items: no users of the log, or first in their own lists."""
+    keys = lists["user_id"].drop_duplicates()
+    if len(keys) < FEWEST_ANCHORS:
+        return
+    are_items = (lookup(keys, known["item_id"]) >= 0).mean() > NEARLY_ALL
+    are_users = (lookup(keys, known["user_id"]) >= 0).mean() > FEW
+    lead_themselves = (lists["user_id"] == lists["item_id"])[lists["rank"] == 1].mean() > NEARLY_ALL
+    if are_items and (lead_themselves or not are_users):
+        raise UserError(f"The lists of {reading.name} are keyed by items, not users. {NEEDS_TASK}.")
 
 
 @contextmanager

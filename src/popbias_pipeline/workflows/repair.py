@@ -10,11 +10,12 @@ import pandas as pd
 
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import checked_length
-from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.tables import source_of
 from popbias_pipeline.io.inputs.exclusions import read_exclusions
 from popbias_pipeline.io.inputs.log import Kind
+from popbias_pipeline.io.inputs.requests import ANCHOR, USER
 from popbias_pipeline.recommender.fitting import FEWEST_USERS, FittedRepair
+from popbias_pipeline.recommender.keyed import Keyed, read_keyed
 from popbias_pipeline.recommender.options import Options, Schema
 from popbias_pipeline.recommender.preparation import (
     Prepared,
@@ -44,11 +45,19 @@ class Shop(NamedTuple):
     """Another recommender, known by its files: what it learnt from, what followed, its scores."""
 
     prepared: Prepared
-    candidates: pd.DataFrame  # less the items that are excluded or not yet released
-    reading: Reading  # of the candidates
+    table: Keyed  # the candidates, less the items that are excluded or not yet released
     excluded: list[str] | None
     left_out: Counter[str]  # candidates, by cause
     last_sales: pd.Series  # by item, if train has dates
+
+    @property
+    def candidates(self) -> pd.DataFrame:
+        """The candidates of each user or request."""
+        return self.by_request(self.table.rows)
+
+    def by_request(self, lists: pd.DataFrame) -> pd.DataFrame:
+        """Lists that are keyed as the candidates are, for each user or request."""
+        return self.table.by_request(lists, self.prepared.parts.requests)
 
 
 class RepairFacts(NamedTuple):
@@ -68,14 +77,21 @@ def read_shop(
     rescore: bool = False,
     test: Table | None = None,
     validation: Table | None = None,
+    requests: Table | None = None,
     exclude: Any = None,
 ) -> Shop:
     """Read all that a repair is fitted on. Only one that re-scores needs the order of train."""
     kind: Kind = "timed split" if rescore else "split"
-    prepared = prepare_files(train, test, options, validation, kind)
+    prepared = prepare_files(train, test, options, validation, kind, requests)
+    options = prepared.options
     sales = last_sales_of(train, options)
     source = source_of(candidates, "the candidates")
-    rows, reading = whole_lists(source, options, prepared.log.rows, scored=True)
+    if options.split.task == "user":
+        rows, reading = whole_lists(source, options, prepared.log.rows, scored=True)
+        table = Keyed(USER, rows, prepared.parts.train, reading)
+    else:
+        table = read_keyed(source, options, prepared.parts.requests, scored=True)
+    _, rows, _, reading = table
     catalog = prepared.dataset.catalog
     excluded = None
     if exclude is not None:
@@ -88,7 +104,7 @@ def read_shop(
     reading.unused["of excluded items"] += left_out["excluded"]
     reading.unused["of items that are not yet released"] += left_out["not yet released"]
     prepared = prepared._replace(readings=[*prepared.readings, reading])
-    return Shop(prepared, kept, reading, excluded, left_out, sales)
+    return Shop(prepared, table._replace(rows=kept), excluded, left_out, sales)
 
 
 def fit_for(shop: Shop, treatment: Treatment, k: int) -> tuple[FittedRepair, Shop]:
@@ -112,7 +128,7 @@ def fit_for(shop: Shop, treatment: Treatment, k: int) -> tuple[FittedRepair, Sho
         chooses = is_in_first_half(prepared.parts.test)
         rows = prepared.parts.test[chooses]
         prepared = prepared.without_test_rows(chooses, USED_TO_CHOOSE)
-    schema = Schema.of(prepared.options, shop.reading.lowest_is_best, end_of(shop.last_sales))
+    schema = Schema.of(prepared.options, shop.table.reading.lowest_is_best, end_of(shop.last_sales))
     fitted = treatment.fit(prepared.dataset, shop.candidates, k, schema, rows, shop.excluded)
     return fitted, shop._replace(prepared=prepared)
 
@@ -126,10 +142,9 @@ def _has_rows_to_choose_on(shop: Shop) -> bool:
 
 
 def repaired_lists(shop: Shop, repair: Repair, k: int, shown: Any = None) -> pd.DataFrame:
-    """The lists of all candidates' users, with a caution if they have more unsold items."""
-    candidates = shop.candidates
-    train = shop.prepared.parts.train
-    lists = repair.lists_of(candidates, train, k, exclude=shop.excluded, shown=shown)
+    """The lists, keyed as the candidates are. It warns if they have more unsold items."""
+    _, candidates, histories, _ = shop.table
+    lists = repair.lists_of(candidates, histories, k, exclude=shop.excluded, shown=shown)
     before = candidates["item_id"][candidates["rank"] <= k]
     days = shop.prepared.options.evaluation.stale_days
     if words := stale_promotion(before, lists["item_id"], shop.last_sales, days):
@@ -143,18 +158,21 @@ def audit_repair(
     """Score a repair's `lists` against the original ones, which lack what it leaves out."""
     repair = fitted.repair
     prepared = without_chosen_rows(shop.prepared, repair.chosen_on, "the repair")
-    train = prepared.parts.train
-    original = as_served(shop.candidates, repair, train)
-    left_out = shop.left_out + Counter({"already bought": len(shop.candidates) - len(original)})
-    systems = {ORIGINAL: original}
+    _, candidates, histories, _ = shop.table
+    assert histories is not None
+    keyed = {ORIGINAL: as_served(candidates, repair, histories)}
+    left_out = shop.left_out + Counter({"already bought": len(candidates) - len(keyed[ORIGINAL])})
     if repair.model.rescore:
-        systems[RESCORED] = repair.lists_of(
-            shop.candidates, train, k, exclude=shop.excluded, treated=False
+        keyed[RESCORED] = repair.lists_of(
+            candidates, histories, k, exclude=shop.excluded, treated=False
         )
-    systems[RERANKED] = lists
+    keyed[RERANKED] = lists
+    systems = {name: shop.by_request(rows) for name, rows in keyed.items()}
+    original = systems[ORIGINAL]
     reachable = prepared.parts.test[PAIR].merge(original[PAIR].drop_duplicates())["item_id"]
     facts = RepairFacts(fitted, left_out, shop.excluded or [], reachable.value_counts())
-    return audit_lists(prepared, systems, {}), facts
+    pages = keyed if shop.table.key == ANCHOR else {}
+    return audit_lists(prepared, systems, {})._replace(pages=pages), facts
 
 
 def as_served(candidates: pd.DataFrame, repair: Repair, train: pd.DataFrame) -> pd.DataFrame:

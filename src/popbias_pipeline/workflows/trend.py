@@ -53,6 +53,8 @@ def read_dated_log(
     train: Table, test: Table | None, options: Options
 ) -> tuple[pd.DataFrame, list[Reading]]:
     """All the rows that periods are cut from."""
+    if options.split.task != "user":
+        raise UserError("--by follows lists for users, so leave out split.task.")
     if options.data.order != "time":
         raise UserError("--by needs the log's times, so leave data.order at time.")
     later = None if test is None else source_of(test, "test")

@@ -29,6 +29,8 @@ def tune(
     cell: Cell, space: Space, goal: Goal, count: int, options: Options, seed: int, out: Path
 ) -> Trials:
     """Treat a cell's model and recency. The first of the trials is the untreated cell."""
+    if options.split.task != "user":
+        raise UserError("tune searches lists for users. For pages and carts, run `recommended`.")
     untreated, fold = _untreated_and_fold(cell.trained, options, seed)
     own = {stage: getattr(cell, stage) for stage in cell.training_treatments if stage != "recency"}
     if own:  # the cell's own treatment is one of those to try

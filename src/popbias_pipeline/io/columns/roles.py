@@ -17,6 +17,7 @@ def _ids(things: str) -> str:
 
 _USERS = "user|customer|visitor|reviewer|member|client|learner|student|account|shopper|person"
 _ITEMS = "item|movie|product|stock|article|course|book|track|song|game|anime|business|video|app"
+_ORDERS = "order|invoice|basket|cart"
 DISTANCE = r"(l2|cosine|euclidean)?dist(ances?)?"
 # Patterns over a name's lower-case letters and digits. An earlier one beats a later one.
 USUAL_NAMES = {
@@ -32,6 +33,11 @@ USUAL_NAMES = {
         r"(event|review|invoice|order|purchase|rating|transaction)?(time|date|datetime)(utc|ms)?"
         r"|(created|rated|viewed|purchased|ordered)(at|on)",
         r"(served|shown|generated|recommended)(at|on|date|time)?|(week|month)start|day|week|month",
+    ),
+    "session": (
+        f"{_ids(_ORDERS)}|{_ORDERS}",
+        f"{_ids('transaction|receipt|checkout')}",
+        f"{_ids('session|visit')}|session",
     ),
     "rating": ("ratings?", "overall|stars|learnerrating", "score"),
     "event": ("event(type|name)?|(action|behaviou?r|interaction|activity)(type|name)?",),

@@ -61,6 +61,7 @@ class ListColumns(Spec):
 class Columns(ListColumns):
     """The same, with the columns that only a log or a file of items has."""
 
+    session: Column = None  # the order that a row is of
     rating: Column = None
     event: Column = None
     quantity: Column = None

@@ -7,13 +7,14 @@ import pandas as pd
 
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.columns.reading import Reading
-from popbias_pipeline.io.columns.roles import DATED_LISTS, LISTS
-from popbias_pipeline.io.columns.tables import Source, read_table
+from popbias_pipeline.io.columns.roles import DATED_LISTS, LISTS, matches, names_of
+from popbias_pipeline.io.columns.tables import Source, cells_of, read_table
 from popbias_pipeline.io.columns.times import as_seconds
 from popbias_pipeline.io.formats.files import blamed_on
 from popbias_pipeline.io.formats.settings import ListSettings
 from popbias_pipeline.io.formats.values import as_numbers, refuse_first
 from popbias_pipeline.io.inputs.list_order import MASK, checked_ranks, with_higher_better
+from popbias_pipeline.io.inputs.requests import NEEDS_TASK, key_by_names
 from popbias_pipeline.io.inputs.several_lists import one_list_each, times_of_lists
 
 LARGEST = 1e30  # higher scores are cut to this, so that their squares stay finite
@@ -59,7 +60,14 @@ def _rows_by_list(
     source: Source, settings: ListSettings, dated: bool
 ) -> tuple[pd.DataFrame, Reading]:
     """Rows in which `user` names one list. A dated list's own user is `served_to`."""
-    table = read_table(source, DATED_LISTS if dated else LISTS, settings)
+    layout = DATED_LISTS if dated else LISTS
+    cells = cells_of(source, layout, settings)
+    has_users = settings.columns.user is not None or matches(names_of(cells), "user", settings)
+    if not has_users and (key := key_by_names(cells, settings)[0]):
+        raise UserError(
+            f"its lists are keyed by {key}, not by user. {NEEDS_TASK}; for carts, cart."
+        )
+    table = read_table(cells, layout, settings)
     rows = table.rows
     if dated:
         refuse_first(rows["user"], rows["time"].isna(), "has no time. Mend that row")

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.core.ids import pair_codes, random_times
-from popbias_pipeline.data.cut import EARLIEST_DATE, IN_TIME
+from popbias_pipeline.data.cut import EARLIEST_DATE, IN_TIME, Task
 from popbias_pipeline.data.repeats import expanded
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.columns.header import read_frame
@@ -24,6 +24,7 @@ from popbias_pipeline.io.formats.files import blamed_on, check_size, digest
 from popbias_pipeline.io.formats.settings import Columns, DataSettings
 from popbias_pipeline.io.inputs.choices import are_liked, of_chosen_events
 from popbias_pipeline.io.inputs.purchases import with_amounts
+from popbias_pipeline.io.inputs.requests import by_order
 
 SAMPLE = Path(__file__).parents[1] / "sample" / "ratings.parquet"
 SAMPLE_ITEMS = SAMPLE.with_name("items.parquet")
@@ -88,9 +89,9 @@ def read_raw(settings: DataSettings) -> pd.DataFrame:
         return read_frame(path, LOG, settings)
 
 
-def ingest(settings: DataSettings, dislikes: bool = False) -> Log:
+def ingest(settings: DataSettings, dislikes: bool = False, task: Task = "user") -> Log:
     """Read the log, and any test and validation files, that the settings name."""
-    return read_log(read_raw(settings), settings.test, settings, dislikes=dislikes)
+    return read_log(read_raw(settings), settings.test, settings, dislikes=dislikes, task=task)
 
 
 def read_history(rows: pd.DataFrame, settings: DataSettings) -> tuple[pd.DataFrame, bool]:
@@ -106,10 +107,10 @@ def read_history(rows: pd.DataFrame, settings: DataSettings) -> tuple[pd.DataFra
     return found, has_times
 
 
-def last_sales(source: Source, settings: DataSettings) -> pd.Series:
+def last_sales(source: Source, settings: DataSettings, task: Task) -> pd.Series:
     """The Unix time of each item's last row. It is empty where the rows have no readable dates."""
     try:
-        rows, reading = _read(source, settings, TRAIN, "timed split", False, False)
+        rows, reading = _read(source, settings, TRAIN, "timed split", False, False, task)
     except UserError:  # a caller who needs the times has been told
         return pd.Series()
     if "time" not in reading.columns or rows["timestamp"].max() < EARLIEST_DATE:
@@ -125,11 +126,13 @@ def read_log(
     kind: Kind = "log",
     dislikes: bool = False,
     validation: Source | None = None,
+    task: Task = "user",
 ) -> Log:
     """Read a log, or train and held-out files.
 
     Held-out rows may lack times. With a test file so may train, whose order is then random.
     With `dislikes`, rows under `min_rating` stay, and a column `liked` tells them apart.
+    For a `task` of pages or carts, each order is a user.
     """
     validation = settings.validation if validation is None else validation
     given = {TRAIN: source, VALIDATION: validation, TEST: test}
@@ -139,7 +142,7 @@ def read_log(
         if file is None:
             continue
         needs_times = kind == "log" and part == TRAIN and test is None
-        rows, reading = _read(file, settings, part, kind, needs_times, dislikes)
+        rows, reading = _read(file, settings, part, kind, needs_times, dislikes, task)
         if part != TRAIN and len(train := tables[TRAIN]):
             if "time" not in reading.columns:
                 rows["timestamp"] += train["timestamp"].max()
@@ -196,7 +199,13 @@ def _all_follow_train(tables: dict[int, pd.DataFrame], readings: dict[int, Readi
 
 
 def _read(
-    source: Source, settings: DataSettings, part: int, kind: Kind, needs_times: bool, dislikes: bool
+    source: Source,
+    settings: DataSettings,
+    part: int,
+    kind: Kind,
+    needs_times: bool,
+    dislikes: bool,
+    task: Task = "user",
 ) -> tuple[pd.DataFrame, Reading]:
     own_settings = OWN_SETTINGS.get(part)
     settings = settings.of_file(own_settings) if own_settings else settings
@@ -208,6 +217,8 @@ def _read(
         if is_split:
             settings = _for_a_split(settings, cells)
             by_time = kind in ("log", "timed split")
+        elif task != "user":
+            settings = by_order(cells, settings, is_raw_log=kind == "log")
         layout = layout if by_time else layout.without("time")
         rows, others, _, reading = read_table(cells, layout, settings)
         if by_time and needs_times and "time" not in rows:
@@ -215,9 +226,10 @@ def _read(
                 "it has no time column. Set data.columns.time, or split without times: "
                 "data.order=row takes later rows as later, data.order=random shuffles."
             )
+        nouns = {} if task == "user" else {"user": "order"}
         for role in ("user", "item", "time"):
             if role in rows:
-                rows = reading.keep(rows, rows[role].notna(), f"with no {role}")
+                rows = reading.keep(rows, rows[role].notna(), f"with no {nouns.get(role, role)}")
         must_filter = kind in ("log", "likes") and part == TRAIN and not is_split
         rows = of_chosen_events(rows, settings, reading, must_filter)
 

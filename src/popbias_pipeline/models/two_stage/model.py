@@ -152,7 +152,8 @@ class TwoStage(Model):
             first_times=np.where(has_times, dataset.first_times, np.nan),
             last_times=np.where(has_times, dataset.last_times, np.nan),
         )
-        scorer = ChanceScorer(self.sources(task._replace(history=dataset)), masked)
+        sources = self.sources(task._replace(history=dataset.training.with_new_items))
+        scorer = ChanceScorer(sources, masked)
 
         def sample(block: slice) -> np.ndarray:
             items, is_filled, rows = scorer.describe(users[block])

@@ -4,6 +4,7 @@ from datetime import datetime
 
 import pandas as pd
 
+from popbias_pipeline.data.cut import Task
 from popbias_pipeline.data.items import item_groups_of, titles_of
 from popbias_pipeline.io.columns.reading import as_tables
 from popbias_pipeline.io.formats.settings import DataSettings
@@ -12,10 +13,15 @@ from popbias_pipeline.io.inputs.log import Log, located, read_log
 
 
 def read_interactions(
-    raw_log: pd.DataFrame, settings: DataSettings, candidates: str, cut_at: datetime | None
+    raw_log: pd.DataFrame,
+    settings: DataSettings,
+    candidates: str,
+    cut_at: datetime | None,
+    task: Task,
 ) -> tuple[pd.DataFrame, ...]:
     """The clean rows, the user's own validation rows, the account of reading, and the items."""
-    log = read_log(raw_log, settings.test, settings, dislikes=candidates == "test").cut_at(cut_at)
+    dislikes = candidates == "test"
+    log = read_log(raw_log, settings.test, settings, dislikes=dislikes, task=task).cut_at(cut_at)
     is_ours = "source" in raw_log.attrs  # a dataset of the user's must not get the sample's items
     return tables_of(log, located(settings) if is_ours else settings)
 

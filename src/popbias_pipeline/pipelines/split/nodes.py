@@ -16,4 +16,9 @@ def temporal_split(
     test = rows[held_out] if held_out.any() else None
     given = validation if len(validation) else None
     parts = hold_out(rows[~held_out], settings, test, users, given).announced()
-    return *parts[:4], unused_table([("the split", parts.unused)]), parts.cut.as_table()
+    return (
+        *parts[:4],
+        unused_table([("the split", parts.unused)]),
+        parts.cut.as_table(),
+        parts.requests,
+    )

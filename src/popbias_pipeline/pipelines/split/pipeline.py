@@ -8,5 +8,5 @@ from popbias_pipeline.pipelines.split.nodes import temporal_split
 def create_pipeline() -> Pipeline:
     """From `interactions` to `train` and `test`."""
     inputs = ["interactions", "given_validation", "params:split", "params:evaluation.users"]
-    outputs = ["train", "test", "set_aside", "rated", "left_out", "cut"]
+    outputs = ["train", "test", "set_aside", "rated", "left_out", "cut", "requests"]
     return Pipeline([Node(temporal_split, inputs, outputs, name="temporal_split")])
