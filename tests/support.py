@@ -1,6 +1,8 @@
 """Made-up data, and ways to run the product."""
 
 import os
+import re
+import shlex
 import signal
 import socket
 import subprocess
@@ -113,6 +115,19 @@ def popbias(*args, fails=False):
     result = CliRunner().invoke(main, args, catch_exceptions=False)
     assert (result.exit_code != 0) == fails, result.output
     return result
+
+
+def follow(page):
+    """Run every block of a tutorial. Returns its Python's names, and what each command printed."""
+    names, printed = {}, []
+    guide = (ROOT / "docs" / page).read_text()
+    for language, code in re.findall(r"(?s)```(python|sh)\n(.*?)```", guide):
+        if language == "python":
+            exec(code, names)
+            continue
+        for line in code.replace("\\\n", "").splitlines():
+            printed.append(popbias(*shlex.split(line)[1:]).stdout)
+    return names, printed
 
 
 def start(program, *args, env=None, **options):

@@ -25,7 +25,7 @@ def test_an_item_with_several_groups_counts_equally_toward_each(items, tmp_path)
         ["<X>", 2, 0.625, 0.75, 0.75],
         ["Y", 1, 0.125, 0.25, 0.5],
     ]
-    assert "move 25% of its" in found.report and "1 items with no brand" in found.report
+    assert "move 25% of its" in found.report and "1 item with no brand" in found.report
     assert "(favoured)" not in found.report and "(buried)" not in found.report  # none is far off
     row = found.by_group.iloc[2]
     assert (row["hits"], row["test_rows"]) == (0.5, 1)

@@ -3,6 +3,7 @@
 import io
 import re
 import shutil
+from itertools import product
 
 import nbclient
 import nbformat
@@ -46,8 +47,9 @@ def test_mlflow_has_one_comparable_run_for_each_cell(paper):
     client, runs = mlflow_runs(paper)
     stored = open_run(paper)
     assert {run.info.run_name for run in runs} == set(stored.cells)
-    labels = {run.data.params["label"] for run in runs}
-    assert len(labels) == len(runs) and max(map(len, labels)) <= 10  # where Compare cuts them
+    assert sorted(runs[0].data.params)[:2] == ["Bias treatment", "Model"]  # Compare's first axes
+    labels = {(run.data.params["Model"], run.data.params["Bias treatment"]) for run in runs}
+    assert labels == set(product(["pairwise", "pointwise"], ["none", "sam", "reg", "sam+reg"]))
     assert {run.data.params["pipeline"] for run in runs} == {"paper"}
     assert {run.info.status for run in runs} == {"FINISHED"}
     assert len({(*sorted(run.data.params), *sorted(run.data.metrics)) for run in runs}) == 1

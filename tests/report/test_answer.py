@@ -9,7 +9,7 @@ from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.evaluation.comparison import difference
 from popbias_pipeline.report.answer import verdict
 from popbias_pipeline.report.groups import Groups
-from popbias_pipeline.report.repair import repair_costs
+from popbias_pipeline.report.repair import budget_outcome
 from popbias_pipeline.report.simulation import lasting
 from popbias_pipeline.report.tables import percent
 from support import EASE, cells_file, popbias, skewed_log, top_lists
@@ -46,7 +46,7 @@ def test_fairer_or_not_and_at_what_cost(ginis, ndcgs, noise, fairness, cost):
 )
 def test_a_repair_says_whether_its_budget_held(ndcg, noise, outcome):
     cell = Cell.parse({"model": "external", "reranker": "power", "max_ndcg_loss": "3%"})
-    (budget,) = repair_costs(planted((0.6, 0.2), (0.2, ndcg), noise), cell)
+    (budget,) = budget_outcome(planted((0.6, 0.2), (0.2, ndcg), noise), cell)
     assert budget.rest.startswith("a loss of 3% of NDCG") and budget.rest.endswith(outcome)
 
 
@@ -108,15 +108,15 @@ def test_only_a_group_far_from_its_demand_is_buried():
     first, second = (sentence.rest for sentence in groups.sentences())
     assert "never shows 2 of the 4. It buries d most" in first
     assert "each brand" in second and "never shows 0" in second and "buries" not in second
-    assert groups.table().loc["d (buried)"].tolist() == ["27%", "0.0%", "27%"]
-    assert "b (buried)" not in groups.table().index
+    assert groups.table().loc["d"].tolist() == ["27%", "0.0% (buried)", "27%"]
+    assert "b" not in groups.table().index
 
 
 @pytest.mark.parametrize(
     ("ginis", "words"),
     [
-        ([-0.1, -0.2, -0.09, -0.02], "under half of it is left by round 3"),
-        ([-0.1, -0.2, -0.19, -0.18], "does not fade"),
+        ([-0.1, -0.2, -0.09, -0.02], "under half after round 2"),
+        ([-0.1, -0.2, -0.19, -0.19], "holds"),
         ([0, 0, 0.1, 0], "never had a clearly smaller Gini"),
     ],
 )

@@ -31,7 +31,7 @@ def test_missing_lists_lead_and_systems_are_compared_on_the_users_of_both(histor
     found = audit(*split(skewed_log()), systems, settings=SETTINGS)
     headline = found.report.partition('class="answer"')[2].partition("</ul>")[0]
     for text in (headline, str(found)):
-        assert "no list for 100 of 200 test users" in text and "1 lists shorter than 10" in text
+        assert "no list for 100 of 200 test users" in text and "1 list shorter than 10" in text
         assert "n the 99 users for whom both have a full list" in text
     assert "more accuracy" in headline and "gained" in str(found)
     assert "treated" not in found.report.partition('id="plotly"')[0]
@@ -135,7 +135,7 @@ def test_it_fits_a_desk_a_phone_and_a4(history, tmp_path, browser):
     a4 = browser.execute_cdp_cmd("Page.printToPDF", {"paperWidth": 8.27, "paperHeight": 11.69})
     (tmp_path / "a4.pdf").write_bytes(base64.b64decode(a4["data"]))
     printed = subprocess.check_output(["pdftotext", "-layout", tmp_path / "a4.pdf", "-"], text=True)
-    assert printed.count("Fair share") >= len(names)  # closed sections too
+    assert printed.count("by demand") >= len(names)  # closed sections too
     last = pd.read_parquet(tmp_path / names[-1] / "metrics.parquet").query("k == 10")["value"]
     assert all(f"{value:.3f}" in printed for value in last if 0.01 < value < 1)
 

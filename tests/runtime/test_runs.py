@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from popbias_pipeline import open_run
+from popbias_pipeline.pipeline_registry import register_pipelines
 from popbias_pipeline.pipelines.ingest import pipeline as ingest
 from popbias_pipeline.store.manifest import Manifest
 from support import EASE, QUICK_CELLS, cells_file, mlflow_runs, popbias, skewed_log
@@ -76,7 +77,9 @@ def test_a_manifest_from_a_newer_release_is_refused(tmp_path):
     assert "Upgrade" in popbias("recommend", "--out", tmp_path, fails=True).stderr
 
 
-def test_kedro_viz_finds_the_run_and_the_sizes_of_its_datasets(log_file, quick_cells, tmp_path):
+def test_kedro_viz_finds_the_run_its_graph_and_its_sizes(
+    log_file, quick_cells, tmp_path, monkeypatch
+):
     from kedro_viz.api.rest.responses.run_events import transform_events_to_structured_format
     from kedro_viz.integrations.kedro.hooks_utils import hash_node
 
@@ -86,5 +89,7 @@ def test_kedro_viz_finds_the_run_and_the_sizes_of_its_datasets(log_file, quick_c
     shown = transform_events_to_structured_format(events)
     assert shown.pipeline.status == "success" and shown.pipeline.duration > 0
     assert hash_node(ingest.create_pipeline().nodes[0]) in shown.nodes
+    monkeypatch.chdir(tmp_path)
+    assert set(map(hash_node, register_pipelines()["latest"].nodes)) == set(shown.nodes)
     assert shown.datasets[hash_node("train")].size > 0
     assert json.loads((tmp_path / ".viz/stats.json").read_text())["train"]["rows"] == 3200

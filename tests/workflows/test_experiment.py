@@ -1,6 +1,7 @@
 """Made-up online tests, whose users differ much in how often they click."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -124,3 +125,30 @@ def test_with_train_it_tells_new_items_and_without_users_it_warns(tmp_path):
     found = pd.read_parquet(tmp_path / "differences.parquet").set_index("metric")
     assert found.loc["new_item_share", "change"] == pytest.approx(0.2, abs=0.01)
     assert found.loc["aplt", "verdict"] == "higher"
+
+
+def with_long_tail(rows):
+    """The new arm shows a rare item in every third place."""
+    is_swapped = (rows["arm"] == "new") & (rows.index % 3 == 0)
+    return rows.assign(
+        item_id=rows["item_id"].mask(is_swapped, (1000 + rows.index % 5000).astype("str"))
+    )
+
+
+@pytest.mark.parametrize(
+    ("users", "loss", "is_fairer", "words"),
+    [
+        (6000, 0, True, "Ship new."),
+        (300, 0, True, r"Run on, to about [\d,]+ users in each arm.*click rate is within"),
+        (6000, 0.4, True, "Do not ship new.*click rate is over the budget"),
+        (6000, 0, False, "Do not ship new.*under 2 points"),
+    ],
+)
+def test_the_page_ends_in_a_decision(users, loss, is_fairer, words, tmp_path):
+    rows = impressions(users, loss)
+    (with_long_tail(rows) if is_fairer else rows).to_parquet(tmp_path / "shown.parquet")
+    popbias("experiment", tmp_path / "shown.parquet", "--max-click-loss=10%", "--out", tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert re.search(words, page.partition('class="decision"')[2].partition("</span>")[0])
+    assert ("shows more of the long tail than" in page) == is_fairer
+    assert "shows less" not in page

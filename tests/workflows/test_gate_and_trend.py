@@ -156,21 +156,27 @@ def test_a_period_has_the_audits_checks_and_a_minimum_of_hits(files):
 @pytest.mark.parametrize(
     ("values", "errors", "words"),
     [
-        ([0.7, 0.4, 0.5, 0.6, 0.7, 0.8], [0.3, *[0.02] * 5], "gap rose"),
-        ([0.3, 0.8], [0.02] * 2, "gap has too few sound periods"),
+        ([0.7, 0.4, 0.5, 0.6, 0.7, 0.8], [0.3, *[0.02] * 5], "is rising"),
+        ([0.3, 0.8], [0.02] * 2, "too few sound weeks"),
         (
             [0.4, 0.41, 0.39, 0.8, 0.4, 0.42, 0.4],
             [0.02] * 7,
-            "change (0.400 to 0.400), but for a peak of 0.800",
+            "), but for a peak of 0.800",
         ),
-        ([0.4, 0.42, 0.39, 0.41], [0.02] * 4, "gap did not clearly change (0.400 to 0.410);"),
+        ([0.4, 0.42, 0.39, 0.41], [0.02] * 4, "not clearly rising or falling"),
+        ([0.634, 0.7, 0.68, 0.66, 0.64, 0.642], [0.3, *[0.002] * 4, 0.3], "is falling"),
     ],
 )
 def test_the_verdict_is_a_weighted_slope_and_names_a_peak(values, errors, words):
     periods = pd.date_range("2024-01-01", periods=len(values), freq="7D")
     table = pd.DataFrame({"period": periods, "value": values, "error": errors})
-    table = table.assign(cell="x", metric="opportunity_gap", whole=True, known=True, thin=False)
-    assert words in opening(table)[0].rest
+    table = table.assign(cell="x", metric="opportunity_gini", whole=True, known=True, thin=False)
+    (said,) = opening(table, "week")
+    assert words in said.rest
+    if figures := re.search(r"by (\S+) a week \(95% interval (\S+) to (\S+?)\)", said.rest):
+        slope, low, high = map(float, figures.groups())
+        assert low < slope < high
+        assert ("is rising" in said.rest, "is falling" in said.rest) == (low > 0, high < 0)
 
 
 @pytest.mark.parametrize("weeks", [4, 12])
@@ -181,9 +187,11 @@ def test_weeks_that_differ_by_chance_rarely_raise_an_alarm(weeks):
     rows = pd.MultiIndex.from_product([periods, STEADY], names=["period", "metric"]).to_frame(False)
     rows = rows.assign(cell="x", error=0.01, whole=True, known=True, thin=False)
     headlines = [
-        opening(rows.assign(value=rng.normal(0.4, 0.032, len(rows))))[0] for _ in range(150)
+        opening(rows.assign(value=rng.normal(0.4, 0.032, len(rows))), "week")[0] for _ in range(150)
     ]
-    alarms = [bool(re.search("rose|fell|peak|dip", headline.rest)) for headline in headlines]
+    alarms = [
+        bool(re.search("is rising|is falling|peak|dip", headline.rest)) for headline in headlines
+    ]
     assert np.mean(alarms) <= 0.08
 
 
@@ -197,7 +205,7 @@ def test_each_week_is_an_audit_against_what_came_next(files, tmp_path):
     pd.concat([later_that_week, *served]).to_csv("served.csv", index=False)
     options = "--log", "log.parquet", "--recommendations", "served.csv", "--out", "out"
     assert "lists.where.served_at" in popbias("audit", *options, fails=True).stderr
-    assert "the opportunity Gini" in popbias("audit", *options, "--by", "week", "--mlflow").stdout
+    assert "Its opportunity Gini" in popbias("audit", *options, "--by", "week", "--mlflow").stdout
 
     trend = pd.read_parquet("out/trend.parquet")
     assert trend.groupby("period")["whole"].first().tolist() == [True, True, True, False]

@@ -1,6 +1,4 @@
 import json
-import re
-import shlex
 
 import numpy as np
 import pandas as pd
@@ -13,7 +11,7 @@ from popbias_pipeline.io.formats.databases import location_of
 from support import (
     EASE,
     RERANKERS,
-    ROOT,
+    follow,
     lists_of,
     log_of,
     popbias,
@@ -64,14 +62,7 @@ def test_the_guide_goes_from_a_raw_log_to_an_online_test(tmp_path, monkeypatch):
     arms = np.where(orders["user_id"].astype(int) // 5 % 2, "repaired", "live")
     orders.assign(arm=arms, click=orders.index % 3 == 0).to_csv("impressions.csv", index=False)
 
-    names, printed = {}, []
-    guide = (ROOT / "docs/going-live.md").read_text()
-    for language, code in re.findall(r"(?s)```(python|sh)\n(.*?)```", guide):
-        if language == "python":
-            exec(code, names)
-            continue
-        for line in code.replace("\\\n", "").splitlines():
-            printed.append(popbias(*shlex.split(line)[1:]).stdout)
+    names, printed = follow("going-live.md")
     assert json.loads(printed[-2])["passed"] and "click rate changed by" in printed[-1]
     assert pd.read_csv("audit/buried.csv")[["title", "sales"]].notna().all(axis=None)
     lists = pd.read_parquet("repaired/recommendations.parquet")

@@ -32,6 +32,13 @@ def test_random_is_even_and_most_popular_is_not(tmp_path):
     )
     expected = 4 * 300 * 24 / 194 * np.sum(1 / np.log2(np.arange(10) + 2))
     assert last["clicks"]["random"] == pytest.approx(expected, rel=0.12)
+    forgetful = pd.read_parquet(tmp_path / "rounds_without_memory.parquet")
+    assert set(forgetful["cell"]) == {"untreated"}
+    page = (tmp_path / "report.html").read_text()
+    assert (
+        f"Without that memory, untreated wins {forgetful.query('round == 4')['clicks'].mean():,.0f}"
+        in page
+    )
     assert (rounds.groupby("cell")[["clicks", "coverage"]].diff().dropna() >= 0).all(axis=None)
 
 
@@ -65,7 +72,14 @@ def test_rows_labelled_0_are_no_likes(tmp_path):
     assert found[0].equals(found[1])
 
 
-def test_a_treated_cell_learns_from_its_impressions():
+def test_a_treatment_that_does_nothing_ties_with_no_treatment():
+    plain = Cell.parse({"model": "counts"})
+    treated = Cell.parse({"model": "counts", "reranker": {"kind": "power", "power": 0}})
+    one, two = (simulate(LIKES, "x", cell, Simulation(rounds=4), 0) for cell in (plain, treated))
+    assert one["clicks"].tolist() == pytest.approx(two["clicks"].tolist(), rel=0.02)
+
+
+def test_a_cell_learns_from_its_impressions():
     cell = Cell.parse({"model": "most_popular", "reranker": {"kind": "power", "power": 0}})
     without, default = (
         simulate(LIKES, "x", cell, Simulation(rounds=12, **how), 0).iloc[-1]

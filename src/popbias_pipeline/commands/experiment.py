@@ -42,7 +42,7 @@ def experiment(
     from popbias_pipeline.config.files import FileOptions
     from popbias_pipeline.io.inputs.impressions import read_impressions
     from popbias_pipeline.recommender.preparation import prepare_files
-    from popbias_pipeline.report.experiment import report_experiment
+    from popbias_pipeline.report.experiment import decision, report_experiment
     from popbias_pipeline.report.result import REPORT
     from popbias_pipeline.workflows.experiment import METRICS, read_out
     from popbias_pipeline.workflows.gate import Condition, experiment_verdicts
@@ -65,5 +65,6 @@ def experiment(
     met = [verdict for verdict in gate if verdict["met"]]
     if as_json:
         whole = {"passed": not met, "gate": gate, "report": str(out / REPORT)}
+        whole["decision"] = " ".join(decision(found))
         click.echo(shared.as_json(whole | {"arms": found.arms, "differences": found.differences}))
     shared.close_gate(met)

@@ -44,6 +44,7 @@ def split(file: Path | None, out: Path, form: str, settings: dict[str, Any]) -> 
     from popbias_pipeline.io.formats.folders import publish
     from popbias_pipeline.io.formats.storage import refuse_to_overwrite
     from popbias_pipeline.io.inputs.log import ingest
+    from popbias_pipeline.io.inputs.titles import TITLES
     from popbias_pipeline.recommender.options import Options
     from popbias_pipeline.recommender.preparation import cut_log
 
@@ -56,7 +57,12 @@ def split(file: Path | None, out: Path, form: str, settings: dict[str, Any]) -> 
     parts = cut_log(data, options, options.split)
     tables = dict(zip(paths, (parts.train, parts.rated_test, parts.requests), strict=False))
     # They appear together. A folder may hold a split in each format, and a validation split.
-    publish(out, {f"{prefix}split-{form}": {path.name: rows for path, rows in tables.items()}})
+    files = {path.name: rows for path, rows in tables.items()}
+    if (titles := data.readings[0].titles) is not None and not prefix:
+        files[TITLES] = titles
+    publish(
+        out, {f"{prefix}split-{form}": files}, filter(None, [options.data.path, options.data.items])
+    )
     for path, rows in tables.items():
         click.echo(f"{path}: {len(rows):,} rows")
 

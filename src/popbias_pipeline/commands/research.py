@@ -97,7 +97,7 @@ def simulate(
     from popbias_pipeline.evaluation.references import REFERENCES
     from popbias_pipeline.io.formats.folders import refuse_other_results
     from popbias_pipeline.io.inputs.log import read_log
-    from popbias_pipeline.report.simulation import report_simulation
+    from popbias_pipeline.report.simulation import compared, report_simulation
     from popbias_pipeline.runtime.loader import load_settings
     from popbias_pipeline.workflows.simulation import simulate
 
@@ -110,15 +110,22 @@ def simulate(
         )
     refuse_other_results(out, ["simulation"])
     log = read_log(likes, None, given.data, kind="likes")
-    jobs = [
-        (name, given.cells.get(name), given.simulate, seed)
-        for name in names
+    how = given.simulate
+    jobs = [(name, given.cells.get(name), how, seed) for name in names for seed in given.seeds]
+    # The untreated cell runs again with no memory of what was passed over, to tell that gain apart.
+    pairs = compared(names, given.cells) if how.impressions == "all" else {}
+    forgetful = how.model_copy(update={"impressions": "none"})
+    extra = [
+        (name, given.cells[name], forgetful, seed)
+        for name in list(pairs.values())[:1]
         for seed in given.seeds
     ]
     with executor(min(given.workers or cores(), len(jobs)), given.dask) as pool:
-        tasks = [pool.submit(as_task, job[0], simulate, log.rows, *job) for job in jobs]
-        by_seed = pd.concat([task.result() for task in tasks], ignore_index=True)
-    result = report_simulation(by_seed, given.cells, given.simulate, log.readings)
+        tasks = [pool.submit(as_task, job[0], simulate, log.rows, *job) for job in jobs + extra]
+        tables = [task.result() for task in tasks]
+    by_seed = pd.concat(tables[: len(jobs)], ignore_index=True)
+    without_memory = pd.concat([by_seed[:0], *tables[len(jobs) :]], ignore_index=True)
+    result = report_simulation(by_seed, without_memory, given.cells, how, log.readings)
     deliver(result, out, {"likes": likes}, given.mlflow if tracked else None)
 
 

@@ -89,7 +89,7 @@ def fit_repair(
         reranker = reranker.dial(kind).strongest
     learns_from_hits = model.gives_chances or (validation is not None and reranker.needs_later_rows)
     inputs = {
-        "candidates": len(given.shown) / len(given.users),
+        "candidates": schema.candidates or len(given.shown) / len(given.users),
         "history": float(np.diff(widened.starts)[given.users].mean()),
         "needs_exclusions": exclude is not None,
     }

@@ -1,52 +1,79 @@
 """What a report opens with: fairer or not, at what cost, and what may mislead."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.evaluation.metrics import ACCURACY, METRICS, objective
+from popbias_pipeline.report import decision
+from popbias_pipeline.report.budgets import Overrun
 from popbias_pipeline.report.burial import newly_buried_words
 from popbias_pipeline.report.findings import Findings
-from popbias_pipeline.report.glossary import GINI_BY_CHANCE, spelt_out
+from popbias_pipeline.report.glossary import GINI_BY_CHANCE, is_papers_method, spelt_out
 from popbias_pipeline.report.sentences import Sentence, comparison_of, discoveries, head_share
 from popbias_pipeline.report.tables import doubt, number, percent
 
 GINI = (
-    "The opportunity Gini is 0 when items of every popularity are as likely to reach the users who "
-    "want them. The gap tells the direction: above 0, popular items are favoured."
+    "The opportunity Gini is 0 when items of every popularity are as likely to reach those who "
+    "want them, and nears 1 when only some are. A gap above 0 means that popular ones are favoured."
 )
 NOTABLE_GAP = 0.1
 MOST_TOLD = 2  # comparisons, each in a sentence of its own
 BIAS = [metric for metric in METRICS if metric not in ACCURACY]
 
 
+class Opening(NamedTuple):
+    """A page's first screen, and the `notes` that follow its first chart."""
+
+    decision: Sentence
+    sentences: list[Sentence]
+    notes: list[Sentence]
+
+
 def answer(
-    findings: Findings, buried: pd.DataFrame, on_shared_users: pd.DataFrame | None = None
-) -> list[Sentence]:
-    """A few sentences. Of many comparisons, they tell the fairest. `buried` is `newly_buried`."""
+    findings: Findings,
+    buried: pd.DataFrame,
+    on_shared_users: pd.DataFrame | None = None,
+    cells: Mapping[str, Cell] | None = None,
+    overruns: Sequence[Overrun] = (),
+) -> Opening:
+    """Of many comparisons, it tells the fairest. `buried` is `newly_buried`.
+
+    A run gives its `cells` as they were fitted, and those with a budget lead.
+    """
+    cells = cells or {}
     changes = _first_comparisons(findings, on_shared_users)
     if not changes:
         sentences = [_alone(findings, cell) for cell in findings.cells[:MOST_TOLD]]
-    else:
-        told = list(changes)
-        sentences = []
-        if len(told) > MOST_TOLD:
-            gains = {cell: np.nan_to_num(_gain(changes[cell][1]), nan=-9) for cell in told}
-            better = sum(gains[c] > 0 and _judge(changes[c][1]).verdict != "unclear" for c in told)
-            verb = "are clearly fairer" if findings.is_scored else "show more of the long tail"
-            words = f"systems {verb} than the one that they are compared with."
-            sentences.append(Sentence(f"{better} of {len(told)}", words))
-            told = [max(told, key=gains.__getitem__)]
-        for cell in told:
-            lead, rows = changes[cell]
-            floor = findings.value(cell, GINI_BY_CHANCE) if findings.is_scored else np.nan
-            sentences += [Sentence(cell, verdict(lead, rows, floor)), *discoveries(rows)]
-            sentences += newly_buried_words(buried, cell)
-    closing = "Without later choices, neither fairness nor accuracy can be told."
-    return [*sentences, Sentence("", GINI if findings.is_scored else closing)]
+        return Opening(decision.of_one_system(findings, findings.cells[0]), sentences, [])
+    budgeted = [cell for cell in changes if cell in cells and cells[cell].budgets]
+    gains = {cell: np.nan_to_num(_gain(changes[cell][1]), nan=-9) for cell in changes}
+    told = sorted(changes, key=lambda cell: (cell not in budgeted, -gains[cell]))
+    sentences = []
+    notes = []
+    if len(told) > MOST_TOLD:
+        better = sum(gains[c] > 0 and _judge(changes[c][1]).verdict != "unclear" for c in told)
+        verb = "are clearly fairer" if findings.is_scored else "show more of the long tail"
+        words = f"systems {verb} than the one that they are compared with."
+        sentences.append(Sentence(f"{better} of {len(told)}", words))
+        told = told[:1]
+    for cell in told:
+        lead, rows = changes[cell]
+        floor = findings.value(cell, GINI_BY_CHANCE) if findings.is_scored else np.nan
+        is_the_papers = cell in cells and is_papers_method(cells[cell])
+        subject = f"{cell}, the paper's method," if is_the_papers else cell
+        sentences += [Sentence(subject, verdict(lead, rows, floor)), *discoveries(rows)]
+        notes += newly_buried_words(buried, cell)
+    first = told[0]
+    own = [overrun for overrun in overruns if overrun.sentence.subject == f"{first}:"]
+    rows = changes[first][1]
+    newly = buried[buried["cell"] == first]
+    other = findings.untreated[first]
+    found = decision.of_treatment(first, other, rows, newly, own, first in budgeted)
+    return Opening(found, sentences, notes)
 
 
 def verdict(lead: str, changes: pd.DataFrame, by_chance: float) -> str:

@@ -2,31 +2,33 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
-from popbias_pipeline.data.items import titles_of
+from popbias_pipeline.data.fold import values_of
 from popbias_pipeline.evaluation.opportunity import by_popularity
 from popbias_pipeline.io.columns.reading import as_tables, unused_table
-from popbias_pipeline.report.answer import GINI, answer, pitfalls
+from popbias_pipeline.report.answer import answer, pitfalls
 from popbias_pipeline.report.budgets import broken
 from popbias_pipeline.report.burial import buried_words, newly_buried, newly_buried_words
 from popbias_pipeline.report.console import console
 from popbias_pipeline.report.export import as_csv, exports
 from popbias_pipeline.report.findings import Findings, gather
 from popbias_pipeline.report.frontier import repair_curve
-from popbias_pipeline.report.glossary import BY_CHANCE, GINI_BY_CHANCE
+from popbias_pipeline.report.glossary import BY_CHANCE, GINI_BY_CHANCE, all_settings
 from popbias_pipeline.report.inputs import Inputs, changed_settings
-from popbias_pipeline.report.page import Wording, page
+from popbias_pipeline.report.page import page
+from popbias_pipeline.report.pages import Pages
 from popbias_pipeline.report.repair import (
-    repair_costs,
     repair_descriptions,
     repair_notes,
+    repair_opening,
     repair_overruns,
-    repair_verdict,
 )
 from popbias_pipeline.report.result import REPORT, Result
 from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import all_tables
+from popbias_pipeline.report.wording import Wording
 from popbias_pipeline.workflows.audit import Audited
 from popbias_pipeline.workflows.checks import faults, reorders, worded
 from popbias_pipeline.workflows.repair import RERANKED, RepairFacts
@@ -54,81 +56,111 @@ class Audit(Result):
 
 def report_audit(audited: Audited, repair: RepairFacts | None = None) -> Audit:
     """Every system after the first is compared with the first. The last may be its `repair`."""
-    _, parts, dataset, readings, options = audited.prepared
-    systems = audited.systems
+    log, parts, dataset, readings, options = audited.prepared
     shared = audited.on_shared_users
-    test = parts.test
     evaluation = options.evaluation
-    k = evaluation.k
-    titles = titles_of(dataset.catalog.table)
-    settings = changed_settings({name: getattr(options, name) for name in TOLD})
-    buried = buried_items([one.per_item for one in systems.values()], dataset, test, evaluation)
-    if repair:  # an item that is out of stock is not buried
-        buried = buried[~buried["item_id"].isin(repair.excluded)].reset_index(drop=True)
+    wording = Wording.of(options.data, options.groups, options.split.task)
+    titles = log.titles(dataset.catalog.table)
     reading, dropped = as_tables(readings)
     inputs = Inputs(reading, pd.concat([dropped, unused_table([("the split", parts.unused)])]))
-    first, *others = systems
-    against: dict[str, tuple[str, ...]] = dict.fromkeys(others, (first,))
-    if repair and len(others) > 1:  # so that a better model cannot hide what the treatment costs
-        against[others[-1]] = first, others[0]
-    findings = gather(systems, against, audited.references, parts.train, test, k)
-
+    settings = changed_settings({name: getattr(options, name) for name in TOLD})
+    findings = _findings(audited, is_repair=repair is not None)
+    buried, burial = _buried(audited, titles, repair.excluded if repair else [])
+    burial = Sentence(burial.subject, wording.say(burial.rest))
     newly = newly_buried(findings, titles, evaluation)
-    sentences = answer(findings, newly, shared)
-    notes = [sentence for name in others for sentence in newly_buried_words(newly, name)]
-    cautions = _of_lists(audited, test["user_id"].nunique(), k) + pitfalls(findings, shared)
-    cautions += inputs.cautions()
-    descriptions = {name: f"Your lists, with {worded(audited.checks[name])}." for name in systems}
+
+    cautions = _of_lists(audited, parts.test["user_id"].nunique(), evaluation.k)
+    cautions += pitfalls(findings, shared)
+    descriptions = {name: f"Your lists. {worded(own)}" for name, own in audited.checks.items()}
+    treatments = {}
     charts = {}
     broken_budgets = []
     if repair:
         fitted, trials, original = repair.fitted
-        cell = fitted.cell
-        notes = repair_costs(findings.differences, cell)
-        notes += newly_buried_words(newly, RERANKED, "It")
-        verdict = repair_verdict(findings.differences, findings.value(RERANKED, GINI_BY_CHANCE))
-        sentences = [*verdict, *notes, Sentence("", GINI)]
+        opening = repair_opening(findings, newly, fitted.cell)
         cautions = repair_notes(findings, repair) + cautions
-        descriptions = repair_descriptions(cell)
-        broken_budgets = broken(repair_overruns(findings.differences, cell))
+        descriptions = repair_descriptions(fitted.cell)
+        treatments = {RERANKED: all_settings(fitted.cell)}
+        broken_budgets = broken(repair_overruns(findings.differences, fitted.cell))
         if trials is not None and original:
             charts["curve"] = repair_curve(trials, original)
-    scored = "the scored rows" if len(test) else "train"
-    burial = buried_words(buried, list(systems), evaluation, scored)
+    else:
+        opening = answer(findings, newly, shared)
+    cautions = wording.said(cautions) + inputs.cautions()
+    pages = None
+    if options.split.task != "user":
+        pages = Pages.of(findings, parts.requests, titles, audited.pages)
+    test = parts.test if len(parts.test) else None
     report = page(
         findings,
-        title="a repair" if repair else ", ".join(systems),
-        sentences=sentences,
+        title="a repair" if repair else ", ".join(audited.systems),
+        opening=opening,
         cautions=cautions,
         descriptions=descriptions,
-        facts=inputs.facts(parts.train, test if len(test) else None) | {"Settings": settings},
+        facts=inputs.facts(parts.train, test, wording.asker) | {"Settings": settings},
         titles=titles,
-        wording=Wording.of(options.data, options.groups),
+        wording=wording,
+        settings=treatments,
         buried=(buried, " ".join(burial)),
         charts=charts,
+        pages=pages,
     )
 
     tables = {name: table for name, table in all_tables(findings, titles).items() if len(table)}
     files = exports(tables) | {"buried.csv": as_csv(buried), REPORT: report}
     tables |= _tables(audited, findings) | inputs._asdict() | {"buried": buried}
-    groups = findings.group_results
-    notes += [burial, *cautions] if len(buried) else cautions
-    words = console(findings, notes, shared)
+    if pages:
+        tables["unreached"] = pages.unreached
+    notes = [words for name in findings.untreated for words in newly_buried_words(newly, name)]
+    if repair:
+        notes = [
+            *(words for words in opening.sentences if "budget" in words.subject),
+            *opening.notes,
+        ]
+    notes += [burial] if len(buried) else []
+    words = console(findings, [*notes, *cautions, opening.decision], shared, wording)
     is_measured = ~findings.summary["metric"].isin([BY_CHANCE, GINI_BY_CHANCE])
-    metrics = findings.summary.loc[is_measured, ["cell", "metric", "k", "value"]]
     return Audit(
         parts={"audit": {f"{name}.parquet": table for name, table in tables.items()} | files},
-        words=f"At k = {k}:\n{words}",
-        figures=metrics,
+        words=f"At k = {evaluation.k}:\n{words}",
+        figures=findings.summary.loc[is_measured, ["cell", "metric", "k", "value"]],
         settings={"settings": settings},
         broken_budgets=broken_budgets,
         differences=findings.differences,
         checks=tables["checks"],
-        by_group=groups,
+        by_group=findings.group_results,
         buried=buried,
         report=report,
         audited=audited,
     )
+
+
+def _findings(audited: Audited, is_repair: bool) -> Findings:
+    first, *others = audited.systems
+    against: dict[str, tuple[str, ...]] = dict.fromkeys(others, (first,))
+    if is_repair and len(others) > 1:  # so that a better model cannot hide what the treatment costs
+        against[others[-1]] = first, others[0]
+    parts = audited.prepared.parts
+    k = audited.prepared.options.evaluation.k
+    return gather(audited.systems, against, audited.references, parts.train, parts.test, k)
+
+
+def _buried(
+    audited: Audited, titles: pd.DataFrame, excluded: list[str]
+) -> tuple[pd.DataFrame, Sentence]:
+    """The table of buried items, and its sentence. An item that is out of stock is not buried."""
+    log, parts, dataset, _, options = audited.prepared
+    per_item = [system.per_item for system in audited.systems.values()]
+    buried = buried_items(per_item, dataset, parts.test, options.evaluation)
+    buried = buried[~buried["item_id"].isin(excluded)].reset_index(drop=True)
+    buried["title"] = buried[["item_id"]].merge(titles, how="left")["title"]
+    sold = parts.test if len(parts.test) else parts.train
+    period = "in the scored rows" if len(parts.test) else "in train"
+    if len(parts.test) and (dates := log.readings[-1].dates):
+        period += f" from {dates[0]} to {dates[1]}"
+    values = values_of(sold, dataset.catalog.table)
+    total = np.nan if values is None else np.nansum(values)
+    return buried, buried_words(buried, list(audited.systems), options.evaluation, period, total)
 
 
 def _tables(audited: Audited, findings: Findings) -> dict[str, pd.DataFrame]:

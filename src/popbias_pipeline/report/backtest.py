@@ -4,12 +4,14 @@ import pandas as pd
 
 from popbias_pipeline.io.columns.reading import as_tables
 from popbias_pipeline.io.formats.folders import Files
+from popbias_pipeline.report.answer import Opening
+from popbias_pipeline.report.decision import MOST_DISCOVERIES
 from popbias_pipeline.report.glossary import BUDGET_NOUNS
 from popbias_pipeline.report.inputs import Inputs
 from popbias_pipeline.report.result import REPORT, Result
 from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import number, percent
-from popbias_pipeline.report.trend import report_trend, trend_page
+from popbias_pipeline.report.trend import cautions, opening, report_trend, trend_page, trend_table
 from popbias_pipeline.workflows.backtest import Backtest
 
 OUTCOMES = {"held": "held", "unclear": "perhaps overspent", "broken": "clearly broken"}
@@ -19,20 +21,26 @@ def report_backtest(found: Backtest, by: str, name_of_lists: str) -> Result:
     """The trend, the differences by period, and the lists that would have been served."""
     changes = found.differences
     sentences = [_gain_and_cost(changes, by), *_budgets(changes, by)]
+    decision = _decision(changes, by)
     table = _by_period(changes)
     inputs = Inputs(*as_tables(found.readings))
     files: Files = {
         "trend.parquet": found.trend,
         "differences.parquet": changes,
         name_of_lists: found.lists,
-        REPORT: trend_page(found.trend, by, inputs, sentences, table),
+        REPORT: trend_page(
+            found.trend, by, inputs, Opening(decision, sentences, opening(found.trend, by)), table
+        ),
     }
     of_trend = report_trend(found.trend, by, found.readings)
+    said = [*sentences, *cautions(found.trend, by), *inputs.cautions(), decision]
     broken = changes[changes["outcome"] == "broken"].itertuples()
     budgeted = changes.dropna(subset="budget").itertuples()
     return Result(
         parts={"backtest": files},
-        words="\n".join([of_trend.words, "", table.to_string(), "", *map(" ".join, sentences)]),
+        words="\n".join(
+            [trend_table(found.trend).to_string(), "", table.to_string(), "", *map(" ".join, said)]
+        ),
         figures=of_trend.figures,
         settings=of_trend.settings | {f"budget.{row.metric}": row.budget for row in budgeted},
         broken_budgets=[
@@ -58,6 +66,24 @@ def _gain_and_cost(changes: pd.DataFrame, by: str) -> Sentence:
     return Sentence(
         "The repair,", f"{words}, and changed {', '.join(costs)}." if costs else f"{words}."
     )
+
+
+def _decision(changes: pd.DataFrame, by: str) -> Sentence:
+    outcomes = _outcomes(changes)
+    verdicts = changes["verdict"][changes["metric"] == "opportunity_gini"]
+    if broken := (outcomes == "broken").sum():
+        words = (
+            f"It clearly broke its budget in {broken} of {len(outcomes)} {by}s. Set a tighter one."
+        )
+        return Sentence("Do not ship the repair.", words)
+    fairer = f"clearly fairer in {(verdicts == 'lower').sum()} of {len(verdicts)} {by}s"
+    if (verdicts == "lower").mean() <= 0.5:
+        return Sentence("Keep your lists.", f"The repair was {fairer}.")
+    rates = changes[changes["metric"] == "discovery_hit_rate"]
+    if rates["after"].sum() < (1 - MOST_DISCOVERIES) * rates["before"].sum():
+        words = f"Discoveries fell by over {percent(MOST_DISCOVERIES)}. Add --max-discovery-loss."
+        return Sentence("Do not ship the repair yet.", words)
+    return Sentence("Test the repair online.", f"It was {fairer}. Fit it on your latest rows.")
 
 
 def _outcomes(changes: pd.DataFrame) -> pd.Series:

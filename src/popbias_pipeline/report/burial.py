@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from popbias_pipeline.evaluation.measures import ratio
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.sentences import Sentence
@@ -55,14 +56,21 @@ def newly_buried_words(buried: pd.DataFrame, cell: str, subject: str = "") -> li
     count = "1 item" if len(rows) == 1 else f"{len(rows):,} items"
     bestsellers = (rows["place"] <= BESTSELLERS).sum() or "none"
     words = f"newly buries {count}, with {bestsellers} of the {BESTSELLERS} bestsellers among them"
-    lead = ". Those with the most buyers are" if len(rows) > MOST_NAMED else ":"
+    lead = ". The most popular of them are" if len(rows) > MOST_NAMED else ":"
     return [Sentence(subject or cell, f"{words}{lead} {named}.")]
 
 
 def buried_words(
-    buried: pd.DataFrame, names: list[str], settings: EvaluationSettings, rows: str
+    buried: pd.DataFrame,
+    names: list[str],
+    settings: EvaluationSettings,
+    period: str,
+    total: float,
 ) -> Sentence:
-    """On an audit's table of buried items: the first system's, and what the last one changes."""
+    """On an audit's table of buried items: the first system's, and what the last one changes.
+
+    `period` names the rows that its `sales` are from, and `total` is all sales in them.
+    """
     own = buried[~buried["newly_buried"]]
     words = (
         f"buries {len(own):,} items: each has {settings.buried_buyers} buyers or more, and gets "
@@ -70,7 +78,9 @@ def buried_words(
         "lists times its share of the training rows."
     )
     if own["sales"].notna().any():
-        words += f" Their sales in {rows} are {number(own['sales'].sum())}."
+        sales = own["sales"].sum()
+        words += f" They sold for {number(sales)} {period}, which is "
+        words += f"{percent(float(ratio(sales, total)))} of all sales in those rows."
     if len(names) > 1:
         left = (own["slots_after"] < settings.buried_share * own["due"]).sum()
         others = len(buried) - len(own)

@@ -14,7 +14,8 @@ function draw(chart, width) {
     width,
     height: 290 + legend,
     margin: { l: 55, r: 15, t: legend, b: 45 },
-    font: { family: "system-ui, sans-serif", size: 12 },
+    font: { family: "system-ui, sans-serif", size: 12, color: "#1d2329" },
+    paper_bgcolor: "#fff",
     hoverlabel: { namelength: -1 },
     dragmode: false,
     showlegend: true,
@@ -37,6 +38,13 @@ document.querySelectorAll("h2").forEach((heading, number) => {
   heading.id = `part-${number + 1}`;
   const link = Object.assign(document.createElement("a"), { href: `#${heading.id}`, textContent: heading.textContent });
   document.querySelector("nav").append(link);
+});
+// MLflow shows a page in a frame whose address cannot change, so links are followed by hand.
+addEventListener("click", (event) => {
+  const link = event.target.closest('a[href^="#"]');
+  if (!link) return;
+  event.preventDefault();
+  document.getElementById(link.getAttribute("href").slice(1))?.scrollIntoView();
 });
 addEventListener("toggle", markWideTables, true);
 

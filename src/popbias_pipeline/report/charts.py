@@ -71,11 +71,19 @@ def _range(panel: Panel, chart: Chart, axis: str) -> list[float] | None:
     return [values.min() - room, values.max() + room]
 
 
+def _widths(panel: Panel) -> dict[int, float]:
+    """Each line is thinner than those under it, so that lines which coincide all show."""
+    looks = [series.look for series in panel.series if series.name and series.line]
+    widest = min(1.5 * len(looks), 5) if len(looks) > 1 else 2
+    return dict(zip(looks, np.linspace(widest, 1.5, len(looks)).tolist(), strict=True))
+
+
 def for_plotly(chart: Chart) -> list[dict[str, Any]]:
     """A figure for each panel, as plain JSON values."""
     figures = []
     for panel in chart:
         traces = []
+        widths = _widths(panel)
         for series in panel.series:
             name = html.escape(series.name or "", quote=False)
             colour = series.colour
@@ -86,11 +94,12 @@ def for_plotly(chart: Chart) -> list[dict[str, Any]]:
             modes = {"lines": series.line, "markers": series.markers}
             mode = "+".join(name for name, is_drawn in modes.items() if is_drawn)
             own = {"y": list(series.y), "name": name, "showlegend": bool(name), "mode": mode}
-            own |= {"line": {"color": colour, "dash": series.line, "width": 2 if name else 1}}
+            width = widths.get(series.look, 1) if name else 1
+            own |= {"line": {"color": colour, "dash": series.line, "width": width}}
             own |= {
                 "marker": {
                     "symbol": series.marker,
-                    "size": 6 if series.line else 11,
+                    "size": 3 + 2 * width if series.line else 11,
                     "color": colour,
                 }
             }

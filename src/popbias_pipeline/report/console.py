@@ -9,16 +9,20 @@ from popbias_pipeline.report.glossary import GINI_BY_CHANCE, label
 from popbias_pipeline.report.groups import Groups
 from popbias_pipeline.report.sentences import Sentence, comparison_of, discoveries, gain_and_cost
 from popbias_pipeline.report.tables import number, worded
+from popbias_pipeline.report.wording import Wording
 
 FAIRNESS = "opportunity_gini", "opportunity_gap"
 PRINTED = (FAIRNESS[0], GINI_BY_CHANCE, FAIRNESS[1], "ndcg", "ieo", "coverage", "arp", "revenue")
 CHANGES = (*FAIRNESS, "ndcg", "ieo", "coverage", "revenue")
-NO_LIFT = "is later spending on the listed items, for each user. It is not a causal lift."
+NO_LIFT = "is later spending on the listed items, for each {}. It is not a causal lift."
 CURVE = "Hit rate over the mean, by tenth of demand from the rarest items to the bestsellers:"
 
 
 def console(
-    findings: Findings, notes: Sequence[Sentence], on_shared_users: pd.DataFrame | None = None
+    findings: Findings,
+    notes: Sequence[Sentence],
+    on_shared_users: pd.DataFrame | None,
+    wording: Wording,
 ) -> str:
     """The table of systems, each one's change against its first comparison, and the notes."""
     summary = findings.summary
@@ -30,13 +34,13 @@ def console(
     for cell, other in findings.untreated.items():
         rows = differences[(differences["cell"] == cell) & (differences["against"] == other)]
         lead, changes = comparison_of(cell, rows, on_shared_users)
-        lines += ["", f"{lead and lead + ', '}{cell} {gain_and_cost(changes)}"]
+        lines += ["", f"{lead and wording.say(lead) + ', '}{cell} {gain_and_cost(changes)}"]
         lines += [_interval(changes.loc[metric]) for metric in CHANGES if metric in changes.index]
         lines += [f"  {' '.join(sentence)}" for sentence in discoveries(changes)]
     groups = findings.group_results
     more = [*(Groups(groups).sentences() if len(groups) else ()), *notes]
     if (summary["metric"] == "revenue").any():
-        more.insert(0, Sentence("Revenue", NO_LIFT))
+        more.insert(0, Sentence("Revenue", NO_LIFT.format(wording.asker)))
     if more:
         lines += ["", *map(" ".join, more)]
     return "\n".join(lines)

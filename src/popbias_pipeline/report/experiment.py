@@ -4,8 +4,10 @@ from typing import Any
 
 import pandas as pd
 
+from popbias_pipeline.evaluation.estimate import Estimate, units_to_tell
 from popbias_pipeline.io.columns.reading import Reading, as_tables
 from popbias_pipeline.io.formats.folders import Files
+from popbias_pipeline.report.answer import Opening
 from popbias_pipeline.report.charts import Chart, Panel, Series
 from popbias_pipeline.report.glossary import label
 from popbias_pipeline.report.inputs import Inputs
@@ -13,13 +15,15 @@ from popbias_pipeline.report.page import render
 from popbias_pipeline.report.result import REPORT, Result
 from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import number, percent
-from popbias_pipeline.workflows.experiment import Experiment
+from popbias_pipeline.workflows.experiment import Experiment, equal_size
 
 POPULARITY = {
     True: "Popularity comes from the training rows, and an item with none is new.",
     False: "No --train was given, so popularity is the control's clicks, and no item is new. "
     "Each half of the test is judged by the other half's clicks.",
 }
+ORDER = "Ship", "Run", "Do"  # the first words of the decisions, from the best
+LEAST_GAIN = 0.02  # of the impressions, for the long tail, that would be worth a launch
 LEANING = {
     "higher": "shows more of the long tail than",
     "lower": "shows less of the long tail than",
@@ -53,7 +57,7 @@ def experiment_page(found: Experiment, inputs: Inputs, has_train: bool) -> str:
     return render(
         "experiment.html",
         title=f"an online test in {inputs.reading['file'][0]}",
-        sentences=_answer(found),
+        opening=Opening(decision(found), _answer(found), []),
         cautions=_cautions(found) + inputs.cautions(),
         arms=_arms(found),
         tables=_tables(found),
@@ -68,8 +72,54 @@ def in_words(found: Experiment, has_train: bool) -> str:
     """The same for the terminal."""
     parts = [_arms(found).to_string()]
     parts += [f"{arm}:\n{table.to_string()}" for arm, table in _tables(found).items()]
-    sentences = [" ".join(sentence).strip() for sentence in _answer(found) + _cautions(found)]
-    return "\n\n".join([*parts, "\n".join([*sentences, POPULARITY[has_train]])])
+    sentences = [" ".join(sentence).strip() for sentence in [*_answer(found), *_cautions(found)]]
+    return "\n\n".join(
+        [*parts, "\n".join([*sentences, POPULARITY[has_train], " ".join(decision(found))])]
+    )
+
+
+def decision(found: Experiment) -> Sentence:
+    """Ship, do not ship, or run on. Of several arms, it tells the nearest to shipping."""
+    if not found.fits_plan:
+        words = "The arms' sizes do not fit the plan, so check how users are assigned first."
+        return Sentence("Do not ship.", words)
+    each = [
+        _of_arm(str(arm), rows.set_index("metric", drop=False), found)
+        for arm, rows in found.differences.groupby("arm", sort=False)
+    ]
+    return min(each, key=lambda one: ORDER.index(one.subject.split()[0]))
+
+
+def _of_arm(arm: str, rows: pd.DataFrame, found: Experiment) -> Sentence:
+    """An arm ships if it clearly shows more of the long tail, and clearly keeps every budget."""
+    tail = rows.loc["aplt"]
+    budgeted = rows.dropna(subset="budget")
+    stop = f"Do not ship {arm}."
+    if len(over := budgeted[budgeted["within_budget"] == "no"]):
+        return Sentence(stop, f"Its loss of {_nouns(over)} is over the budget.")
+    if tail.verdict == "lower":
+        return Sentence(stop, "It is more biased than the control.")
+    if tail.verdict == "unclear" and tail.high < LEAST_GAIN:
+        words = f"It adds under {100 * LEAST_GAIN:g} points to the long tail's share, if anything."
+        return Sentence(stop, words)
+    unclear = budgeted[budgeted["within_budget"] == "unclear"]
+    doubts = [f"whether its {_nouns(unclear)} is within the budget"] if len(unclear) else []
+    needed = list(unclear["units_needed"]) if len(unclear) else []
+    if tail.verdict == "unclear":
+        doubts.append("whether it is less biased")
+        units = found.arms.set_index("arm")["units"]
+        size = equal_size((units[arm], units[tail.against]))
+        change = Estimate.of_interval(tail.change, tail.high)
+        needed.append(max(units_to_tell(change, 0, size, LEAST_GAIN), 2 * size))
+    if not doubts:
+        return Sentence(f"Ship {arm}.", "It shows more of the long tail, and keeps its budget.")
+    most = pd.Series(needed).max()
+    until = f", to about {most:,.0f} {found.unit} in each arm" if pd.notna(most) else ""
+    return Sentence(f"Run on{until}.", f"The test cannot yet tell of {arm} {', or '.join(doubts)}.")
+
+
+def _nouns(rows: pd.DataFrame) -> str:
+    return " and ".join(label(metric).lower() for metric in rows["metric"])
 
 
 def _answer(found: Experiment) -> list[Sentence]:

@@ -7,6 +7,11 @@ import pandas as pd
 
 from popbias_pipeline.report.tables import TABLES, worded
 
+MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+# A spreadsheet shows these as they are, and saves them so: short whole numbers, and codes like
+# 85123A.
+PLAIN_ID = rf"0|[1-9]\d{{0,10}}|\d+(?!{MONTHS}|[ap]m$)[a-z]+"
+
 
 def exports(tables: Mapping[str, pd.DataFrame]) -> dict[str, str]:
     """Files by name. CSV keeps every number, and LaTeX is laid out for print."""
@@ -20,7 +25,7 @@ def exports(tables: Mapping[str, pd.DataFrame]) -> dict[str, str]:
 
 def as_csv(table: pd.DataFrame) -> str:
     """An apostrophe leads any text that a spreadsheet could take for a formula, number or date."""
-    risky = r"(?i)^(?=[^a-z]|(?:true|false)$|[a-z]{3,9}[ /.-]?\d)"
+    risky = rf"(?i)^(?!(?:{PLAIN_ID})$)(?=[^a-z]|(?:true|false)$|[a-z]{{3,9}}[ /.-]?\d)"
     guarded = {
         name: column.astype(object).str.replace(risky, "'", regex=True)
         for name, column in table.select_dtypes("str").items()

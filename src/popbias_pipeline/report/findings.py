@@ -53,6 +53,12 @@ class Findings(NamedTuple):
         return self.differences.groupby("cell", sort=False)["against"].first().to_dict()
 
     @property
+    def lead(self) -> str:
+        """What a page is about: `recommended`, else the last treated system, or the first."""
+        treated = list(self.untreated)
+        return "recommended" if "recommended" in treated else (treated or self.cells[:1])[-1]
+
+    @property
     def families(self) -> list[list[str]]:
         """Each untreated cell, then the cells that treat it. Cells on their own go together."""
         untreated = self.untreated
@@ -63,7 +69,9 @@ class Findings(NamedTuple):
 
     def value(self, cell: str, metric: str) -> float:
         """One system's metric, as the mean over seeds."""
-        return self.summary.set_index(["cell", "metric", "k"])["value"][cell, metric, self.k]
+        rows = self.summary
+        is_wanted = (rows["cell"] == cell) & (rows["metric"] == metric) & (rows["k"] == self.k)
+        return rows["value"][is_wanted].iloc[0]
 
     def relative_hit_rates(self, cell: str) -> pd.Series:
         """A system's hit rate over its mean, in each band with test rows. Bands count from 1."""

@@ -5,9 +5,10 @@ import pandas as pd
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.evaluation.metrics import ACCURACY, ALL_METRICS, BY_LOT
 from popbias_pipeline.models import External
-from popbias_pipeline.rerankers import AutoReranker
+from popbias_pipeline.rerankers import AutoReranker, Reranker
+from popbias_pipeline.rerankers.auto import DIALS
 
-# Every page ends with these, and docs/glossary.md is made from them.
+# A page ends with those of these that it uses, and docs/glossary.md is made from them.
 TERMS = {
     "cell": "A model with its treatments, which a run trains and scores as one system.",
     "treatment": "A change to a model's training, or to its lists, that is meant to lessen bias.",
@@ -32,6 +33,7 @@ TERMS = {
     "0 if both ends are buried, so it is no proof of fairness.",
     "IEO": "Item equal opportunity, the paper's measure. It is 1 if every item is equally likely "
     "to reach the users who want it. It also rises with the number of hits.",
+    "anchor": "The item whose page a list of things that are bought together is shown on.",
     "validation": "Rows that are held out of training to choose settings on. The test rows, which "
     "tell the result, play no part in any choice.",
     "seed": "The number that fixes training's random draws. Each seed gives its own model.",
@@ -161,6 +163,20 @@ def meaning(metric: str) -> str:
     return f"{METRIC_WORDS[metric][1]} {way} is {aim}."
 
 
+def is_papers_method(cell: Cell) -> bool:
+    """Whether a cell has both of the paper's treatments, and no other."""
+    return (cell.mining.kind, cell.objective.kind, cell.reranker) == ("sam", "reg", None)
+
+
+def strength_words(reranker: Reranker) -> str:
+    """How strongly a re-ranker treats, for one that has a dial."""
+    if reranker.kind not in DIALS:
+        return ""
+    parameter, strongest = DIALS[reranker.kind]
+    value = getattr(reranker, parameter)
+    return f" Its {parameter} is {value:.3g}, on a scale from 0, which is none, to {strongest:g}."
+
+
 def budget_words(cell: Cell) -> str:
     """What a cell's treatment may cost, such as "3% of NDCG and 1% of revenue"."""
     limits = cell.budgets.items()
@@ -179,6 +195,10 @@ def describe(declared: Cell, chosen: Cell | None, n_items: int, balanced: bool =
         treatments.append(f"a weight of {weight:g} on what users chose")
     recency = " that favours recent history" if cell.recency else ""
     words = f"The {model}{recency}, with {' and '.join(treatments) or 'no treatment of bias'}."
+    if is_papers_method(cell):
+        words += " This is the paper's method."
+    if cell.reranker:
+        words += strength_words(cell.reranker)
     is_fitted = declared.trained.is_open or isinstance(declared.reranker, AutoReranker)
     if not (chosen and is_fitted):
         return f"{words} Its settings were tuned on {cell.tuned_on}." if cell.tuned_on else words
@@ -187,7 +207,7 @@ def describe(declared: Cell, chosen: Cell | None, n_items: int, balanced: bool =
         aim = f"the best that a search of {declared.search.trials} found"
     if isinstance(declared.reranker, AutoReranker) and not balanced:
         aim = f"the fairest for at most {budget_words(chosen if chosen.budgets else declared)}"
-    return f"{words} It was chosen on this log's validation rows as {aim}: {chosen.label}."
+    return f"{words} It was chosen on this log's validation rows as {aim}."
 
 
 def all_settings(cell: Cell) -> str:

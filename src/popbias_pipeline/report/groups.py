@@ -10,7 +10,8 @@ from popbias_pipeline.evaluation.groups import distance, rate_interval
 from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import percent
 
-EXTREMES = 5
+MOST_NAMED = 5
+MOST_LISTED = 300
 MOST_UNGROUPED = 0.5
 TIMES = 2  # a favoured group has this many times its share of demand, and a buried one as few
 SUMMED = ["items", "demand", "exposure", "hits", "test_rows"]
@@ -29,21 +30,64 @@ class Groups(NamedTuple):
             for cell, rows in self.results.groupby("cell", sort=False)
         ]
 
+    def headline(self, cell: str, other: str | None) -> list[Sentence]:
+        """How many groups a system buries and favours, against the `other` if there is one."""
+        states = self.states()
+        rows = self.results[self.results["cell"] == cell]
+        if _sums(rows, [NO_GROUP])["demand"] > MOST_UNGROUPED:
+            return []
+        buried = states.index[states[cell] == "buried"]
+        favoured = (states[cell] == "favoured").sum()
+        words = f"{cell} buries {len(buried):,} of the {len(states):,} and favours {favoured:,}"
+        if other:
+            counts = states[other].value_counts()
+            words += f", where {other} buries {counts.get('buried', 0):,} and favours "
+            words += f"{counts.get('favoured', 0):,}"
+        if len(buried):
+            more = ", and others" * (len(buried) > MOST_NAMED)
+            words += f". It buries {', '.join(buried[:MOST_NAMED])}{more}"
+        return [Sentence(f"By {self.name},", f"{words}.")]
+
+    def states(self) -> pd.DataFrame:
+        """Groups down, by falling demand, and systems across: `buried`, `favoured` or neither."""
+        named = self.results[self.results["group"] != NO_GROUP]
+        named = named.sort_values("demand", ascending=False, kind="stable")
+        is_favoured = named["exposure"] > TIMES * named["demand"]
+        is_buried = named["exposure"] < named["demand"] / TIMES
+        named = named.assign(state=np.select([is_buried, is_favoured], ["buried", "favoured"], ""))
+        states = named.pivot(index="group", columns="cell", values="state")
+        return states.reindex(
+            index=named["group"].unique(), columns=self.results["cell"].unique()
+        ).fillna("")
+
+    def out_of_line(self) -> pd.DataFrame:
+        """The states of every group that any system buries or favours."""
+        states = self.states()
+        return states[(states != "").any(axis=1)]
+
     def table(self, of_hits: bool = False) -> pd.DataFrame:
-        """Every system's exposure or hits in the first one's extreme groups, and in all by size."""
+        """Every system's exposure or hits in all groups by size, and in those out of line."""
         entry = _hits if of_hits else lambda sums: percent(sums["exposure"])
         first = self.results[self.results["cell"] == self.results["cell"].iloc[0]]
-        favoured, buried = _extremes(first)
-        members = {f"{group} (favoured)": [group] for group in favoured[:EXTREMES]}
-        members |= {f"{group} (buried)": [group] for group in buried[:EXTREMES]}
-        for size, groups in _by_size(first).items():
-            members[f"All {len(groups):,} {size} groups"] = groups
+        members = {_count(len(own), size): own for size, own in _by_size(first).items()}
         if ungrouped := first["items"][first["group"] == NO_GROUP].sum():
-            members[f"{ungrouped:,} items with no {self.name}"] = [NO_GROUP]
-        columns = {"Demand": [percent(_sums(first, own)["demand"]) for own in members.values()]}
+            members[f"{ungrouped:,} item{'s' * int(ungrouped > 1)} with no {self.name}"] = [
+                NO_GROUP
+            ]
+        states = self.out_of_line()[:MOST_LISTED]
+
+        def sums_of(rows: pd.DataFrame) -> list[pd.Series]:
+            alone = rows.set_index("group")[SUMMED].reindex(states.index, fill_value=0)
+            return [_sums(rows, own) for own in members.values()] + [
+                row for _, row in alone.iterrows()
+            ]
+
+        columns = {"Demand": [percent(sums["demand"]) for sums in sums_of(first)]}
         for cell, rows in self.results.groupby("cell", sort=False):
-            columns[f"{cell} "] = [entry(_sums(rows, own)) for own in members.values()]
-        return pd.DataFrame(columns, list(members))
+            marks = [""] * len(members) + [state and f" ({state})" for state in states[cell]]
+            pairs = zip(sums_of(rows), marks, strict=True)
+            columns[f"{cell} "] = [entry(sums) + mark for sums, mark in pairs]
+        return pd.DataFrame(columns, [*members, *states.index])
 
     def _in_words(self, rows: pd.DataFrame) -> str:
         if (ungrouped := _sums(rows, [NO_GROUP])["demand"]) > MOST_UNGROUPED:
@@ -62,6 +106,10 @@ class Groups(NamedTuple):
             words += f" Small ones have {percent(sums['demand'])} of demand"
             words += f" and get {percent(sums['exposure'])}."
         return words
+
+
+def _count(groups: int, size: str) -> str:
+    return f"The one {size} group" if groups == 1 else f"The {groups:,} {size} groups together"
 
 
 def _extremes(rows: pd.DataFrame) -> tuple[list[str], list[str]]:

@@ -24,7 +24,9 @@ class Inputs(NamedTuple):
         rows = self.dropped[self.dropped["file"] == file]
         return "; ".join(f"{row.rows:,} {row.reason}" for row in rows.itertuples())
 
-    def facts(self, train: pd.DataFrame | None, test: pd.DataFrame | None) -> dict[str, str]:
+    def facts(
+        self, train: pd.DataFrame | None, test: pd.DataFrame | None, asker: str = "user"
+    ) -> dict[str, str]:
         """A line for each file, and the sizes of train and test, by their headings."""
         facts = {}
         for file in self.reading.itertuples():
@@ -32,11 +34,14 @@ class Inputs(NamedTuple):
             facts[file.file] = f"{file.rows:,} rows, read as {file.read_as}. Not used: {unused}."
         if unused := self._reasons("the split"):
             facts["The split"] = f"Not used: {unused}."
-        for name, rows in (("Trained on", train), ("Scored on", test)):
+        trainer = "user" if asker == "user" else "order"
+        for name, rows, noun in ("Trained on", train, trainer), ("Scored on", test, asker):
             if rows is not None:
                 users = rows["user_id"].nunique()
                 items = rows["item_id"].nunique()
-                facts[name] = f"{len(rows):,} interactions of {users:,} users with {items:,} items"
+                facts[name] = (
+                    f"{len(rows):,} interactions of {users:,} {noun}s with {items:,} items"
+                )
         return facts
 
     def cautions(self) -> list[Sentence]:

@@ -1,43 +1,32 @@
 """The report: one HTML file that needs nothing else."""
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any
 
 import jinja2
 import pandas as pd
 from markupsafe import Markup
 
-from popbias_pipeline.data.popularity import GroupSettings
 from popbias_pipeline.evaluation.metrics import ALL_METRICS
-from popbias_pipeline.io.formats.settings import DataSettings
 from popbias_pipeline.report import glossary, tables
+from popbias_pipeline.report.answer import GINI, Opening
 from popbias_pipeline.report.charts import Chart, for_plotly, packed_plotly
 from popbias_pipeline.report.findings import Findings
-from popbias_pipeline.report.groups import Groups
+from popbias_pipeline.report.groups import MOST_LISTED, Groups
+from popbias_pipeline.report.pages import Pages
 from popbias_pipeline.report.plots import all_charts
-from popbias_pipeline.report.sentences import Sentence, profile
+from popbias_pipeline.report.sentences import Sentence, new_items, profile
+from popbias_pipeline.report.wording import Wording
 
 COMPARED = (
     *("opportunity_gini", "opportunity_gap", "ndcg", "revenue", "discovery_hit_rate"),
     *("ieo", "coverage", "novelty", "mid/head"),
 )
-
-
-class Wording(NamedTuple):
-    """What a page takes from the settings to explain itself."""
-
-    split: str
-    cuts: tuple[float, float]  # the shares of training rows at which the head and the mid end
-    group: str  # the name of the column of suppliers or categories
-
-    @classmethod
-    def of(cls, data: DataSettings, groups: GroupSettings, split: str = "test") -> "Wording":
-        """From the settings of a run or an audit."""
-        column = data.of_file("item_file").columns.group
-        return cls(split, (groups.head, groups.mid), column if isinstance(column, str) else "group")
 
 
 @cache
@@ -50,6 +39,8 @@ def _templates() -> jinja2.Environment:
     )
     environment.filters.update(number=tables.number, percent=tables.percent, label=glossary.label)
     environment.filters.update(for_plotly=for_plotly, breakable=_breakable, doubt=tables.doubt)
+    environment.filters.update(used_in=_used_in, with_code=_with_code)
+    environment.filters["say_of"] = lambda text, wording: wording.say(text)
     return environment
 
 
@@ -63,9 +54,28 @@ def render(template: str, about: Mapping[str, str] | None = None, **values: Any)
         _templates()
         .get_template(template)
         .render(
-            **values, terms=glossary.TERMS, about={**(about or {}), **made}, plotly=packed_plotly()
+            {"wording": Wording(), "gini": GINI} | values,
+            terms=glossary.TERMS,
+            about={**(about or {}), **made},
+            plotly=packed_plotly(),
         )
     )
+
+
+def _used_in(terms: Mapping[str, str], page: str) -> dict[str, str]:
+    """The terms that a page's own text has."""
+    text = Markup(re.sub(r"(?s)<script.*?</script>", "", page)).striptags()
+    stems = {name: name.removesuffix("y") for name in terms} | {"opportunity gap": "gap"}
+    return {
+        name: words
+        for name, words in terms.items()
+        if re.search(rf"(?i)\b{stems[name]}(y|ies|s)?\b", text)
+    }
+
+
+def _with_code(text: str) -> Markup:
+    """What stands between backticks is a command."""
+    return Markup(re.sub(r"`(.+?)`", r"<code>\1</code>", Markup.escape(text)))
 
 
 def _breakable(name: Any) -> Markup:
@@ -77,7 +87,7 @@ def page(
     findings: Findings,
     *,
     title: str,
-    sentences: Sequence[Sentence],
+    opening: Opening,
     cautions: Sequence[Sentence],
     descriptions: Mapping[str, str],
     facts: Mapping[str, str],
@@ -87,8 +97,9 @@ def page(
     about: Mapping[str, str] | None = None,
     buried: tuple[pd.DataFrame, str] | None = None,
     charts: Mapping[str, Chart] | None = None,
+    pages: Pages | None = None,
 ) -> str:
-    """The report of a run or an audit. It opens with `sentences`."""
+    """The report of a run or an audit. `pages` is for lists of pages or carts."""
     differences = findings.differences
     items = findings.item_results
     lists = findings.sample_lists.merge(titles, how="left", on="item_id")
@@ -101,12 +112,25 @@ def page(
     measured = [name for name in ALL_METRICS if name in at_k["metric"].to_numpy()]
     groups = findings.group_results
     references = {name: glossary.REFERENCE_WORDS[name] for name in findings.references}
+    by_group = Groups(groups, wording.group) if len(groups) else None
+    lead = findings.lead
+    sentences = wording.said(opening.sentences)
+    if by_group:
+        sentences += by_group.headline(lead, findings.untreated.get(lead))
+    notes = [*opening.notes, *wording.said(new_items(findings, lead))]
+    plots = all_charts(findings) | dict(charts or {})
+    for panel in chain.from_iterable(plots.values()):
+        panel.x, panel.y = wording.say(panel.x), wording.say(panel.y)
     return render(
         "page.html",
         about=about,
         title=title,
-        sentences=sentences,
+        opening=Opening(opening.decision, sentences, notes),
         cautions=cautions,
+        wording=wording,
+        lists_new_items=((items["popularity"] == 0) & (items["exposure"] > 0)).any(),
+        pages=pages,
+        catalog=(items["cell"] == lead).sum(),
         facts=facts,
         scored=findings.is_scored,
         split=wording.split,
@@ -114,17 +138,22 @@ def page(
         k=findings.k,
         seeds=int(findings.summary["seeds"].max()),
         cells=findings.cells,
-        descriptions={**descriptions, **references},
-        profiles={cell: profile(findings, cell) for cell in findings.cells},
+        descriptions={
+            name: wording.say(words) for name, words in {**descriptions, **references}.items()
+        },
+        profiles={cell: wording.say(profile(findings, cell)) for cell in findings.cells},
         settings=settings or {},
-        groups=Groups(groups, wording.group) if len(groups) else None,
+        groups=by_group,
+        most_groups=MOST_LISTED,
         tables=worded,
         all_metrics=tables.worded(at_k, measured, changes=False).T,
-        metric_words=[(glossary.label(name), glossary.meaning(name)) for name in measured],
+        metric_words=[
+            (glossary.label(name), wording.say(glossary.meaning(name))) for name in measured
+        ],
         differences=differences[differences["metric"].isin(COMPARED)].groupby(
             ["cell", "against"], sort=False
         ),
-        plots=all_charts(findings) | dict(charts or {}),
+        plots=plots,
         has_scores=items["mean_score"].notna().any(),
         has_losses=not findings.loss_curves.empty,
         exposure=_named(tables.exposure_table(findings, titles)).groupby("cell", sort=False),

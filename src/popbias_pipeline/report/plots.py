@@ -24,6 +24,7 @@ TRAINING_ROWS = {
     "300+": np.inf,
 }
 BINS = 14
+FEWEST_ITEMS = 10  # of a bin
 POINTS = 200
 POPULARITY = "popularity (training users)"
 
@@ -43,12 +44,29 @@ def _by_popularity(findings: Findings, column: str, y: str, logs: str = "x") -> 
     def draw(cell: str, look: int) -> list[Series]:
         items = findings.item_results
         items = items[(items["cell"] == cell) & (items["popularity"] > 0)]
-        bins = items.groupby(pd.cut(np.log(items["popularity"]), BINS), observed=True)
-        means = bins[["popularity", column]].mean().dropna()
+        items = items.dropna(subset=column)
+        if items.empty:
+            return []
+        means = items.groupby(_bins(items["popularity"]))[["popularity", column]].mean()
         means = means[means[column] > 0] if "y" in logs else means
         return [Series(cell, means["popularity"], means[column], look)] if len(means) else []
 
     return _panels(findings, draw, POPULARITY, y, logs)
+
+
+def _bins(popularity: pd.Series) -> pd.Series:
+    """Equal stretches of log popularity. One with few items joins the next less popular one."""
+    stretches = pd.cut(np.log(popularity), BINS, labels=False)
+    joined = {}
+    number = waiting = 0
+    for stretch, items in stretches.value_counts().sort_index(ascending=False).items():
+        joined[stretch] = number
+        waiting += items
+        if waiting >= FEWEST_ITEMS:
+            number -= 1
+            waiting = 0
+    lowest_full = min(number + 1, 0)  # whatever is left over joins it
+    return stretches.map(joined).clip(lower=lowest_full)
 
 
 def long_tail(findings: Findings) -> Chart:
@@ -115,9 +133,13 @@ def hit_rate(findings: Findings) -> Chart:
         bins = pd.cut(
             items["popularity"], [-1, *TRAINING_ROWS.values()], labels=list(TRAINING_ROWS)
         )
+        wanted = items["test_users"] > 0
         sums = (
-            items.groupby(bins, observed=True)[["hits", "test_users"]].sum().query("test_users > 0")
+            items.assign(wanted=wanted)
+            .groupby(bins, observed=True)[["hits", "test_users", "wanted"]]
+            .sum()
         )
+        sums = sums[sums["wanted"] >= min(FEWEST_ITEMS, max(sums["wanted"].max(), 1))]
         return [Series(cell, sums.index.astype("str"), sums["hits"] / sums["test_users"], look)]
 
     return _panels(findings, draw, "training rows of the item", "hit rate")

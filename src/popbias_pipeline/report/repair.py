@@ -4,10 +4,17 @@ import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.evaluation.opportunity import by_popularity
-from popbias_pipeline.report.answer import costs, verdict
+from popbias_pipeline.report.answer import Opening, costs, verdict
 from popbias_pipeline.report.budgets import Overrun, overruns
+from popbias_pipeline.report.burial import newly_buried_words
+from popbias_pipeline.report.decision import of_treatment
 from popbias_pipeline.report.findings import Findings
-from popbias_pipeline.report.glossary import PART_WORDS, budget_words
+from popbias_pipeline.report.glossary import (
+    GINI_BY_CHANCE,
+    PART_WORDS,
+    budget_words,
+    strength_words,
+)
 from popbias_pipeline.report.sentences import Sentence, discoveries
 from popbias_pipeline.report.tables import number, percent
 from popbias_pipeline.workflows.repair import ORIGINAL, RERANKED, RESCORED, RepairFacts
@@ -15,15 +22,26 @@ from popbias_pipeline.workflows.repair import ORIGINAL, RERANKED, RESCORED, Repa
 NOTABLE_RISE = 0.01  # of the opportunity Gini
 
 
-def repair_verdict(differences: pd.DataFrame, by_chance: float) -> list[Sentence]:
-    """The repaired lists against the user's own."""
+def repair_opening(findings: Findings, buried: pd.DataFrame, cell: Cell) -> Opening:
+    """The repaired lists against the user's own. `buried` is `newly_buried`."""
+    differences = findings.differences
     changes = _changes(differences, RERANKED, ORIGINAL)
+    by_chance = findings.value(RERANKED, GINI_BY_CHANCE)
     words = verdict("", changes, by_chance).replace(ORIGINAL, "your lists", 1)
-    return [Sentence("The repair", words), *discoveries(changes)]
+    newly = buried[buried["cell"] == RERANKED]
+    over = repair_overruns(differences, cell)
+    found = of_treatment("the repair", "your lists", changes, newly, over, bool(cell.budgets))
+    sentences = [
+        Sentence("The repair", words),
+        *discoveries(changes),
+        *budget_outcome(differences, cell),
+    ]
+    notes = [*newly_buried_words(buried, RERANKED, "The repair"), *_rescoring(differences, cell)]
+    return Opening(found, sentences, notes)
 
 
-def repair_costs(differences: pd.DataFrame, cell: Cell) -> list[Sentence]:
-    """The better model's part and the treatment's, and whether the budgets held."""
+def _rescoring(differences: pd.DataFrame, cell: Cell) -> list[Sentence]:
+    """The better model's part, and the treatment's."""
     sentences = []
     if cell.model.gives_chances:
         first = _changes(differences, RESCORED, ORIGINAL)
@@ -34,6 +52,12 @@ def repair_costs(differences: pd.DataFrame, cell: Cell) -> list[Sentence]:
             f"that to {number(gini['after'])}, with {costs(second)}: this is what fairness costs."
         )
         sentences.append(Sentence("Re-scoring alone", words))
+    return sentences
+
+
+def budget_outcome(differences: pd.DataFrame, cell: Cell) -> list[Sentence]:
+    """Whether its budgets held, if it has any."""
+    sentences = []
     if cell.budgets:
         outcomes = {overrun.outcome for overrun in repair_overruns(differences, cell)}
         result = "held"
@@ -86,7 +110,7 @@ def repair_descriptions(cell: Cell) -> dict[str, str]:
         )
         source = "the re-scored"
     treatment = PART_WORDS.get(cell.reranker.kind, f"lists re-ranked by {cell.reranker.kind}")
-    words[RERANKED] = f"The repair: {source} {treatment}. Its settings are {cell.reranker.label}."
+    words[RERANKED] = f"The repair: {source} {treatment}.{strength_words(cell.reranker)}"
     return words
 
 

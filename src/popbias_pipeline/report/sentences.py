@@ -44,6 +44,26 @@ def discoveries(changes: pd.DataFrame) -> list[Sentence]:
     return [Sentence("Discoveries,", words)]
 
 
+def new_items(findings: Findings, cell: str) -> list[Sentence]:
+    """What was bought of items that training never saw, and what a system did for them."""
+    items = findings.item_results
+    new = items[(items["cell"] == cell) & (items["popularity"] == 0)]
+    wanted = new["test_users"].sum()
+    if not wanted:
+        return []
+    share = wanted / items["test_users"][items["cell"] == cell].sum()
+    count = (new["test_users"] > 0).sum()
+    shown = new["exposure"].any()
+    result = f"{cell} recommended none of them"
+    if shown:
+        result = f"{cell} reached {new['hits'].sum():,} of those choices"
+    words = (
+        f"that training never saw {'was' if count == 1 else 'were'} chosen {wanted:,} "
+        f"time{'s' * int(wanted > 1)}, which is {percent(share)} of later choices. {result}."
+    )
+    return [Sentence(f"{count:,} new item{'s' * int(count > 1)}", words)]
+
+
 def comparison_of(
     cell: str, rows: pd.DataFrame, on_shared_users: pd.DataFrame | None
 ) -> tuple[str, pd.DataFrame]:
@@ -78,7 +98,7 @@ def head_share(findings: Findings, cell: str) -> str:
     choices = items["test_users" if findings.is_scored else "popularity"]
     return (
         f"gives {percent(1 - findings.value(cell, 'aplt'))} of its recommendations to the most "
-        f"popular {percent(head.mean())} of items, which draw "
+        f"popular {percent(head.mean())} of the {len(items):,} items, which draw "
         f"{percent(choices[head].sum() / choices.sum())} of users' {when} choices"
     )
 

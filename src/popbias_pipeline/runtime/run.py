@@ -23,6 +23,7 @@ from popbias_pipeline.report.burial import newly_buried_words
 from popbias_pipeline.report.console import console
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.inputs import Inputs
+from popbias_pipeline.report.wording import Wording
 from popbias_pipeline.runtime import versions
 from popbias_pipeline.runtime.context import Context
 from popbias_pipeline.runtime.dag import DEFAULT, our_names
@@ -217,5 +218,10 @@ class Run:
             notes = [words for cell in findings.cells for words in newly_buried_words(buried, cell)]
             notes += Inputs(reading, pd.concat(unused)).cautions()
             notes += [found.sentence for found in overruns]
-            lines = [title, console(findings, notes), "", *lines]
+            lines = [
+                title,
+                console(findings, notes, None, Wording(task=self.settings.split.task)),
+                "",
+                *lines,
+            ]
         return "\n".join(["", *lines])

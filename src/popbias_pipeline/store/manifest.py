@@ -71,6 +71,13 @@ class Manifest(BaseModel):
             self.settings["cells"] = {name: from_format_3(cell) for name, cell in cells.items()}
         return self
 
+    @model_validator(mode="after")
+    def _from_format_4(self) -> Self:
+        simulation = self.settings.get("simulate", {})
+        if self.format_version <= 4 and simulation.get("impressions") == "treated":
+            simulation["impressions"] = "all"  # a run stores this setting, and never uses it
+        return self
+
     @property
     def has_results(self) -> bool:
         """Whether it finished, and ran a cell of ours."""

@@ -23,7 +23,6 @@ log = logging.getLogger(__name__)
 
 UNUSED = "-"
 LONGEST_LABEL = 10
-SHORT_WORDS = {"pairwise": "pr", "pointwise": "pt", "baseline": "base", "sam_reg": "s+r"}
 
 
 class Outputs(NamedTuple):
@@ -50,10 +49,10 @@ def open_records(store: Store, manifest: Manifest, jobs: list[Job]) -> None:
     for key in "k_core", "min_rating", "repeats":
         shared[f"data.{key}"] = settings["data"].get(key)
     taken = store.names()
-    for number, job in enumerate(progress(jobs, "opening MLflow run"), len(taken) + 1):
+    for job in progress(jobs, "opening MLflow run"):
         run = store.start(unused_name(job.namespace, taken), tags, [source])
         manifest.mlflow_runs[job.namespace] = run
-        own = {"cell": job.name, "label": _label(number, job.name), "seed": job.seed}
+        own = {"cell": job.name, "seed": job.seed}
         store.log(run, shared | own)
 
 
@@ -102,7 +101,7 @@ def _params(job: Job, manifest: Manifest, outputs: Outputs, is_done: bool) -> di
     params = dict.fromkeys(names, UNUSED) | flat(cell.model_dump())
     params["chosen"] = cell.label if job.chosen and is_done else UNUSED
     del params["against"]
-    return params
+    return params | _labels(cell)
 
 
 def _figures(job: Job, outputs: Outputs) -> list[Point]:
@@ -128,8 +127,16 @@ def _versions(job: Job, manifest: Manifest) -> dict[str, str]:
     return {f"version.{n.rpartition('.')[2]}": a.version for n, a in found.items() if a}
 
 
-def _label(number: int, cell: str) -> str:
-    """MLflow's Compare plot cuts values at ten characters, and merges those that are alike."""
-    for word, short in SHORT_WORDS.items():
-        cell = cell.replace(word, short)
-    return f"{number} {cell.replace('_', ' ')}"[:LONGEST_LABEL]
+def _labels(cell: Cell) -> dict[str, str]:
+    """MLflow's Compare plots the first parameter in order, and puts long values on wrong lines.
+
+    Capitals sort first, so these two are its default axes, and their values are short enough.
+    """
+    parts = cell.mining, cell.objective, cell.reranker
+    kinds = [part.kind.rpartition(".")[2] for part in parts if part]
+    kinds = [kind for kind in kinds if kind not in ("uniform", "plain")]
+    treatment = "+".join(kinds) or "none"
+    if len(treatment) > LONGEST_LABEL and len(kinds) > 1:
+        treatment = f"{len(kinds)} stages"
+    labels = {"Bias treatment": treatment, "Model": cell.model.kind.rpartition(".")[2]}
+    return {name: value[:LONGEST_LABEL] for name, value in labels.items()}

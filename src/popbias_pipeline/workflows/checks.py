@@ -10,6 +10,14 @@ from popbias_pipeline.core.ids import Indexer
 from popbias_pipeline.data.fold import Fold, has
 
 NOTABLE = 0.1  # of the listed rows
+ODDITIES = {  # for one, and for several
+    "repeated_items": ("repeated item", "repeated items"),
+    "unknown_items": ("unknown item", "unknown items"),
+    "items_already_seen": ("item that its user already had", "items that their user already had"),
+    "users_absent_from_train": ("user whom train lacks", "users whom train lacks"),
+    "test_users_with_no_list": ("missing list", "missing lists"),
+    "short_lists": ("short list", "short lists"),
+}
 REORDERS = "slots", "reorder_slots", "hits", "reorder_hits"
 
 
@@ -64,12 +72,15 @@ class DeepRows:
 
 
 def worded(counts: Mapping[str, int]) -> str:
-    """Those counts in a line."""
-    odd = {name: count for name, count in counts.items() if count and name not in REORDERS}
-    words = "; ".join(f"{name.replace('_', ' ')}: {count:,}" for name, count in odd.items())
-    if "slots" in counts:
-        return f"{words or 'no repeated or unknown item'}; {reorders(counts)}"
-    return words or "no repeated, unknown or seen item, and none short or missing"
+    """Those counts in a sentence."""
+    odd = [
+        f"{count:,} {ODDITIES[name][count != 1]}"
+        for name, count in counts.items()
+        if count and name in ODDITIES
+    ]
+    if not odd:
+        return "None is short or missing, and none has a repeated, unknown or seen item."
+    return f"They come with {' and '.join(filter(None, [', '.join(odd[:-1]), odd[-1]]))}."
 
 
 def reorders(counts: Mapping[str, int]) -> str:
@@ -88,7 +99,7 @@ def faults(counts: Mapping[str, int], rows: int, test_users: int, k: int) -> lis
     if missing := counts["test_users_with_no_list"]:
         words.append(f"no list for {missing:,} of {test_users:,} test users, who score 0")
     if short := counts["short_lists"]:
-        words.append(f"{short:,} lists shorter than {k}")
+        words.append(f"{short:,} list{'s' * (short > 1)} shorter than {k}")
     if (share := counts["unknown_items"] / rows) >= NOTABLE:
         words.append(f"unknown items in {share:.0%} of its rows, which are misses (are ids alike?)")
     return words

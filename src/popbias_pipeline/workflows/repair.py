@@ -129,6 +129,9 @@ def fit_for(shop: Shop, treatment: Treatment, k: int) -> tuple[FittedRepair, Sho
         rows = prepared.parts.test[chooses]
         prepared = prepared.without_test_rows(chooses, USED_TO_CHOOSE)
     schema = Schema.of(prepared.options, shop.table.reading.lowest_is_best, end_of(shop.last_sales))
+    if shop.table.key == ANCHOR:  # a batch has each anchor once, whatever its traffic
+        depth = shop.table.rows["user_id"].value_counts().mean()
+        schema = schema.model_copy(update={"candidates": depth})
     fitted = treatment.fit(prepared.dataset, shop.candidates, k, schema, rows, shop.excluded)
     return fitted, shop._replace(prepared=prepared)
 

@@ -43,17 +43,16 @@ class Simulation(Spec):
     k: int = Field(10, ge=1, le=1000)
     choose_anew: bool = False  # whether an `auto` treatment is chosen in every round
     show_again: bool = True  # whether an item that was passed over may come again
-    # Which cells learn from what was passed over: by default, those that have a re-ranker.
-    impressions: Literal["treated", "all", "none"] = "treated"
+    # Whether cells learn from what was passed over. All do or none, so that two of them differ in
+    # their treatment alone.
+    impressions: Literal["all", "none"] = "all"
     # Past clicks follow past lists, and cannot judge a budget. Where a cell learns from
     # impressions, its `auto` re-ranker is this power of popularity, unless it is chosen anew.
     power: float = Field(0.3, ge=0, le=4)
 
     def has_impressions(self, cell: Cell | None) -> bool:
-        """Whether this cell learns from what was passed over."""
-        if cell is None or self.impressions == "none":
-            return False
-        return self.impressions == "all" or cell.reranker is not None
+        """Whether this system learns from what was passed over. A reference does not."""
+        return cell is not None and self.impressions == "all"
 
 
 def simulate(

@@ -10,6 +10,7 @@ import pandas as pd
 
 from popbias_pipeline.core.ids import pair_codes, random_times
 from popbias_pipeline.data.cut import EARLIEST_DATE, IN_TIME, Task
+from popbias_pipeline.data.items import titles_of
 from popbias_pipeline.data.repeats import expanded
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.columns.header import read_frame
@@ -25,6 +26,7 @@ from popbias_pipeline.io.formats.settings import Columns, DataSettings
 from popbias_pipeline.io.inputs.choices import are_liked, of_chosen_events
 from popbias_pipeline.io.inputs.purchases import with_amounts
 from popbias_pipeline.io.inputs.requests import by_order
+from popbias_pipeline.io.inputs.titles import titles_beside, titles_in
 
 SAMPLE = Path(__file__).parents[1] / "sample" / "ratings.parquet"
 SAMPLE_ITEMS = SAMPLE.with_name("items.parquet")
@@ -49,6 +51,11 @@ class Log(NamedTuple):
     def dropped(self) -> Counter[str]:
         """The rows of all files that were not used, by cause."""
         return sum((reading.unused for reading in self.readings), Counter())
+
+    def titles(self, item_table: pd.DataFrame) -> pd.DataFrame:
+        """`item_id` and `title`: from the item table, and else from the log itself."""
+        both = pd.concat([titles_of(item_table), self.readings[0].titles])
+        return both.drop_duplicates("item_id", ignore_index=True)
 
     def cut_at(self, at: datetime | None) -> "Log":
         """Say where `split.at` cuts, if it names no zone although the log's times do."""
@@ -152,7 +159,7 @@ def read_log(
         tables[part] = rows
         readings[part] = reading
 
-    kept = _filtered_together(tables, readings, settings)
+    kept = _filtered_together(tables, readings, settings, task)
     if len(kept) > 1:
         in_time = _all_follow_train(kept, readings)
         if TEST not in kept and IN_TIME in kept[TRAIN]:  # its split's test is not among these
@@ -170,7 +177,10 @@ def read_log(
 
 
 def _filtered_together(
-    tables: dict[int, pd.DataFrame], readings: dict[int, Reading], settings: DataSettings
+    tables: dict[int, pd.DataFrame],
+    readings: dict[int, Reading],
+    settings: DataSettings,
+    task: Task,
 ) -> dict[int, pd.DataFrame]:
     """Apply the filters that look across files: repeats, and the k-core."""
     rows = pd.concat([own.assign(part=part) for part, own in tables.items()], ignore_index=True)
@@ -181,7 +191,9 @@ def _filtered_together(
         return rows if wanted.all() else rows[wanted]
 
     if settings.repeats == "drop":
-        rows = keep(rows, _is_earliest(rows), REPEATS)
+        rows = keep(
+            rows, _is_earliest(rows), REPEATS if task == "user" else "repeats within an order"
+        )
     if (k := settings.k_core) > 1 and IN_TIME not in tables[TRAIN]:
         rows = keep(rows, _in_core(rows, k), f"outside the {k}-core (data.k_core)")
     return {
@@ -226,6 +238,12 @@ def _read(
                 "it has no time column. Set data.columns.time, or split without times: "
                 "data.order=row takes later rows as later, data.order=random shuffles."
             )
+        if part == TRAIN and kind != "likes":
+            reading.titles = (
+                titles_beside(source) if is_split else titles_in(rows["item"], others, settings)
+            )
+        if part == TEST:
+            reading.dates = _dates_of(cells, settings)
         nouns = {} if task == "user" else {"user": "order"}
         for role in ("user", "item", "time"):
             if role in rows:
@@ -252,6 +270,21 @@ def _read(
         liked, reason = are_liked(rows, settings, reading)
         kept = pairs.assign(liked=liked) if dislikes else reading.keep(pairs, liked, reason)
         return expanded(kept), reading
+
+
+def _dates_of(cells: pd.DataFrame, settings: DataSettings) -> tuple[str, str] | None:
+    """The first and the last date, for the report. Times that no figure needs may be unreadable."""
+    found = matches(names_of(cells), "time", settings)
+    if len(found) != 1 or settings.order != "time":
+        return None
+    try:
+        times = as_seconds(cells.iloc[:, found[0]].dropna().drop_duplicates(), settings.time_format)
+    except UserError:
+        return None
+    if not times.min() >= EARLIEST_DATE:
+        return None
+    first, last = pd.to_datetime([times.min(), times.max()], unit="s").strftime("%Y-%m-%d")
+    return first, last
 
 
 def _for_a_split(settings: DataSettings, cells: pd.DataFrame) -> DataSettings:

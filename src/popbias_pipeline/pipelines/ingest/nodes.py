@@ -5,7 +5,7 @@ from datetime import datetime
 import pandas as pd
 
 from popbias_pipeline.data.cut import Task
-from popbias_pipeline.data.items import item_groups_of, titles_of
+from popbias_pipeline.data.items import item_groups_of
 from popbias_pipeline.io.columns.reading import as_tables
 from popbias_pipeline.io.formats.settings import DataSettings
 from popbias_pipeline.io.inputs.items import read_items
@@ -34,4 +34,4 @@ def tables_of(log: Log, settings: DataSettings) -> tuple[pd.DataFrame, ...]:
     validation = log.rows[:0] if log.given_validation is None else log.given_validation
     items, of_items = read_items(settings, log.rows["item_id"])
     reading, dropped = as_tables(log.readings + of_items)
-    return rows, validation, dropped, reading, items, titles_of(items), item_groups_of(items)
+    return rows, validation, dropped, reading, items, log.titles(items), item_groups_of(items)

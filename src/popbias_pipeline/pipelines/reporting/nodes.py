@@ -18,9 +18,11 @@ from popbias_pipeline.report.burial import newly_buried
 from popbias_pipeline.report.export import exports
 from popbias_pipeline.report.findings import Findings, gather
 from popbias_pipeline.report.inputs import Inputs, changed_settings
-from popbias_pipeline.report.page import Wording, page
+from popbias_pipeline.report.page import page
+from popbias_pipeline.report.pages import Pages
 from popbias_pipeline.report.plots import all_charts
 from popbias_pipeline.report.tables import all_tables
+from popbias_pipeline.report.wording import Wording
 
 EVERY_SEED = ("metrics", "draws", "pair_accuracy")
 
@@ -41,7 +43,10 @@ def compare_cells(
             found[cell].setdefault(artifact, []).append(table)
         else:
             found[cell][artifact] = table
-    systems = {cell: System(**tables) for cell, tables in found.items()}
+    # The cell that a shop would ship leads, with the one that tells its cost.
+    leading = [*cells["recommended"].against, "recommended"] if "recommended" in found else []
+    order = sorted(found, key=lambda cell: cell not in leading)
+    systems = {cell: System(**found[cell]) for cell in order}
     against = {name: cells[name].against for name in systems}
     return gather(systems, against, references, train, test, evaluation.k)._asdict()
 
@@ -75,6 +80,7 @@ def write_report(
     train: pd.DataFrame,
     test: pd.DataFrame,
     cut: pd.DataFrame,
+    requests: pd.DataFrame,
     dropped: pd.DataFrame,
     left_out: pd.DataFrame,
     reading: pd.DataFrame,
@@ -105,7 +111,8 @@ def write_report(
         held_out = f"{latest}, with the test split set aside first"
         held_out = f"the rows of {data.validation.name}" if data.validation else held_out
     inputs = Inputs(reading, pd.concat([dropped, left_out]))
-    facts = inputs.facts(train, test) | {"Held out": held_out}
+    wording = Wording.of(data, groups, split.task, split.score_on)
+    facts = inputs.facts(train, test, wording.asker) | {"Held out": held_out}
     if data.order == "row" or not Cut.of_table(cut).ordered:
         facts["Order"] = ("the file's rows" if data.order == "row" else "random") + ", not time"
     if evaluation.keeps_dislikes:
@@ -124,17 +131,18 @@ def write_report(
     for name in fitted:
         if cells[name].search:
             fitted[name] = fitted[name].model_copy(update={"tuned_on": "this log"})
-    cautions = [found.sentence for found in overruns_of_cells(findings.differences, cells, chosen)]
-    cautions += pitfalls(findings)
+    overruns = overruns_of_cells(findings.differences, cells, chosen)
+    cautions = [found.sentence for found in overruns] + pitfalls(findings)
     return page(
         findings,
         title=run_title(reading, data),
-        sentences=answer(findings, buried),
-        cautions=cautions + confounded(findings, fitted) + inputs.cautions(),
+        opening=answer(findings, buried, None, fitted, overruns),
+        cautions=wording.said(cautions + confounded(findings, fitted)) + inputs.cautions(),
         descriptions=descriptions,
         facts=facts,
         titles=titles,
-        wording=Wording.of(data, groups, split.score_on),
+        wording=wording,
+        pages=None if split.task == "user" else Pages.of(findings, requests, titles, {}),
         settings={name: glossary.all_settings(cell) for name, cell in fitted.items()},
         about=about,
     )

@@ -26,9 +26,9 @@ def create_pipeline(jobs: Sequence[Job], made: Collection[str]) -> Pipeline:
     names = [*TABLES, "exposure_table"]
     tables = _same(*names) | {f"{n}.{end}": f"{n}_{end}" for n in names for end in ("csv", "tex")}
     compared = _same("references", "train", "test") | _params("evaluation", "cells") | results
-    about = _same("train", "test", "cut", "dropped", "left_out", "reading", "titles") | _params(
-        "data", "split", "evaluation", "cells"
-    )
+    about = _same(
+        "train", "test", "cut", "requests", "dropped", "left_out", "reading", "titles"
+    ) | _params("data", "split", "evaluation", "cells")
     of_items = _same("titles") | _params("evaluation") | findings
     about |= _same("buried") | _params("groups") | {"run": "params:cell_plan.run"}
     about |= {f"chosen.{job.name}": job.chosen for job in jobs[::-1] if job.chosen}
