@@ -19,7 +19,7 @@ def test_exported_text_stays_text_in_a_spreadsheet():
         "1.10",
         "3-4",
     ]
-    table = pd.DataFrame({"id": [*risky, "plain", "22423", "85123A"], "change": -0.5})
+    table = pd.DataFrame({"id": [*risky, "SKU123", "22423", "85123A"], "change": -0.5})
     found = pd.read_csv(io.BytesIO(as_csv(table).encode()))
-    assert found["id"].tolist() == [*(f"'{text}" for text in risky), "plain", "22423", "85123A"]
+    assert found["id"].tolist() == [*(f"'{text}" for text in risky), "SKU123", "22423", "85123A"]
     assert set(found["change"]) == {-0.5}

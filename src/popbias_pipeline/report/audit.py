@@ -15,7 +15,7 @@ from popbias_pipeline.report.console import console
 from popbias_pipeline.report.export import as_csv, exports
 from popbias_pipeline.report.findings import Findings, gather
 from popbias_pipeline.report.frontier import repair_curve
-from popbias_pipeline.report.glossary import BY_CHANCE, GINI_BY_CHANCE, all_settings
+from popbias_pipeline.report.glossary import BY_CHANCE, GINI_BY_CHANCE
 from popbias_pipeline.report.inputs import Inputs, changed_settings
 from popbias_pipeline.report.page import page
 from popbias_pipeline.report.pages import Pages
@@ -80,7 +80,7 @@ def report_audit(audited: Audited, repair: RepairFacts | None = None) -> Audit:
         opening = repair_opening(findings, newly, fitted.cell)
         cautions = repair_notes(findings, repair) + cautions
         descriptions = repair_descriptions(fitted.cell)
-        treatments = {RERANKED: all_settings(fitted.cell)}
+        treatments = {RERANKED: fitted.cell.label}
         broken_budgets = broken(repair_overruns(findings.differences, fitted.cell))
         if trials is not None and original:
             charts["curve"] = repair_curve(trials, original)

@@ -25,7 +25,7 @@ def exports(tables: Mapping[str, pd.DataFrame]) -> dict[str, str]:
 
 def as_csv(table: pd.DataFrame) -> str:
     """An apostrophe leads any text that a spreadsheet could take for a formula, number or date."""
-    risky = rf"(?i)^(?!(?:{PLAIN_ID})$)(?=[^a-z]|(?:true|false)$|[a-z]{{3,9}}[ /.-]?\d)"
+    risky = rf"(?i)^(?!(?:{PLAIN_ID})$)(?=[^a-z]|(?:true|false)$|(?:{MONTHS})[a-z]{{0,6}}[ /.-]?\d)"
     guarded = {
         name: column.astype(object).str.replace(risky, "'", regex=True)
         for name, column in table.select_dtypes("str").items()
