@@ -20,7 +20,8 @@ QUICK = {"evaluation.resamples": 40}
 @pytest.mark.parametrize(
     ("changed", "places", "overrun", "words"),
     [
-        ({}, [], None, "Test new online"),
+        ({}, [], None, "Run an online test of new"),
+        ({"opportunity_gini": ("lower", -0.1)}, [], None, "Most of the bias remains"),
         ({}, [], "unclear", "may be over its budget"),
         ({}, [], "broken", "Do not ship new. It clearly broke"),
         ({}, [1, 2, 3, 4, 5], None, "buries 5 of the 20 bestsellers"),

@@ -83,7 +83,9 @@ def _decision(changes: pd.DataFrame, by: str) -> Sentence:
     if rates["after"].sum() < (1 - MOST_DISCOVERIES) * rates["before"].sum():
         words = f"Discoveries fell by over {percent(MOST_DISCOVERIES)}. Add --max-discovery-loss."
         return Sentence("Do not ship the repair yet.", words)
-    return Sentence("Test the repair online.", f"It was {fairer}. Fit it on your latest rows.")
+    return Sentence(
+        "Run an online test of the repair.", f"It was {fairer}. Fit it on your latest rows."
+    )
 
 
 def _outcomes(changes: pd.DataFrame) -> pd.Series:

@@ -84,5 +84,5 @@ def buried_words(
     if len(names) > 1:
         left = (own["slots_after"] < settings.buried_share * own["due"]).sum()
         others = len(buried) - len(own)
-        words += f" {names[-1]} leaves {left:,} of them buried, and buries {others:,} others."
+        words += f" {names[-1]} leaves {left:,} of them buried, and newly buries {others:,}."
     return Sentence(names[0], f"{words} All are in buried.csv.")

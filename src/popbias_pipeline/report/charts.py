@@ -74,7 +74,7 @@ def _range(panel: Panel, chart: Chart, axis: str) -> list[float] | None:
 def _widths(panel: Panel) -> dict[int, float]:
     """Each line is thinner than those under it, so that lines which coincide all show."""
     looks = [series.look for series in panel.series if series.name and series.line]
-    widest = min(1.5 * len(looks), 5) if len(looks) > 1 else 2
+    widest = min(1.5 * len(looks), 4) if len(looks) > 1 else 2
     return dict(zip(looks, np.linspace(widest, 1.5, len(looks)).tolist(), strict=True))
 
 
@@ -99,7 +99,7 @@ def for_plotly(chart: Chart) -> list[dict[str, Any]]:
             own |= {
                 "marker": {
                     "symbol": series.marker,
-                    "size": 3 + 2 * width if series.line else 11,
+                    "size": 4 + width if series.line else 11,
                     "color": colour,
                 }
             }

@@ -15,6 +15,7 @@ from popbias_pipeline.report.tables import percent
 NOTABLE_BIAS = 0.1  # of the opportunity Gini, above what chance gives
 MOST_BESTSELLERS = 4  # that a treatment may newly bury
 MOST_ACCURACY = 0.1  # that it may cost, where it has no budget
+LITTLE_GAIN = 1 / 3  # of the opportunity Gini
 MOST_DISCOVERIES = 0.25
 NEEDS_TEST = Sentence(
     "Add a test.", "Without later choices (--test), neither fairness nor accuracy can be told."
@@ -64,7 +65,9 @@ def of_treatment(
     words = "Read its sample lists below, and then serve it to a share of your traffic."
     if overruns:
         words += " Watch its cost there, since it may be over its budget."
-    return Sentence(f"Test {name} online.", words)
+    if changes.loc["opportunity_gini", "relative"] > -LITTLE_GAIN:
+        words += " Most of the bias remains."
+    return Sentence(f"Run an online test of {name}.", words)
 
 
 def _opening(name: str) -> str:

@@ -103,10 +103,10 @@ def _of_arm(arm: str, rows: pd.DataFrame, found: Experiment) -> Sentence:
         words = f"It adds under {100 * LEAST_GAIN:g} points to the long tail's share, if anything."
         return Sentence(stop, words)
     unclear = budgeted[budgeted["within_budget"] == "unclear"]
-    doubts = [f"whether its {_nouns(unclear)} is within the budget"] if len(unclear) else []
+    doubts = [f"whether {arm}'s {_nouns(unclear)} is within the budget"] if len(unclear) else []
     needed = list(unclear["units_needed"]) if len(unclear) else []
     if tail.verdict == "unclear":
-        doubts.append("whether it is less biased")
+        doubts.append(f"whether {arm} is less biased")
         units = found.arms.set_index("arm")["units"]
         size = equal_size((units[arm], units[tail.against]))
         change = Estimate.of_interval(tail.change, tail.high)
@@ -115,7 +115,7 @@ def _of_arm(arm: str, rows: pd.DataFrame, found: Experiment) -> Sentence:
         return Sentence(f"Ship {arm}.", "It shows more of the long tail, and keeps its budget.")
     most = pd.Series(needed).max()
     until = f", to about {most:,.0f} {found.unit} in each arm" if pd.notna(most) else ""
-    return Sentence(f"Run on{until}.", f"The test cannot yet tell of {arm} {', or '.join(doubts)}.")
+    return Sentence(f"Run on{until}.", f"The test cannot yet tell {', or '.join(doubts)}.")
 
 
 def _nouns(rows: pd.DataFrame) -> str:

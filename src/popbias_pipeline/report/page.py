@@ -75,7 +75,7 @@ def _used_in(terms: Mapping[str, str], page: str) -> dict[str, str]:
 
 def _with_code(text: str) -> Markup:
     """What stands between backticks is a command."""
-    return Markup(re.sub(r"`(.+?)`", r"<code>\1</code>", Markup.escape(text)))
+    return Markup(re.sub(r"`(.+?)`", r"<code>\1</code>", str(Markup.escape(text))))
 
 
 def _breakable(name: Any) -> Markup:

@@ -26,6 +26,7 @@ TRAINING_ROWS = {
 BINS = 14
 FEWEST_ITEMS = 10  # of a bin
 POINTS = 200
+MOST_MARKERS = 15  # on one line
 POPULARITY = "popularity (training users)"
 
 
@@ -203,7 +204,14 @@ def over_time(rows: pd.DataFrame, time: str, metrics: Sequence[str]) -> Chart:
     for metric in metrics:
         cells = enumerate(rows[rows["metric"] == metric].groupby("cell", sort=False), 1)
         series = [
-            Series(str(cell), own[time], own["value"], look, band=(own["low"], own["high"]))
+            Series(
+                str(cell),
+                own[time],
+                own["value"],
+                look,
+                markers=len(own) <= MOST_MARKERS,
+                band=(own["low"], own["high"]),
+            )
             for look, (cell, own) in cells
         ]
         panels.append(Panel(time, label(metric), series))

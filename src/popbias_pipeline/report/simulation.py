@@ -121,9 +121,11 @@ def _decision(name: str, other: str, before: pd.Series, after: pd.Series) -> Sen
     if not before["opportunity_gini"] - after["opportunity_gini"] >= LEAST_EFFECT:
         return Sentence(f"Keep {other}.", f"In this loop, {name} does not end clearly fairer.")
     if loss > MOST_ACCURACY:
-        words = f"It is fairer, but loses {percent(loss)} of the clicks."
-        return Sentence(f"Weaken {name}.", words)
-    return Sentence(f"Test {name} online.", "It ends fairer here, but these users are simulated.")
+        words = f"It is fairer, but loses {percent(loss)} of the clicks. Lower simulate.power."
+        return Sentence(f"Weaken the treatment of {name}.", words)
+    return Sentence(
+        f"Run an online test of {name}.", "It ends fairer, but these users are simulated."
+    )
 
 
 def simulation_page(

@@ -43,6 +43,7 @@ class Wording(NamedTuple):
             "training users": "training orders",
             r"\bbuyers": "orders",
             r"(test|its own|as many|number of) users": rf"\1 {self.asker}s",
+            ", who score": ", which score",
             "users for whom": f"{self.asker}s for which",
             r"(their|its) user's list": rf"\1 {self.asker}'s list",
             r"\buser(?=s?\b)": "shopper",
