@@ -3,7 +3,7 @@
 import io
 import re
 import shutil
-from itertools import product
+from itertools import combinations, product
 
 import nbclient
 import nbformat
@@ -47,7 +47,9 @@ def test_mlflow_has_one_comparable_run_for_each_cell(paper):
     client, runs = mlflow_runs(paper)
     stored = open_run(paper)
     assert {run.info.run_name for run in runs} == set(stored.cells)
-    assert sorted(runs[0].data.params)[:2] == ["Bias treatment", "Model"]  # Compare's first axes
+    for one, two in combinations((run.data.params for run in runs), 2):
+        axes = [name for name in sorted(one) if one[name] != two[name]][:3]  # as Compare opens
+        assert max(len(params[name]) for params in (one, two) for name in axes) <= 10
     labels = {(run.data.params["Model"], run.data.params["Bias treatment"]) for run in runs}
     assert labels == set(product(["pairwise", "pointwise"], ["none", "sam", "reg", "sam+reg"]))
     assert {run.data.params["pipeline"] for run in runs} == {"paper"}

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.cells.plan import Job, plan
 from popbias_pipeline.core.blocks import progress
+from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.models import Model
 from popbias_pipeline.recommender import Recommender
 from popbias_pipeline.rerankers import AutoReranker
@@ -49,10 +50,10 @@ def open_records(store: Store, manifest: Manifest, jobs: list[Job]) -> None:
     for key in "k_core", "min_rating", "repeats":
         shared[f"data.{key}"] = settings["data"].get(key)
     taken = store.names()
-    for job in progress(jobs, "opening MLflow run"):
+    for number, job in enumerate(progress(jobs, "opening MLflow run"), len(taken) + 1):
         run = store.start(unused_name(job.namespace, taken), tags, [source])
         manifest.mlflow_runs[job.namespace] = run
-        own = {"cell": job.name, "seed": job.seed}
+        own = {"cell": job.name, "seed": job.seed, "Run number": number}
         store.log(run, shared | own)
 
 
@@ -65,7 +66,8 @@ def close_records(store: Store, manifest: Manifest, folder: Path, outputs: Outpu
             continue
         is_done = _last_output(job, manifest) in outputs.names
         figures = _figures(job, outputs) if is_done else []
-        store.log(run, _params(job, manifest, outputs, is_done), figures, _versions(job, manifest))
+        params = _params(job, manifest, outputs, is_done) | _headline(figures, manifest)
+        store.log(run, params, figures, _versions(job, manifest))
         if report:
             store.attach(run, folder / report.path)
         is_wanted = job.namespace in manifest.settings["mlflow"]["log_models"]
@@ -127,11 +129,20 @@ def _versions(job: Job, manifest: Manifest) -> dict[str, str]:
     return {f"version.{n.rpartition('.')[2]}": a.version for n, a in found.items() if a}
 
 
-def _labels(cell: Cell) -> dict[str, str]:
-    """MLflow's Compare plots the first parameter in order, and puts long values on wrong lines.
+def _headline(figures: list[Point], manifest: Manifest) -> dict[str, Any]:
+    """MLflow's Compare opens on the first three parameters that differ, and capitals sort first.
 
-    Capitals sort first, so these two are its default axes, and their values are short enough.
+    It puts long values on wrong lines. So these figures, the labels and the run's number lead, of
+    which three always differ.
     """
+    k = EvaluationSettings.parse(manifest.settings["evaluation"]).k
+    values = {name: round(value, 4) for name, value, _ in figures}
+    names = {"Accuracy NDCG": "ndcg", "Bias Gini": "opportunity_gini"}
+    return {name: values.get(f"{metric}_at_{k}", UNUSED) for name, metric in names.items()}
+
+
+def _labels(cell: Cell) -> dict[str, str]:
+    """A cell's treatment and model, in values that are short enough for an axis."""
     parts = cell.mining, cell.objective, cell.reranker
     kinds = [part.kind.rpartition(".")[2] for part in parts if part]
     kinds = [kind for kind in kinds if kind not in ("uniform", "plain")]
