@@ -86,7 +86,7 @@ def functions():
 def pages():
     """Each page's text, by its name."""
     return {
-        "glossary.md": "# Glossary\n\nEvery report ends with these words too.\n\n"
+        "glossary.md": "# Glossary\n\nEvery report ends with those of these words that it uses.\n\n"
         + table(["Word", "Meaning"], TERMS.items()),
         "reference.md": "# Reference\n\n`scripts/reference.py` writes this page from the code.\n"
         "\n## Settings, with their defaults\n\n"
