@@ -1,4 +1,4 @@
-"""The nightly batch and an audit, at 4 and 40 million made-up rows of lists.
+"""The nightly batch, with and without a refresh, and an audit, at 4 and 40 million made-up rows of lists.
 
     uv run --group bench python benchmarks/batch.py [--rows 40000000]
 
@@ -34,9 +34,8 @@ def make(folder, users):
     rows_of(users, np.array([4, 50])).drop(columns="score").to_parquet(folder / "test.parquet")
     places = np.random.default_rng(0).permutation(DEPTH).reshape(20, -1)
     save_blocks(folder / "lists.parquet", (rows_of(users, part) for part in places))
-    fit_repair(folder / "train.parquet", rows_of(min(users, 5000), np.arange(DEPTH))).save(
-        folder / "repair"
-    )
+    earlier = pd.read_parquet(folder / "train.parquet")[: 9 * users]
+    fit_repair(earlier, rows_of(min(users, 5000), np.arange(DEPTH))).save(folder / "repair")
 
 
 def measure(folder, size):
@@ -44,11 +43,14 @@ def measure(folder, size):
     train, test, lists = (folder / f"{part}.parquet" for part in ("train", "test", "lists"))
     commands = {
         "rerank": ["--repair", folder / "repair", "--candidates", lists],
+        "refresh": ["--repair", folder / "repair", "--candidates", lists, "--train", train],
         "audit": ["--train", train, "--test", test, "--recommendations", lists],
     }
     found = {}
     for name, options in commands.items():
-        seconds, memory = watched(name, *options, "--out", folder / name)
+        seconds, memory = watched(
+            "audit" if name == "audit" else "rerank", *options, "--out", folder / name
+        )
         found[name, size] = {"seconds": seconds} | memory.max().to_dict()
     return found
 

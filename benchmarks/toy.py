@@ -14,6 +14,7 @@ import batch
 import budgets
 import common
 import lightgcn
+import orders
 import postgres
 import scale
 import serving
@@ -41,6 +42,7 @@ def benchmarks(folder):
         "batch": partial(batch.measure, folder, 20_000),
         "budgets": partial(budgets.measured, files["log"], "log.parquet", 0),
         "lightgcn": partial(run, lightgcn.main, files["train"], files["test"], "--epochs=1"),
+        "orders": partial(orders.measure, folder, "cart", 500),
         "postgres": partial(run, postgres.main, "--rows=1000"),
         "scale": partial(run, scale.main, files["log"], "--parts=wide-1x", "--rows=2000"),
         "serving": partial(serving.main, [6000]),

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
+from scipy.special import logsumexp
 
 from popbias_pipeline.core.spec import Spec
 from popbias_pipeline.data.dataset import Dataset
@@ -17,6 +18,7 @@ FEWEST_HITS = 20
 PRIOR_HITS = 10  # that draw a band's ratio toward that of all bands
 LASTING_ERROR = 1.5  # the factor by which a retrained model may still misjudge a band
 RANK_POWERS = np.linspace(0.1, 2, 39)
+SCORE_POWERS = 0.5, 1, 1.5, 2, 3, 4
 LEAST_CHANCE = 1e-30
 ByBand = tuple[Annotated[float, Field(ge=0)], ...]
 
@@ -32,6 +34,9 @@ class Calibration(Spec):
     new_demand: float = Field(0, ge=0, le=1)  # the share of later rows whose item is new
     # A candidate is worth `rank ** -rank_power`. With none, its score is its chance already.
     rank_power: float | None = Field(0.6, gt=0)
+    # Where set, it takes the place of that: a candidate's score over its list's best, to this
+    # power.
+    score_power: float | None = Field(None, gt=0)
     reorder_worth: float = Field(5, gt=0)  # against a discovery with the same rank or score
     discovery_hits: ByBand = (1.0,) * N_BANDS  # for each unit of worth
     reorder_hits: ByBand = (1.0,) * N_BANDS
@@ -64,6 +69,8 @@ class Calibration(Spec):
         if not are_chances:
             power = _rank_power(is_real, is_hit, is_reorder)
             found = found.model_copy(update={"rank_power": power})
+        if not are_chances and fold.dataset.cut.rule.task != "user":
+            found = found._by_scores_if_likelier(sample, is_hit)
 
         is_counted = is_real & (np.arange(is_real.shape[1]) < BEST)
         worth = np.exp(found.log_worth(sample, np.zeros_like(is_reorder)))
@@ -85,6 +92,18 @@ class Calibration(Spec):
             "reorder_hits": tuple(reorder_hits.tolist()),
         }
         return found.model_copy(update=learnt)
+
+    def _by_scores_if_likelier(self, candidates: Lists, is_hit: np.ndarray) -> Self:
+        """Counts of orders tell more than their ranks do: how far a candidate lags the best."""
+        if (candidates.scores[candidates.scores > -np.inf] <= 0).any():
+            return self
+
+        def likelihood(calibration: Calibration) -> float:
+            log_worth = calibration.log_worth(candidates, np.zeros_like(is_hit))
+            return float(log_worth[is_hit].sum() - is_hit.sum() * logsumexp(log_worth))
+
+        options = [self.model_copy(update={"score_power": power}) for power in SCORE_POWERS]
+        return max([self, *options], key=likelihood)
 
     def after_retraining(self) -> Self:
         """For a model of chances that has since learnt from the rows that this was learnt on.
@@ -116,7 +135,10 @@ class Calibration(Spec):
 
     def log_worth(self, candidates: Lists, is_reorder: np.ndarray) -> np.ndarray:
         """The logarithm of what each candidate is worth, which is in proportion to its chance."""
-        if self.rank_power is None:
+        if self.score_power is not None:
+            scores = np.maximum(candidates.scores, LEAST_CHANCE)
+            worth = self.score_power * np.log(scores / scores[:, :1])
+        elif self.rank_power is None:
             worth = np.log(np.maximum(candidates.scores, LEAST_CHANCE))
         else:
             worth = -self.rank_power * np.log(np.arange(1, candidates.items.shape[1] + 1))
