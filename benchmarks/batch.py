@@ -1,4 +1,4 @@
-"""The nightly batch, with and without a refresh, and an audit, at 4 and 40 million made-up rows of lists.
+"""The nightly batch, its refresh and an audit, at 4 and 40 million made-up rows of lists.
 
     uv run --group bench python benchmarks/batch.py [--rows 40000000]
 

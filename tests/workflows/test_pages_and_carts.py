@@ -236,6 +236,10 @@ def test_balance_weighs_a_carts_scores_only_if_they_tell_more_than_their_ranks(a
     items = train["item_id"].value_counts().index[:60].to_frame(index=False).reset_index()
     candidates = requests[["request_id"]].drop_duplicates().merge(items, how="cross")
     wanted = test.rename(columns={"user_id": "request_id"})[["request_id", "item_id"]]
+    extra = wanted[: len(wanted) * are_telling].assign(index=60)
+    candidates = pd.concat([candidates, extra]).drop_duplicates(
+        ["request_id", "item_id"], ignore_index=True
+    )
     is_hit = candidates.merge(wanted.assign(hit=1), how="left")["hit"].notna()
     candidates["score"] = 1000 - candidates.pop("index") + 20_000 * is_hit * are_telling
     repair = fit_repair(train, candidates, "balance", validation=test, requests=requests)

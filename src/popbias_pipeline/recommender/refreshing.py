@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from popbias_pipeline.core.ids import lookup
 from popbias_pipeline.data.dataset import NO_ROWS, Dataset
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.columns.matching import require_match
@@ -41,13 +42,16 @@ def require_whole(dataset: Dataset, fitted: Fitted, mend: str) -> None:
         )
 
 
-def sample_of(candidates: pd.DataFrame) -> pd.DataFrame:
-    """The rows of at most MOST_USERS users, who are the same however the table came in blocks."""
-    users, ids = pd.factorize(candidates["user_id"])
-    if len(ids) <= MOST_USERS:
-        return candidates
-    hashes = pd.util.hash_array(ids.to_numpy(object))
-    return candidates[(hashes <= np.sort(hashes)[MOST_USERS - 1])[users]]
+def sampled_users(ids: pd.Series) -> pd.Series:
+    """At most MOST_USERS of these users, who are the same in whatever order they come."""
+    distinct = ids.drop_duplicates()
+    hashes = pd.util.hash_array(distinct.to_numpy(object))
+    return distinct.iloc[np.argsort(hashes)[:MOST_USERS]]
+
+
+def rows_of(users: pd.Series, candidates: pd.DataFrame) -> pd.DataFrame:
+    """The candidates of these users."""
+    return candidates[lookup(candidates["user_id"], users) >= 0]
 
 
 def refreshed(
@@ -67,7 +71,8 @@ def refreshed(
     require_match("item of the candidates", candidates["item_id"], dataset.item_ids, "train")
     training = cell.own(_as_fitted(dataset.training, fitted.dataset))
     dataset = replace(_as_fitted(dataset, training), catalog=training.catalog, orders=training)
-    sample = without_longest_tails(without_items(sample_of(candidates), excluded or []))
+    sample = rows_of(sampled_users(candidates["user_id"]), candidates)
+    sample = without_longest_tails(without_items(sample, excluded or []))
     widened, given = indexed(sample, dataset)
     widened = with_request(widened, excluded, None, None, is_one_user=False)
     given = model.eligible(given, widened)

@@ -16,7 +16,13 @@ from popbias_pipeline.io.inputs.serving import read_shown
 from popbias_pipeline.recommender.keyed import read_keyed
 from popbias_pipeline.recommender.options import Options
 from popbias_pipeline.recommender.preparation import Prepared
-from popbias_pipeline.recommender.refreshing import is_newer, refreshed, require_whole, sample_of
+from popbias_pipeline.recommender.refreshing import (
+    is_newer,
+    refreshed,
+    require_whole,
+    rows_of,
+    sampled_users,
+)
 from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.workflows.batch_checks import MEND, Tally
 from popbias_pipeline.workflows.blocks import list_blocks
@@ -103,14 +109,14 @@ class Batch:
 
 def _set_aside(blocks: Iterable[pd.DataFrame], folder: Path) -> tuple[pd.DataFrame, list[Path]]:
     """A sample of the candidates to refresh on, and the files in which all of them wait."""
-    sample = None
+    users = None
     files: list[Path] = []
     for rows in blocks:
         files.append(folder / f"block-{len(files)}.parquet")
         save_blocks(files[-1], [rows])
-        sample = sample_of(pd.concat([sample, rows]))
-    assert sample is not None
-    return sample, files
+        users = sampled_users(pd.concat([users, rows["user_id"]]))
+    assert users is not None
+    return pd.concat([rows_of(users, load_table(file)) for file in files]), files
 
 
 class _Histories:
