@@ -129,3 +129,13 @@ def test_a_band_that_the_model_has_since_learnt_is_not_mended_twice(world):
         for own in (stale, stale.after_retraining())
     ]
     assert rarest[0] < 0.2 and rarest[1] > 0.45
+
+
+@pytest.mark.parametrize("power", [None, 2])
+def test_counts_are_weighed_by_their_size_only_if_hits_follow_that(power):
+    rng = np.random.default_rng(0)
+    scores = np.exp(-rng.uniform(0.01, 0.2, (2000, 1)) * np.arange(30))
+    candidates = Lists(np.arange(2000), np.zeros(scores.shape, int), scores)
+    chances = scores**power if power else np.arange(1, 31) ** -0.6
+    is_hit = rng.random(scores.shape) < 0.3 * chances
+    assert Calibration()._by_scores_if_likelier(candidates, is_hit).score_power == power

@@ -228,19 +228,3 @@ def test_a_run_scores_the_cells_that_take_a_basket_and_refuses_others_at_once(tm
     audited = audit(train, test, lists, requests=requests, settings={"evaluation.cutoffs": [10]})
     assert ours["recommended"] == pytest.approx(figures(audited)["ndcg"])
     assert ours["untreated"] > 1.3 * ours["most_popular"]
-
-
-@pytest.mark.parametrize("are_telling", [False, True])
-def test_balance_weighs_a_carts_scores_only_if_they_tell_more_than_their_ranks(are_telling):
-    train, test, requests = split(shop(), settings={"split.task": "cart"})
-    items = train["item_id"].value_counts().index[:60].to_frame(index=False).reset_index()
-    candidates = requests[["request_id"]].drop_duplicates().merge(items, how="cross")
-    wanted = test.rename(columns={"user_id": "request_id"})[["request_id", "item_id"]]
-    extra = wanted[: len(wanted) * are_telling].assign(index=60)
-    candidates = pd.concat([candidates, extra]).drop_duplicates(
-        ["request_id", "item_id"], ignore_index=True
-    )
-    is_hit = candidates.merge(wanted.assign(hit=1), how="left")["hit"].notna()
-    candidates["score"] = 1000 - candidates.pop("index") + 20_000 * is_hit * are_telling
-    repair = fit_repair(train, candidates, "balance", validation=test, requests=requests)
-    assert (repair.reranker.calibration.score_power is not None) == are_telling
