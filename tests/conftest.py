@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import shutil
@@ -17,6 +18,8 @@ os.environ.pop("MLFLOW_TRACKING_URI", None)  # tests never write to the user's o
 os.environ["KEDRO_ENV"] = "base"  # nor read their conf/local
 # A shell's background job ignores Ctrl-C, and would hand that down to the runs under test.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# With TensorFlow and MLflow loaded, frequent collections are a tenth of the tests' time.
+gc.set_threshold(100_000)
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 hypothesis.settings.load_profile("seeded")
 

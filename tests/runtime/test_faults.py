@@ -239,7 +239,7 @@ def test_odd_folders_workers_and_a_lack_of_memory_give_no_traceback(
     assert "braces" in popbias("run", "--out", tmp_path / "{x}", fails=True).stderr
     with executor(10**12) as pool:
         assert pool.submit(abs, -1).result() == 1
-    monkeypatch.setattr(audit, "prepare_files", lambda *_: np.empty(2**58))
+    monkeypatch.setattr(audit, "prepare_files", lambda *_, **__: np.empty(2**58))
     files = "--train", log_file, "--recommendations", log_file, "--out", tmp_path
     assert "Out of memory" in popbias("audit", *files, fails=True).stderr
     early = "rerank", "--train=absent", "--test=absent", "--candidates=absent", "-k", 5000

@@ -44,8 +44,8 @@ def project(tmp_path, monkeypatch):
     monkeypatch.delenv("KEDRO_ENV")
     for name in ("pyproject.toml", ".telemetry"):
         shutil.copy(ROOT / name, tmp_path)
-    for name in ("src", "conf/base"):
-        shutil.copytree(ROOT / name, tmp_path / name)
+    shutil.copytree(ROOT / "conf/base", tmp_path / "conf/base")
+    (tmp_path / "src").mkdir()  # the installed package serves, whose kernels are compiled
     (tmp_path / "conf" / "local").mkdir()
     quick = {f"my_{name}": cell | {"against": []} for name, cell in QUICK_CELLS.items()}
     configure(
@@ -75,6 +75,7 @@ def run(project, session=Session, **params):
 
 @pytest.mark.slow
 def test_a_created_pipeline_runs_alone_or_with_ours(project, log_file):
+    shutil.copytree(ROOT / "src", project / "src", dirs_exist_ok=True)
     kedro(project, "pipeline", "create", "mine")
     (project / "src/popbias_pipeline/pipelines/mine/pipeline.py").write_text(PIPELINE)
     (project / "conf/base/parameters_mine.yml").write_text("seed: 2")
@@ -107,7 +108,7 @@ def test_the_log_can_be_a_sql_table(project, plain, log_file):
     table = {"type": "pandas.SQLTableDataset", "table_name": "orders", "credentials": "shop"}
     credentials = {"shop": {"con": f"sqlite:///{project}/shop.db"}}
     configure(project, catalog={"raw_log": table}, credentials=credentials)
-    stored = run(project, data={"columns": {"user": "buyer"}}, workers=2)
+    stored = run(project, data={"columns": {"user": "buyer"}})
     assert stored.catalog.load("my_fair.recommendations").equals(plain)
     assert b"Popularity bias: raw_log" in stored.catalog.load("report")
 

@@ -175,7 +175,7 @@ def test_a_run_says_what_it_chose_and_never_sees_a_test_row(tmp_path):
     assert found[0].equals(found[1])
 
     cell = run.catalog.load("recommended.chosen_cell")
-    assert cell.label in run.catalog.load("report").decode()
+    assert f"Its strength is {cell.reranker.strength:.3g}" in run.catalog.load("report").decode()
     params = mlflow_runs(tmp_path)[1][-1].data.params
     assert (params["chosen"], params["model.kind"]) == (cell.label, cell.model.kind)
     served = run.recommender("recommended").recommend(k=20).drop(columns="fallback")

@@ -72,7 +72,7 @@ def test_an_item_that_is_not_yet_released_is_in_neither(shop):
 def test_the_headline_tells_each_part_in_accuracy_money_and_discoveries(shop):
     popbias("rerank", *FILES, KEEP, "--rescore", "--set=data.items=items.parquet", "--out=out")
     page = Path("out/report.html").read_text("utf-8")
-    headline = page.partition('<p class="answer">')[2].partition("</p>")[0]
+    headline = page.partition('<p class="answer">')[2].partition("<figure>")[0]
     model, treatment = headline.partition("Re-scoring alone")[2].split("The treatment")
     assert "revenue" in model and "revenue" in treatment.partition("what fairness costs")[0]
     assert "Discoveries," in headline and "chance alone would give" in headline

@@ -26,7 +26,7 @@ BIAS = [metric for metric in METRICS if metric not in ACCURACY]
 
 
 class Opening(NamedTuple):
-    """A page's first screen, and the `notes` that follow its first chart."""
+    """A page's first screen. `notes` stand under the rest, and may name items."""
 
     decision: Sentence
     sentences: list[Sentence]
