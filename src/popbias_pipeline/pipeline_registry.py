@@ -21,16 +21,17 @@ def register_pipelines() -> dict[str, Pipeline]:
     settings = load_settings({})
     own = own_pipelines()
     ours = {name: select([name], settings, {}) for name in settings.pipelines}
-    return (
-        {DEFAULT: Pipeline([next(iter(ours.values())), *own.values()])} | ours | own | _latest(ours)
-    )
+    first = next(iter(ours.values()))
+    latest = _of_latest_run()
+    default = Pipeline([first, *own.values()])
+    return {DEFAULT: default} | ours | own | {LATEST: first if latest is None else latest}
 
 
-def _latest(ours: dict[str, Pipeline]) -> dict[str, Pipeline]:
+def _of_latest_run() -> Pipeline | None:
     """The DAG of the project's latest run, which is the one that kedro-viz can draw that run on."""
-    runs = Manifest.all(find_kedro_project(Path.cwd()) or Path.cwd())
-    with suppress(UserError):  # it may need a plug-in that is not on the path
-        for run in runs[-1:]:
-            if run.cells:
-                return {LATEST: dag_of(run.cells, Settings.parse(run.settings))}
-    return {LATEST: next(iter(ours.values()))}
+    folder = find_kedro_project(Path.cwd()) or Path.cwd()
+    runs = Manifest.all(folder) if (folder / ".viz").is_dir() else []
+    if runs and runs[-1].cells:
+        with suppress(UserError):  # it may need a plug-in that is not on the path
+            return dag_of(runs[-1].cells, Settings.parse(runs[-1].settings))
+    return None
