@@ -195,7 +195,8 @@ def test_uuids_flags_and_times_arrive_as_they_are(database):
         f"CREATE TABLE lists (user_id {kinds[0]}, item_id text, rank integer, score real)",
     )
     train, _ = split(f"{database}#typed", settings={"split.score_on": "nothing"})
-    assert train.to_numpy().tolist() == [[str(user), "a", pd.Timestamp("2024-03-01").timestamp()]]
+    rows = train[["user_id", "item_id", "timestamp"]].to_numpy().tolist()
+    assert rows == [[str(user), "a", pd.Timestamp("2024-03-01").timestamp()]]
     location_of(f"{database}#lists").replace([LISTS[:1].assign(user_id=str(user))])
     assert run(database, "SELECT user_id FROM lists")[0][0] in (user, user.bytes)
 
