@@ -94,7 +94,7 @@ def rerank(
     from popbias_pipeline.config.files import FileOptions
     from popbias_pipeline.core.overrides import merged, nested
     from popbias_pipeline.evaluation.settings import checked_length
-    from popbias_pipeline.recommender.repair import open_repair
+    from popbias_pipeline.recommender.opening import open_repair
     from popbias_pipeline.workflows.treatment import Treatment
 
     has_settings = any(key.partition(".")[0] == "reranker" for key in settings)
@@ -123,7 +123,7 @@ def rerank(
         settings = {"evaluation.cutoffs": [checked_length(k)]} | settings
     treatment, settings = Treatment.of(settings=settings | shared.given(dask=dask), **wishes)
     if repair:
-        repair.require_exclusions(exclude)
+        repair.schema.require_exclusions(exclude)
         settings = merged(repair.schema.settings, nested(settings))
     job = Job(
         options=FileOptions.of(settings),

@@ -3,7 +3,7 @@
 Logged MLflow models import these names from here, so they never move.
 """
 
+from popbias_pipeline.recommender.opening import open_recommender, open_repair
 from popbias_pipeline.recommender.recommender import Recommender
-from popbias_pipeline.recommender.repair import open_recommender, open_repair
 
 __all__ = ["Recommender", "open_recommender", "open_repair"]

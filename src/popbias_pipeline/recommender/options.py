@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from popbias_pipeline.core.spec import Spec
 from popbias_pipeline.data.cut import SplitSettings, Task
 from popbias_pipeline.data.popularity import GroupSettings
+from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.io.formats.settings import DataSettings, FileSettings, ListSettings
 from popbias_pipeline.io.inputs.exclusions import ExclusionSettings
@@ -18,6 +19,7 @@ MEANINGS = {
     *("events", "min_rating", "labels", "repeats", "k_core"),
     *("order", "time_format", "decimal", "rates"),
 }
+LEAST_CANDIDATES = 0.5  # of those that a repair was fitted on
 
 
 class Options(Spec):
@@ -84,6 +86,25 @@ class Schema(Spec):
     def options(self) -> Options:
         """Its settings, with the defaults for all others."""
         return Options.parse(self.settings)
+
+    def require_exclusions(self, exclude: Any) -> None:
+        """Stock changes, so the items that were left out in fitting are not saved."""
+        if exclude is None and self.needs_exclusions:
+            raise UserError(
+                "This repair was fitted with items left out, so it needs today's: give --exclude, "
+                "or `exclude`. The list may be empty."
+            )
+
+    def are_too_few(self, candidates: float) -> bool:
+        """Whether so many candidates of a user are far fewer than it was fitted on."""
+        return candidates < LEAST_CANDIDATES * (self.candidates or 0)
+
+    def too_few_words(self, candidates: float) -> str:
+        """What to tell a caller who gives too few."""
+        return (
+            f"This repair was fitted on {self.candidates:.0f} candidates a user, and is "
+            f"given {candidates:.0f}. It can only promote those, so ask your model for as many."
+        )
 
 
 def _names(settings: FileSettings) -> dict[str, str]:

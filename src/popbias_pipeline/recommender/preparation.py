@@ -16,7 +16,8 @@ from popbias_pipeline.io.columns.matching import require_match
 from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.tables import Source, source_of
 from popbias_pipeline.io.inputs.items import read_items
-from popbias_pipeline.io.inputs.log import Kind, Log, last_sales, read_log
+from popbias_pipeline.io.inputs.log import Log, read_log
+from popbias_pipeline.io.inputs.log_rows import Kind, last_sales
 from popbias_pipeline.io.inputs.requests import read_requests
 from popbias_pipeline.recommender.options import Options
 from popbias_pipeline.selection.folds import validation_fold

@@ -24,11 +24,10 @@ from popbias_pipeline.io.formats.values import as_texts
 from popbias_pipeline.io.inputs.exclusions import requested_exclusions
 from popbias_pipeline.io.inputs.list_order import MASK
 from popbias_pipeline.io.inputs.lists import read_lists
-from popbias_pipeline.io.inputs.log import Kind
+from popbias_pipeline.io.inputs.log_rows import Kind
 from popbias_pipeline.io.inputs.requests import USER
 from popbias_pipeline.models import External
 from popbias_pipeline.models.ranking import discounted
-from popbias_pipeline.recommender import saving
 from popbias_pipeline.recommender.keyed import Keyed, read_keyed
 from popbias_pipeline.recommender.options import Options
 from popbias_pipeline.recommender.preparation import (
@@ -58,7 +57,6 @@ log = logging.getLogger(__name__)
 SPARE_ITEMS = 1024  # the least room that is made for a request's new items
 FIRST_USER = np.zeros(1, int)
 NO_BASKET = Basket(NO_ITEMS, NO_ITEMS)
-LEAST_CANDIDATES = 0.5  # of those that it was fitted on
 
 
 class _Omitted(tuple[Any, ...]):
@@ -142,7 +140,7 @@ class Repair(Recommender):
         request, where it is later than both training and the history.
         """
         k = checked_length(k, math.inf)
-        self.require_exclusions(exclude)
+        self.schema.require_exclusions(exclude)
         if history is OMITTED:
             self._require_history("`history`, which is empty for a new user")
         given = as_list(items, "items")
@@ -162,9 +160,9 @@ class Repair(Recommender):
         order, values = best_first(ids, values)
         if not len(order):
             return []
-        if self.are_too_few(len(ids)) and not self._has_warned:
+        if self.schema.are_too_few(len(ids)) and not self._has_warned:
             self._has_warned = True
-            log.warning("%s", self.too_few_words(len(ids)))
+            log.warning("%s", self.schema.too_few_words(len(ids)))
 
         indices = self.dataset.catalog.indexer.of(ids)[order]
         catalog, prices = self._make_room(indices, ids[0])
@@ -224,7 +222,7 @@ class Repair(Recommender):
         Unless `train` is newer than the one that it knows, this repair itself comes back. One with
         under half of that one's rows is refused, but for `force`.
         """
-        self.require_exclusions(exclude)
+        self.schema.require_exclusions(exclude)
         options = Options.parse(merged(self.schema.settings, nested(settings or {})))
         prepared = prepare_files(train, None, options, kind=self.kind_of_train, requests=requests)
         dataset = prepared.dataset
@@ -246,8 +244,8 @@ class Repair(Recommender):
             found = Keyed(USER, rows, None, reading)
         else:
             found = read_keyed(source, options, requests, scored=True)
-        if self.are_too_few(depth := len(found.rows) / found.rows["user_id"].nunique()):
-            raise UserError(self.too_few_words(depth))
+        if self.schema.are_too_few(depth := len(found.rows) / found.rows["user_id"].nunique()):
+            raise UserError(self.schema.too_few_words(depth))
         return found
 
     def lists_of(
@@ -266,7 +264,7 @@ class Repair(Recommender):
         Unless `treated`, the lists are only re-scored, with as many discoveries as the treated ones
         must have.
         """
-        self.require_exclusions(exclude)
+        self.schema.require_exclusions(exclude)
         rows = NO_ROWS if train is None else train
         exclude = [] if exclude is None else requested_exclusions(exclude, self.dataset.item_ids)
         known = self.dataset.with_histories(rows)
@@ -287,25 +285,6 @@ class Repair(Recommender):
         if len(parts) == 1:
             return parts[0]
         return pd.concat(parts).sort_values("user_id", kind="stable", ignore_index=True)
-
-    def require_exclusions(self, exclude: Any) -> None:
-        """Stock changes, so the items that were left out in fitting are not saved."""
-        if exclude is None and self.schema.needs_exclusions:
-            raise UserError(
-                "This repair was fitted with items left out, so it needs today's: give --exclude, "
-                "or `exclude`. The list may be empty."
-            )
-
-    def are_too_few(self, candidates: float) -> bool:
-        """Whether so many candidates of a user are far fewer than it was fitted on."""
-        return candidates < LEAST_CANDIDATES * (self.schema.candidates or 0)
-
-    def too_few_words(self, candidates: float) -> str:
-        """What to tell a caller who gives too few."""
-        return (
-            f"This repair was fitted on {self.schema.candidates:.0f} candidates a user, and is "
-            f"given {candidates:.0f}. It can only promote those, so ask your model for as many."
-        )
 
     def _require_history(self, how: str) -> None:
         if self.task != "user":
@@ -390,20 +369,3 @@ def _spelt_like(item: str, example: Any) -> Any:
     """An id of ours as a whole number, where the caller's ids are."""
     is_whole = item.isdecimal() and str(int(item)) == item
     return int(item) if isinstance(example, int) and is_whole else item
-
-
-def open_repair(folder: Path | str) -> Repair:
-    """Open a saved repair: its own folder, or the `--out` of `popbias rerank`.
-
-    It loads no TensorFlow, Kedro or MLflow.
-    """
-    fitted = saving.load(Path(folder).expanduser(), ("repair.json", "repair/repair.json"))
-    return Repair(*fitted).warmed_up()
-
-
-def open_recommender(folder: Path | str) -> Recommender:
-    """Open whatever `save` wrote to a folder: a recommender from `fit`, or a repair."""
-    fitted = saving.load(Path(folder).expanduser())
-    if isinstance(fitted.cell.model, External):
-        return Repair(*fitted).warmed_up()
-    return Recommender(*fitted)

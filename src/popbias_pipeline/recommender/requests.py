@@ -21,7 +21,7 @@ from popbias_pipeline.io.formats.values import as_list, as_texts
 from popbias_pipeline.io.inputs.exclusions import requested_exclusions
 from popbias_pipeline.io.inputs.list_order import MASK
 from popbias_pipeline.io.inputs.lists import LARGEST
-from popbias_pipeline.io.inputs.log import read_history
+from popbias_pipeline.io.inputs.log_rows import read_history
 from popbias_pipeline.io.inputs.serving import read_shown
 from popbias_pipeline.recommender.options import Schema
 from popbias_pipeline.rerankers.outliers import without_outliers

@@ -81,8 +81,8 @@ class Tally:
     def require_candidates(self) -> None:
         """Refuse far fewer candidates for each user than the repair was fitted on."""
         depth = self.candidates / self.users
-        if self.repair.are_too_few(depth):
-            raise UserError(f"{self.repair.too_few_words(depth)} {MEND}")
+        if self.repair.schema.are_too_few(depth):
+            raise UserError(f"{self.repair.schema.too_few_words(depth)} {MEND}")
 
     def require_history(self) -> None:
         """Refuse to serve mostly without the history that the repair needs."""

@@ -12,7 +12,7 @@ from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import checked_length
 from popbias_pipeline.io.columns.tables import source_of
 from popbias_pipeline.io.inputs.exclusions import read_exclusions
-from popbias_pipeline.io.inputs.log import Kind
+from popbias_pipeline.io.inputs.log_rows import Kind
 from popbias_pipeline.io.inputs.requests import ANCHOR, USER
 from popbias_pipeline.recommender.fitting import FEWEST_USERS, FittedRepair
 from popbias_pipeline.recommender.keyed import Keyed, read_keyed

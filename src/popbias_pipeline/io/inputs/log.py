@@ -3,40 +3,29 @@
 from collections import Counter
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from popbias_pipeline.core.ids import pair_codes, random_times
-from popbias_pipeline.data.cut import EARLIEST_DATE, IN_TIME, Task
+from popbias_pipeline.core.ids import pair_codes
+from popbias_pipeline.data.cut import IN_TIME, Task
 from popbias_pipeline.data.items import titles_of
-from popbias_pipeline.data.repeats import expanded
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.columns.header import read_frame
 from popbias_pipeline.io.columns.matching import mismatches
 from popbias_pipeline.io.columns.reading import Reading
-from popbias_pipeline.io.columns.roles import LOG, matches, names_of
-from popbias_pipeline.io.columns.tables import Source, cells_of, read_table, source_of
-from popbias_pipeline.io.columns.times import as_seconds, has_offsets
+from popbias_pipeline.io.columns.roles import LOG
+from popbias_pipeline.io.columns.tables import Source
 from popbias_pipeline.io.formats import movielens
 from popbias_pipeline.io.formats.databases import Location
 from popbias_pipeline.io.formats.files import blamed_on, check_size, digest
-from popbias_pipeline.io.formats.settings import Columns, DataSettings
-from popbias_pipeline.io.inputs.choices import are_liked, of_chosen_events
-from popbias_pipeline.io.inputs.purchases import with_amounts
-from popbias_pipeline.io.inputs.requests import by_order
-from popbias_pipeline.io.inputs.titles import titles_beside, titles_in
+from popbias_pipeline.io.formats.settings import DataSettings
+from popbias_pipeline.io.inputs.log_rows import TEST, TRAIN, VALIDATION, Kind, read_rows
 
 SAMPLE = Path(__file__).parents[1] / "sample" / "ratings.parquet"
 SAMPLE_ITEMS = SAMPLE.with_name("items.parquet")
 REPEATS = "repeats of a user and item"
-TRAIN, VALIDATION, TEST = range(3)  # of two rows of one pair, the earlier part's is kept
-TRUE = "true", "t", "1", "1.0"  # as files and databases write it
-OWN_SETTINGS = {VALIDATION: "validation_file", TEST: "test_file"}
-# A `log` has times, and the columns that its filters need. `likes` have no times. Another system's
-# `split` may have been filtered already, and its times are read only as a `timed split`.
-Kind = Literal["log", "likes", "split", "timed split"]
 
 
 class Log(NamedTuple):
@@ -101,30 +90,6 @@ def ingest(settings: DataSettings, dislikes: bool = False, task: Task = "user") 
     return read_log(read_raw(settings), settings.test, settings, dislikes=dislikes, task=task)
 
 
-def read_history(rows: pd.DataFrame, settings: DataSettings) -> tuple[pd.DataFrame, bool]:
-    """One user's rows, read quietly; and whether they have times."""
-    names = names_of(rows)
-    if not matches(names, "user", settings):
-        rows = rows.assign(user_id="the user")
-    has_times = settings.order == "time" and bool(matches(names, "time", settings))
-    kind: Kind = "timed split" if has_times else "split"
-    found, _ = _read(source_of(rows, "the history"), settings, TRAIN, kind, False, False)
-    if settings.repeats == "drop":
-        found = found.sort_values("timestamp", kind="stable").drop_duplicates("item_id")
-    return found, has_times
-
-
-def last_sales(source: Source, settings: DataSettings, task: Task) -> pd.Series:
-    """The Unix time of each item's last row. It is empty where the rows have no readable dates."""
-    try:
-        rows, reading = _read(source, settings, TRAIN, "timed split", False, False, task)
-    except UserError:  # a caller who needs the times has been told
-        return pd.Series()
-    if "time" not in reading.columns or rows["timestamp"].max() < EARLIEST_DATE:
-        return pd.Series()
-    return rows.groupby("item_id")["timestamp"].max()
-
-
 def read_log(
     source: Source,
     test: Source | None,
@@ -149,7 +114,7 @@ def read_log(
         if file is None:
             continue
         needs_times = kind == "log" and part == TRAIN and test is None
-        rows, reading = _read(file, settings, part, kind, needs_times, dislikes, task)
+        rows, reading = read_rows(file, settings, part, kind, needs_times, dislikes, task)
         if part != TRAIN and len(train := tables[TRAIN]):
             if "time" not in reading.columns:
                 rows["timestamp"] += train["timestamp"].max()
@@ -208,91 +173,6 @@ def _all_follow_train(tables: dict[int, pd.DataFrame], readings: dict[int, Readi
         return False
     end = tables[TRAIN]["timestamp"].max()
     return all(rows["timestamp"].min() >= end for part, rows in tables.items() if part != TRAIN)
-
-
-def _read(
-    source: Source,
-    settings: DataSettings,
-    part: int,
-    kind: Kind,
-    needs_times: bool,
-    dislikes: bool,
-    task: Task = "user",
-) -> tuple[pd.DataFrame, Reading]:
-    own_settings = OWN_SETTINGS.get(part)
-    settings = settings.of_file(own_settings) if own_settings else settings
-    with blamed_on(source, own_settings):
-        layout = LOG if settings.labels == "use" else LOG.without("label")
-        by_time = kind in ("log", "timed split") and settings.order == "time"
-        cells = cells_of(source, layout if by_time else layout.without("time"), settings)
-        is_split = IN_TIME in cells and bool(cells[IN_TIME].notna().all())
-        if is_split:
-            settings = _for_a_split(settings, cells)
-            by_time = kind in ("log", "timed split")
-        elif task != "user":
-            settings = by_order(cells, settings, is_raw_log=kind == "log")
-        layout = layout if by_time else layout.without("time")
-        rows, others, _, reading = read_table(cells, layout, settings)
-        if by_time and needs_times and "time" not in rows:
-            raise UserError(
-                "it has no time column. Set data.columns.time, or split without times: "
-                "data.order=row takes later rows as later, data.order=random shuffles."
-            )
-        if part == TRAIN and kind != "likes":
-            reading.titles = (
-                titles_beside(source) if is_split else titles_in(rows["item"], others, settings)
-            )
-        if part == TEST:
-            reading.dates = _dates_of(cells, settings)
-        nouns = {} if task == "user" else {"user": "order"}
-        for role in ("user", "item", "time"):
-            if role in rows:
-                rows = reading.keep(rows, rows[role].notna(), f"with no {nouns.get(role, role)}")
-        must_filter = kind in ("log", "likes") and part == TRAIN and not is_split
-        rows = of_chosen_events(rows, settings, reading, must_filter)
-
-        pairs = pd.DataFrame({"user_id": rows["user"], "item_id": rows["item"]})
-        if "time" in rows and len(rows):
-            pairs["timestamp"] = as_seconds(rows["time"], settings.time_format)
-            reading.has_offsets = has_offsets(rows["time"])
-        elif settings.order == "random" or (by_time and part == TRAIN):
-            pairs["timestamp"] = random_times(pairs)
-        else:
-            pairs["timestamp"] = rows.index.to_numpy()
-        pairs = with_amounts(pairs, rows, others, settings, reading)
-        rows = rows.loc[pairs.index] if len(pairs) < len(rows) else rows
-        counts_repeats = settings.repeats == "keep" and ("time" in rows or kind == "split")
-        if "repeat_times" in others and counts_repeats:
-            pairs["repeat_times"] = others["repeat_times"]
-
-        if is_split:
-            pairs[IN_TIME] = others[IN_TIME].astype("str").str.lower().isin(TRUE)
-        liked, reason = are_liked(rows, settings, reading)
-        kept = pairs.assign(liked=liked) if dislikes else reading.keep(pairs, liked, reason)
-        return expanded(kept), reading
-
-
-def _dates_of(cells: pd.DataFrame, settings: DataSettings) -> tuple[str, str] | None:
-    """The first and the last date, for the report. Times that no figure needs may be unreadable."""
-    found = matches(names_of(cells), "time", settings)
-    if len(found) != 1 or settings.order != "time":
-        return None
-    try:
-        times = as_seconds(cells.iloc[:, found[0]].dropna().drop_duplicates(), settings.time_format)
-    except UserError:
-        return None
-    if not times.min() >= EARLIEST_DATE:
-        return None
-    first, last = pd.to_datetime([times.min(), times.max()], unit="s").strftime("%Y-%m-%d")
-    return first, last
-
-
-def _for_a_split(settings: DataSettings, cells: pd.DataFrame) -> DataSettings:
-    """A split writes our own columns. A filter still applies where its column was joined back."""
-    present = {role: name for role, name in settings.columns if name in cells}
-    columns = Columns(**present | {"user": "user_id", "item": "item_id", "time": None})
-    own = {"columns": columns, "time_format": "s", "order": "time", "shape": "rows", "decimal": "."}
-    return settings.model_copy(update=own)
 
 
 def _is_earliest(rows: pd.DataFrame) -> np.ndarray:
