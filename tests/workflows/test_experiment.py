@@ -139,7 +139,7 @@ def with_long_tail(rows):
     ("users", "loss", "is_fairer", "words"),
     [
         (6000, 0, True, "Ship new."),
-        (300, 0, True, r"Run on, to about [\d,]+ users in each arm.*click rate is within"),
+        (300, 0, True, r"Run on, to about \d,?\d[0,]* users in each arm.*click rate is within"),
         (6000, 0.4, True, "Do not ship new.*click rate is over the budget"),
         (6000, 0, False, "Do not ship new.*under 2 points"),
     ],

@@ -1,5 +1,6 @@
 """The read-out of an online test, as a page and for the terminal."""
 
+import math
 from typing import Any
 
 import pandas as pd
@@ -114,8 +115,14 @@ def _of_arm(arm: str, rows: pd.DataFrame, found: Experiment) -> Sentence:
     if not doubts:
         return Sentence(f"Ship {arm}.", "It shows more of the long tail, and keeps its budget.")
     most = pd.Series(needed).max()
-    until = f", to about {most:,.0f} {found.unit} in each arm" if pd.notna(most) else ""
+    until = f", to about {_roughly(most)} {found.unit} in each arm" if pd.notna(most) else ""
     return Sentence(f"Run on{until}.", f"The test cannot yet tell {', or '.join(doubts)}.")
+
+
+def _roughly(count: float) -> str:
+    """A size that is only an estimate, rounded up to two significant digits."""
+    step = 10 ** max(len(f"{count:.0f}") - 2, 0)
+    return f"{math.ceil(count / step) * step:,}"
 
 
 def _nouns(rows: pd.DataFrame) -> str:
@@ -147,7 +154,7 @@ def _of_budget(row: Any, unit: str) -> str:
     words += f"so the test cannot tell whether that is within {budget}"
     if pd.isna(row.units_needed):
         return f"{words}."
-    return f"{words}; it would take about {row.units_needed:,.0f} {unit} in each arm."
+    return f"{words}; it would take about {_roughly(row.units_needed)} {unit} in each arm."
 
 
 def _cautions(found: Experiment) -> list[Sentence]:
