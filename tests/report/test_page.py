@@ -1,12 +1,15 @@
 """What the report says, and how it looks in a real browser."""
 
 import base64
+import io
 import os
 import shutil
 import subprocess
 
+import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from selenium import webdriver
 
 from popbias_pipeline import audit, split
@@ -80,6 +83,12 @@ def test_twin_panels_have_one_scale():
     assert twins[0]["layout"]["yaxis"]["range"][1] > 10
 
 
+def test_a_few_periods_are_the_only_dates_on_their_axis():
+    months = pd.date_range("2011-09-01", periods=3, freq="MS")
+    (figure,) = for_plotly([Panel("period", "y", [Series("a", months, [1, 2, 3], 0)])])
+    assert list(map(pd.Timestamp, figure["layout"]["xaxis"]["tickvals"])) == list(months)
+
+
 @pytest.fixture
 def browser():
     if not (driver := shutil.which("chromedriver")):
@@ -131,6 +140,11 @@ def test_it_fits_a_desk_a_phone_and_a4(history, tmp_path, browser):
     webdriver.ActionChains(browser).move_to_element(point).perform()
     hovered = wait_for(lambda: every(".hovertext", "e.textContent"))[0]
     assert "0." in hovered and any(name in hovered for name in names)
+
+    browser.execute_cdp_cmd("Emulation.setAutoDarkModeOverride", {"enabled": True})
+    label = browser.find_element("css selector", ".chart .xtitle").screenshot_as_png
+    assert np.median(Image.open(io.BytesIO(label)).convert("L")) > 200  # it stands on white
+    browser.execute_cdp_cmd("Emulation.setAutoDarkModeOverride", {"enabled": False})
 
     a4 = browser.execute_cdp_cmd("Page.printToPDF", {"paperWidth": 8.27, "paperHeight": 11.69})
     (tmp_path / "a4.pdf").write_bytes(base64.b64decode(a4["data"]))

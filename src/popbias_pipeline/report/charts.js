@@ -1,5 +1,10 @@
 // Draws each .chart from the JSON within it, links to the page's parts, and makes it fit to print.
 const PRINTED_WIDTH = 680;
+// A forced dark theme darkens a background but not the labels on it. It leaves a drawn shape alone.
+const BACKDROP = {
+  type: "rect", xref: "paper", yref: "paper", x0: -9, x1: 9, y0: -9, y1: 9,
+  layer: "below", fillcolor: "#fff", line: { width: 0 },
+};
 const charts = [...document.querySelectorAll(".chart")];
 
 function draw(chart, width) {
@@ -15,7 +20,7 @@ function draw(chart, width) {
     height: 290 + legend,
     margin: { l: 55, r: 15, t: legend, b: 45 },
     font: { family: "system-ui, sans-serif", size: 12, color: "#1d2329" },
-    paper_bgcolor: "#fff",
+    shapes: [BACKDROP],
     hoverlabel: { namelength: -1 },
     dragmode: false,
     showlegend: true,

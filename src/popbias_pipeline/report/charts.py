@@ -20,6 +20,7 @@ COLOURS = (
     *("#332288", "#999933", "#882255", "#44aa99"),
 )
 MARKERS = {"circle": "o", "square": "s", "diamond": "D", "triangle-up": "^", "x": "X", "cross": "P"}
+FEW_DATES = 5
 
 
 @dataclass
@@ -116,6 +117,8 @@ def for_plotly(chart: Chart) -> list[dict[str, Any]]:
             values = [value for series in panel.series for value in getattr(series, axis)]
             if values and isinstance(values[0], str):
                 layout[f"{axis}axis"]["type"] = "category"
+            elif values and isinstance(values[0], pd.Timestamp) and len(set(values)) <= FEW_DATES:
+                layout[f"{axis}axis"]["tickvals"] = sorted(set(values))  # and none between them
         figures.append({"data": traces, "layout": layout})
     return json.loads(
         pd.Series(figures).to_json(orient="values", date_format="iso", double_precision=6)
