@@ -10,14 +10,7 @@ from popbias_pipeline.commands import shared
 
 
 @click.command()
-@click.option(
-    "--train",
-    "--log",
-    "train",
-    type=shared.TABLE,
-    required=True,
-    help="What the system learnt from. With --by, the whole log.",
-)
+@shared.train(required=True)
 @click.option("--test", type=shared.TABLE, help="What its users chose later, for accuracy and IEO.")
 @click.option(
     "--recommendations",

@@ -12,13 +12,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option(
-    "--train",
-    "--log",
-    "train",
-    type=shared.TABLE,
-    help="What the system learnt from. With --by, the whole log.",
-)
+@shared.train()
 @click.option("--candidates", type=shared.TABLE, required=True, help="User, item and score.")
 @click.option(
     "--reranker", help="balance (the default), exposure, power, xquad, calibrated or compensation."

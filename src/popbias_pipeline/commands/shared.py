@@ -1,5 +1,6 @@
 """Options that several subcommands have."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -78,6 +79,14 @@ revenue_budget = click.option(
     "--max-revenue-loss",
     callback=share,
     help="The later spending on listed items that you can give up; as for NDCG unless set.",
+)
+train = partial(
+    click.option,
+    "--train",
+    "--log",
+    "train",
+    type=TABLE,
+    help="What the system learnt from. With --by, the whole log.",
 )
 exclude = click.option("--exclude", type=TABLE, help="A column of item ids that no list may have.")
 requests = click.option(
