@@ -11,7 +11,14 @@ from popbias_pipeline.report.inputs import Inputs
 from popbias_pipeline.report.result import REPORT, Result
 from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import number, percent
-from popbias_pipeline.report.trend import cautions, opening, report_trend, trend_page, trend_table
+from popbias_pipeline.report.trend import (
+    cautions,
+    opening,
+    settings_of,
+    trend_page,
+    trend_table,
+    with_steps,
+)
 from popbias_pipeline.workflows.backtest import Backtest
 
 OUTCOMES = {"held": "held", "unclear": "perhaps overspent", "broken": "clearly broken"}
@@ -32,17 +39,17 @@ def report_backtest(found: Backtest, by: str, name_of_lists: str) -> Result:
             found.trend, by, inputs, Opening(decision, sentences, opening(found.trend, by)), table
         ),
     }
-    of_trend = report_trend(found.trend, by, found.readings)
     said = [*sentences, *cautions(found.trend, by), *inputs.cautions(), decision]
     broken = changes[changes["outcome"] == "broken"].itertuples()
     budgeted = changes.dropna(subset="budget").itertuples()
+    budgets = {f"budget.{row.metric}": row.budget for row in budgeted}
     return Result(
         parts={"backtest": files},
         words="\n".join(
             [trend_table(found.trend).to_string(), "", table.to_string(), "", *map(" ".join, said)]
         ),
-        figures=of_trend.figures,
-        settings=of_trend.settings | {f"budget.{row.metric}": row.budget for row in budgeted},
+        figures=with_steps(found.trend),
+        settings=settings_of(found.trend, by) | budgets,
         broken_budgets=[
             f"in the {by} of {row.period.date()} the repair cost {-row.relative:.1%} of "
             f"{BUDGET_NOUNS[row.metric]}, clearly over its budget of {100 * row.budget:g}%."

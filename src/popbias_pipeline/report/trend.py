@@ -1,5 +1,7 @@
 """The page of an audit over time."""
 
+from typing import Any
+
 import pandas as pd
 
 from popbias_pipeline.evaluation.estimate import Estimate
@@ -134,7 +136,7 @@ def _worded(found: Course, slope: Estimate, by: str) -> str:
 
 
 def report_trend(trend: pd.DataFrame, by: str, readings: list[Reading]) -> Result:
-    """The table and the page of an audit over time. A period's step is its number."""
+    """The table and the page of an audit over time."""
     inputs = Inputs(*as_tables(readings))
     sentences = map(
         " ".join,
@@ -143,9 +145,19 @@ def report_trend(trend: pd.DataFrame, by: str, readings: list[Reading]) -> Resul
     return Result(
         parts={"audit": {"trend.parquet": trend, REPORT: trend_page(trend, by, inputs)}},
         words="\n".join([trend_table(trend).to_string(), "", *sentences]),
-        figures=trend.assign(step=pd.factorize(trend["period"], sort=True)[0]),
-        settings={"by": by, "first_period": trend["period"].min().date()},
+        figures=with_steps(trend),
+        settings=settings_of(trend, by),
     )
+
+
+def with_steps(trend: pd.DataFrame) -> pd.DataFrame:
+    """The figures to track. A period's step is its number."""
+    return trend.assign(step=pd.factorize(trend["period"], sort=True)[0])
+
+
+def settings_of(trend: pd.DataFrame, by: str) -> dict[str, Any]:
+    """What the steps of a tracked trend stand for."""
+    return {"by": by, "first_period": trend["period"].min().date()}
 
 
 def trend_page(
