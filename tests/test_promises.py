@@ -101,3 +101,20 @@ def test_what_was_stored_at_format_4_gives_its_lists(tmp_path, monkeypatch):
     assert_same_lists(
         *(pd.read_parquet(f"{n}/recommendations.parquet") for n in ("again", "repaired"))
     )
+
+
+def test_what_was_stored_at_format_5_gives_its_lists(tmp_path, monkeypatch):
+    shutil.unpack_archive(FIXTURES / "stored-format-5/stored.tar.xz", tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+    run = open_run()
+    assert list(run.cells) == ["recommended", "powered"]
+    for cell in run.cells:
+        stored = run.catalog.load(f"{cell}.recommendations")
+        assert_same_lists(run.recommender(cell).recommend(k=20), stored)
+    stored = pd.read_parquet("recommender_lists.parquet")
+    assert_same_lists(open_recommender("recommender").recommend(), stored)
+    files = "--train=split/train.parquet", "--candidates=candidates.parquet"
+    for name in "repaired", "plain":
+        popbias("rerank", f"--repair={name}/repair", *files, f"--out={name}_again")
+        folders = f"{name}_again", name
+        assert_same_lists(*(pd.read_parquet(f"{n}/recommendations.parquet") for n in folders))
