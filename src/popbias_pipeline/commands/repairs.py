@@ -23,8 +23,6 @@ from popbias_pipeline.io.formats.storage import (
 from popbias_pipeline.recommender.fitting import FittedRepair
 from popbias_pipeline.recommender.preparation import (
     Prepared,
-    end_of,
-    last_sales_of,
     prepare_files,
     requests_of,
 )
@@ -90,7 +88,7 @@ class Job:
         """Apply a saved repair, and tell what it does on the test."""
         assert self.file
         shop = self._shop(saved.model.gives_chances)
-        batch = self._batch(shop.prepared, shop.last_sales)
+        batch = self._batch(shop.prepared)
         repair = batch.refreshed(saved, shop.candidates) if batch.is_newer_than(saved) else saved
         lists = repaired_lists(shop, repair, self.k, self.shown)
         tally = Tally(repair, shop.table.histories)
@@ -107,9 +105,9 @@ class Job:
             prepared = prepare_files(
                 self.train, None, self.options, kind=saved.kind_of_train, requests=self.requests
             )
-            batch = self._batch(prepared, last_sales_of(self.train, self.options))
+            batch = self._batch(prepared)
         else:
-            batch = self._batch(None, pd.Series())
+            batch = self._batch(None)
         with scratch_folder() as folder:
             waiting = folder / "lists.parquet"
             tally = batch.write_lists(saved, self.candidates, waiting)
@@ -134,8 +132,8 @@ class Job:
         self._deliver(result, None)
         shared.close_budgets(result.broken_budgets)
 
-    def _batch(self, prepared: Prepared | None, last_sales: pd.Series) -> Batch:
-        until = end_of(last_sales)
+    def _batch(self, prepared: Prepared | None) -> Batch:
+        until = prepared.until if prepared else None
         requests = (
             prepared.parts.requests if prepared else requests_of(self.requests, self.options)[0]
         )

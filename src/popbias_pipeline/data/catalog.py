@@ -25,6 +25,7 @@ class Catalog:
     groups: np.ndarray  # head, mid or tail, as positions in GROUPS
     table: pd.DataFrame  # the item table, whose items need not be those of `ids`
     until: float = np.inf  # an item that is released later cannot be recommended
+    recent: np.ndarray | None = None  # popularity with recent users weighing most, after a date
 
     @classmethod
     def of(
@@ -37,13 +38,20 @@ class Catalog:
             groups=lookup(stats["group"], pd.Index(GROUPS)),
             table=no_items() if table is None else table,
             until=until,
+            recent=stats["popularity_now"].to_numpy() if "popularity_now" in stats else None,
         )
 
     @property
+    def popularity_now(self) -> np.ndarray:
+        """What bias is measured and treated by: recent popularity, or else the plain count."""
+        return self.popularity if self.recent is None else self.recent
+
+    @property
     def stats(self) -> pd.DataFrame:
-        """The columns `item_id`, `popularity` and `group`."""
+        """The columns `item_id`, `popularity` and `group`, and any `popularity_now`."""
         names = np.array(GROUPS)[self.groups]
-        return pd.DataFrame({"item_id": self.ids, "popularity": self.popularity, "group": names})
+        table = pd.DataFrame({"item_id": self.ids, "popularity": self.popularity, "group": names})
+        return table if self.recent is None else table.assign(popularity_now=self.recent)
 
     def with_new_ids(self, ids: pd.Series) -> Self:
         """With room for those of `ids` that it lacks. They are tail, and have no popularity."""
@@ -51,7 +59,8 @@ class Catalog:
         added = (0, len(all_ids) - len(self.ids))
         popularity = np.pad(self.popularity, added)
         groups = np.pad(self.groups, added, constant_values=TAIL)
-        return replace(self, ids=all_ids, popularity=popularity, groups=groups)
+        recent = None if self.recent is None else np.pad(self.recent, added)
+        return replace(self, ids=all_ids, popularity=popularity, groups=groups, recent=recent)
 
     @property
     def with_new_items(self) -> Self:

@@ -77,6 +77,12 @@ class Cut(Spec):
         """
         return self.end if self.in_time and self.ordered else None
 
+    @property
+    def date(self) -> float | None:
+        """The same time if it is a date, and not just a place in an order."""
+        is_date = self.clock is not None and self.clock >= EARLIEST_DATE
+        return self.clock if is_date else None
+
     def as_table(self) -> pd.DataFrame:
         """One row of JSON, which any of Kedro's datasets for tables can hold."""
         return pd.DataFrame({"cut": [self.model_dump_json()]})

@@ -94,6 +94,11 @@ class Dataset:
         return self.catalog.popularity
 
     @property
+    def popularity_now(self) -> np.ndarray:
+        """The same with recent users weighing most, where the data set was cut at a date."""
+        return self.catalog.popularity_now
+
+    @property
     def groups(self) -> np.ndarray:
         """Each item's group: 0 for head, 1 for mid and 2 for tail."""
         return self.catalog.groups

@@ -10,7 +10,7 @@ from scipy import sparse
 from popbias_pipeline.core.ids import extended, lookup
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
-from popbias_pipeline.data.popularity import GroupSettings, popularity_stats
+from popbias_pipeline.data.popularity import GroupSettings, popularity_stats, with_popularity_now
 from popbias_pipeline.data.split import hold_out_again
 
 
@@ -37,6 +37,7 @@ class Fold:
         self.user_ids = extended(dataset.user_ids, pd.concat([test["user_id"], listed]))
         self.item_ids = catalog.ids
         self.popularity = catalog.popularity
+        self.popularity_now = catalog.popularity_now
         self.groups = catalog.groups
         self.shape = len(self.user_ids), len(self.item_ids)
 
@@ -51,10 +52,14 @@ class Fold:
         released = slice(dataset.catalog.n_known, len(dataset.catalog.with_new_items.ids))
         self.n_new_items += int(np.count_nonzero(self.per_item[released] == 0))
 
-        # What each test row was worth, or None with no prices. A missing price counts as 0.
+        # What each test row was worth and earned, or None with no prices or costs. A row that
+        # lacks one counts as 0.
         self.spent: sparse.csr_array | None = None
+        self.profits: sparse.csr_array | None = None
         if (values := values_of(test, catalog.table)) is not None:
             self.spent = sparse.csr_array((np.nan_to_num(values), pairs), self.shape)
+            if (costs := costs_of(test, catalog.table)) is not None:
+                self.profits = sparse.csr_array((np.nan_to_num(values - costs), pairs), self.shape)
 
     @property
     def known_test_users(self) -> np.ndarray:
@@ -62,11 +67,22 @@ class Fold:
         return np.flatnonzero(self.per_user[: self.dataset.n_users])
 
     @cached_property
-    def discoveries_per_user(self) -> np.ndarray:
-        """How many of each user's test items are not among their training items."""
+    def first_purchases(self) -> sparse.csr_array:
+        """As `relevant`, for the test rows whose pair is not in train."""
         users, items = self.relevant.nonzero()
-        is_new = ~has(self.dataset.seen, users, items)
-        return np.bincount(users[is_new], minlength=self.shape[0])
+        is_first = ~has(self.dataset.seen, users, items)
+        entries = np.ones(is_first.sum(), np.float32), (users[is_first], items[is_first])
+        return sparse.csr_array(entries, self.shape)
+
+    @cached_property
+    def first_purchases_per_item(self) -> np.ndarray:
+        """How many of each item's test users had never bought it."""
+        return np.bincount(self.first_purchases.indices, minlength=self.shape[1])
+
+    def discoveries(self, shown: "Shown") -> "Shown":
+        """The hits on items that their user had never bought."""
+        hits = shown.where(shown.hit)
+        return hits.where(~has(self.dataset.seen, hits.users, hits.items))
 
     def of_users(self, users: np.ndarray) -> "Fold":
         """The same data set, with the test rows of these users alone."""
@@ -117,12 +133,23 @@ def has(matrix: sparse.csr_array, users: np.ndarray, items: np.ndarray) -> np.nd
 
 def values_of(rows: pd.DataFrame, item_table: pd.DataFrame) -> np.ndarray | None:
     """What was spent on each pair, by the log's prices or else the item table's, if any."""
-    if "value" in rows and rows["value"].notna().any():
-        return rows["value"].to_numpy(float)
-    if rows.empty or "price" not in item_table or item_table["price"].isna().all():
+    return _amounts(rows, "value", item_table, "price")
+
+
+def costs_of(rows: pd.DataFrame, item_table: pd.DataFrame) -> np.ndarray | None:
+    """What each pair's goods cost the shop, by the log or else the item table, if either tells."""
+    return _amounts(rows, "cost_of_goods", item_table, "cost")
+
+
+def _amounts(
+    rows: pd.DataFrame, total: str, item_table: pd.DataFrame, per_unit: str
+) -> np.ndarray | None:
+    if total in rows and rows[total].notna().any():
+        return rows[total].to_numpy(float)
+    if rows.empty or per_unit not in item_table or item_table[per_unit].isna().all():
         return None
-    prices = rows["item_id"].map(item_table.set_index("item_id")["price"])
-    return (prices * rows.get("quantity", rows.get("count", 1))).to_numpy(float)
+    amounts = rows["item_id"].map(item_table.set_index("item_id")[per_unit])
+    return (amounts * rows.get("quantity", rows.get("count", 1))).to_numpy(float)
 
 
 @dataclass(frozen=True)
@@ -155,6 +182,7 @@ def cut_fold(
     given: pd.DataFrame | None = None,
     users: str = "all",
     max_rows: float = np.inf,
+    half_life_days: float | None = None,
 ) -> Fold:
     """Cut a data set's `rows` as it was itself cut, unless the later rows are `given`.
 
@@ -169,6 +197,7 @@ def cut_fold(
         given = None if given is None else given[given["user_id"].isin(ids[is_sampled])]
     parts = hold_out_again(rows, dataset.cut, given, users)
     stats = popularity_stats(parts.train, groups, "keep" if dataset.repeatable else "drop")
+    stats = with_popularity_now(stats, parts.train, parts.cut, half_life_days)
     earlier = Dataset.of(parts.train, stats, dataset.catalog.table, parts.cut)
     return Fold(
         earlier.with_requests(parts.requests).with_pool(parts.rated), parts.test, share=share

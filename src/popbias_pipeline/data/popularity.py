@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
+from popbias_pipeline.core.ids import lookup
 from popbias_pipeline.core.spec import Spec
+from popbias_pipeline.data.cut import DAY, Cut
 
 GROUPS = ("head", "mid", "tail")
 HEAD, MID, TAIL = range(3)
@@ -39,3 +41,20 @@ def popularity_stats(
     group = np.searchsorted([cuts.head, cuts.mid], strictly_above / counts.sum(), side="right")
     items = items.assign(group=np.array(GROUPS)[group])
     return items.assign(repeatable=True) if repeats == "keep" else items
+
+
+def with_popularity_now(
+    stats: pd.DataFrame, train: pd.DataFrame, cut: Cut, half_life_days: float | None
+) -> pd.DataFrame:
+    """After a cut at a date, the table gains `popularity_now`. Otherwise it stays as it is.
+
+    Each user of an item counts `0.5 ** (days / half_life_days)`, with the days from their last row
+    of it to the end of train.
+    """
+    if half_life_days is None or cut.date is None:
+        return stats
+    last_times = train.get("last_time", train["timestamp"]).to_numpy(float)
+    order = last_times.argsort()  # so that equal times give equal sums, to the last digit
+    weights = 0.5 ** ((cut.date - last_times[order]) / DAY / half_life_days)
+    items = lookup(train["item_id"], stats["item_id"])[order]
+    return stats.assign(popularity_now=np.bincount(items, weights, len(stats)))

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from popbias_pipeline.core.ids import pair_codes
 from popbias_pipeline.errors import UserError
 
-AMOUNTS = "quantity", "value"  # a pair has the sum of its rows'
+AMOUNTS = "quantity", "value", "cost_of_goods"  # a pair has the sum of its rows'
 COLUMNS = "count", "last_time", "repeat_times"
 
 

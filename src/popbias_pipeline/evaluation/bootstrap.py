@@ -11,6 +11,7 @@ from popbias_pipeline.evaluation.measures import ratio
 from popbias_pipeline.evaluation.metrics import (
     USER_MEANS,
     USER_RATIOS,
+    discovery_gini,
     item_metrics,
     metrics_of,
     spread_metrics,
@@ -57,6 +58,7 @@ def shown_draws(fold: Fold, top: Shown, k: int, resamples: int) -> pd.DataFrame:
     above, below = (np.column_stack(side) for side in zip(*sides.values(), strict=True))
     shown = top.matrix(fold.shape)
     hits = top.where(top.hit).matrix(fold.shape)
+    discoveries = fold.discoveries(top).matrix(fold.shape)
 
     def statistic(weights: np.ndarray) -> dict[str, np.ndarray]:
         def counts(times: np.ndarray) -> list[np.ndarray]:
@@ -64,6 +66,9 @@ def shown_draws(fold: Fold, top: Shown, k: int, resamples: int) -> pd.DataFrame:
 
         means = dict(zip(sides, ratio(weights @ above, weights @ below).T, strict=True))
         spreads = spread_metrics(fold, *counts(np.minimum(weights, 1)))
+        if fold.dataset.repeatable:
+            wanted = weights @ fold.first_purchases
+            means["discovery_gini"] = discovery_gini(fold, weights @ discoveries, wanted)
         return means | item_metrics(fold, *counts(weights)) | spreads
 
     table = draws(statistic, fold.shape, resamples)

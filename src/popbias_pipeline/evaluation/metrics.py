@@ -10,7 +10,12 @@ from scipy import sparse
 from popbias_pipeline.data.fold import Fold, Shown, has
 from popbias_pipeline.data.popularity import GROUPS, HEAD
 from popbias_pipeline.evaluation.measures import disparity, gini, jensen_shannon, mean, ratio
-from popbias_pipeline.evaluation.opportunity import bands_of, opportunity_gap, opportunity_gini
+from popbias_pipeline.evaluation.opportunity import (
+    N_BANDS,
+    bands_of,
+    opportunity_gap,
+    opportunity_gini,
+)
 
 # Each metric, and whether more of it is better.
 METRICS = {
@@ -31,30 +36,43 @@ METRICS = {
     "opportunity_gap": False,
     "opportunity_gini": False,
 }
-# These apply only where there are prices, new items, or customers who buy again.
+# These tell a shop what it gets. All but the first need prices, costs, new items or re-orders.
 OPTIONAL_METRICS = {
+    "tail_discoveries": True,
     "revenue": True,
+    "discovery_revenue": True,
+    "profit": True,
     "new_item_hit_rate": True,
     "new_item_share": True,
     "discovery_hit_rate": True,
+    "discovery_gini": False,
     "reorder_share": False,
 }
 ALL_METRICS = METRICS | OPTIONAL_METRICS
 BY_LOT = "new_item_hit_rate_by_lot"  # what as many slots would give, if dealt out at random
 ACCURACY = ("ndcg", "precision", "recall")
+MONEY = ("revenue", "discovery_revenue", "profit")
 NEED_TEST = (
     *ACCURACY,
     *("ieo", "pop_reo", "opportunity_gap", "opportunity_gini"),
-    *("revenue", "new_item_hit_rate", "discovery_hit_rate"),
+    *("tail_discoveries", "new_item_hit_rate", "discovery_hit_rate", "discovery_gini"),
+    *MONEY,
 )
-USER_MEANS = (*ACCURACY, "upd", "revenue")
+USER_MEANS = (*ACCURACY, "upd", "tail_discoveries", *MONEY)
 # Each of these is the sum of one column of `user_results` over the sum of another.
 USER_RATIOS = {
     "discovery_hit_rate": ("discoveries", "test_discoveries"),
     "reorder_share": ("reorders", "listed"),
 }
 # Every other metric is from 0 to 1.
-RANGES = {"arp": (0, np.inf), "opportunity_gap": (-1, 1), "revenue": (0, np.inf)}
+RANGES = {
+    "arp": (0, np.inf),
+    "opportunity_gap": (-1, 1),
+    "tail_discoveries": (0, np.inf),
+    "revenue": (0, np.inf),
+    "discovery_revenue": (0, np.inf),
+    "profit": (-np.inf, np.inf),
+}
 
 
 def bias_metric(name: str) -> str:
@@ -67,13 +85,15 @@ def bias_metric(name: str) -> str:
 
 def metrics_of(fold: Fold) -> list[str]:
     """The names of the metrics that a fold has the means for."""
-    names = list(METRICS)
+    names = [*METRICS, "tail_discoveries"]
     if fold.spent is not None:
-        names.append("revenue")
+        names += ["revenue", "discovery_revenue"] if fold.dataset.repeatable else ["revenue"]
+    if fold.profits is not None:
+        names.append("profit")
     if fold.n_new_items:
         names += ["new_item_hit_rate", "new_item_share"]
     if fold.dataset.repeatable:
-        names += list(USER_RATIOS)
+        names += [*USER_RATIOS, "discovery_gini"]
     return [name for name in names if fold.relevant.nnz or name not in NEED_TEST]
 
 
@@ -128,6 +148,9 @@ def metric_values(fold: Fold, top: Shown, k: int) -> dict[str, float]:
         if above in users:
             values[name] = ratio(users[above].sum(), users[below].sum())
     values |= item_metrics(fold, *counts) | spread_metrics(fold, *counts)
+    if fold.dataset.repeatable:
+        found = np.bincount(fold.discoveries(top).items, minlength=n)
+        values["discovery_gini"] = discovery_gini(fold, found, fold.first_purchases_per_item)
     return {name: float(values[name]) for name in metrics_of(fold)}
 
 
@@ -144,9 +167,28 @@ def user_spending(spent: sparse.csr_array, top: Shown) -> np.ndarray:
 
 def user_discoveries(fold: Fold, top: Shown) -> np.ndarray:
     """Each user's hits among the items that they had not bought before."""
-    hits = top.where(top.hit)
-    is_reorder = has(fold.dataset.seen, hits.users, hits.items)
-    return np.bincount(hits.users[~is_reorder], minlength=fold.shape[0])
+    return np.bincount(fold.discoveries(top).users, minlength=fold.shape[0])
+
+
+def discovery_gini(fold: Fold, discoveries: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The opportunity Gini of the test rows that are no re-orders, from their counts by item."""
+    bands = bands_of(fold.popularity_now, fold.first_purchases_per_item)
+    return opportunity_gini(bands, discoveries, wanted)
+
+
+def user_gains(fold: Fold, top: Shown) -> dict[str, np.ndarray]:
+    """What each user's hits bring a shop: first purchases of rare items, and any money."""
+    discoveries = fold.discoveries(top)
+    is_rare = bands_of(fold.popularity_now, fold.per_item) < N_BANDS // 2
+    rare_discoveries = np.bincount(discoveries.users, is_rare[discoveries.items], fold.shape[0])
+    gains = {"tail_discoveries": 100 * rare_discoveries}  # so the mean is for each 100 users
+    if fold.spent is not None:
+        gains["revenue"] = user_spending(fold.spent, top)
+    if fold.spent is not None and fold.dataset.repeatable:
+        gains["discovery_revenue"] = user_spending(fold.spent, discoveries)
+    if fold.profits is not None:
+        gains["profit"] = user_spending(fold.profits, top)
+    return gains
 
 
 def user_ndcg(fold: Fold, top: Shown, k: int) -> np.ndarray:
@@ -179,13 +221,13 @@ def user_results(fold: Fold, top: Shown, k: int) -> pd.DataFrame:
             "upd": np.pad(upd, (0, n - trained), constant_values=np.nan),
         }
     )
-    if fold.spent is not None:
-        table["revenue"] = np.where(fold.per_user > 0, user_spending(fold.spent, top), np.nan)
+    for name, gains in user_gains(fold, top).items():
+        table[name] = np.where(fold.per_user > 0, gains, np.nan)
     if fold.dataset.repeatable:
         is_reorder = has(fold.dataset.seen, top.users, top.items)
         table["reorders"] = np.bincount(top.users[is_reorder], minlength=n)
         table["discoveries"] = user_discoveries(fold, top)
-        table["test_discoveries"] = fold.discoveries_per_user
+        table["test_discoveries"] = np.diff(fold.first_purchases.indptr)
     return table
 
 
@@ -199,12 +241,16 @@ def item_results(fold: Fold, top: Shown, k: int) -> pd.DataFrame:
             "k": k,
             "group": np.array(GROUPS)[fold.groups],
             "popularity": fold.popularity,
+            "popularity_now": fold.popularity_now,
             "exposure": exposure,
             "test_users": fold.per_item,
             "hits": hits,
             "true_positive_rate": ratio(hits, fold.per_item),
         }
     )
+    if fold.dataset.repeatable:
+        table["discoveries"] = np.bincount(fold.discoveries(top).items, minlength=fold.shape[1])
+        table["test_discoveries"] = fold.first_purchases_per_item
     return table[fold.in_catalog | (exposure > 0)]
 
 
@@ -233,7 +279,7 @@ def item_metrics(
     head = fold.groups == HEAD
     is_new = fold.popularity == 0
     arp = ratio(exposure @ fold.popularity, exposure.sum(-1))
-    bands = bands_of(fold.popularity, fold.per_item)
+    bands = bands_of(fold.popularity_now, fold.per_item)
 
     def between_groups(above: np.ndarray, below: np.ndarray) -> np.ndarray:
         return disparity(*(ratio(above @ side, below @ side) for side in (head, ~head)))
@@ -246,7 +292,7 @@ def item_metrics(
         "new_item_share": ratio(exposure @ is_new, exposure.sum(-1)),
         "pop_rsp": between_groups(exposure, audience),
         "pop_reo": between_groups(hits, test_users),
-        "opportunity_gap": opportunity_gap(fold.popularity, hits, test_users),
+        "opportunity_gap": opportunity_gap(fold.popularity_now, hits, test_users),
         "opportunity_gini": opportunity_gini(bands, hits, test_users),
     }
 

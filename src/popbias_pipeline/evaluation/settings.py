@@ -4,7 +4,7 @@ import math
 from numbers import Real
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, PositiveFloat
 
 from popbias_pipeline.core.overrides import DISTINCT, WORDS
 from popbias_pipeline.core.spec import Spec
@@ -22,6 +22,10 @@ def checked_length(k: Any, most: float = MAX_K) -> int:
     return int(k)  # type: ignore[arg-type]
 
 
+def _none_if_named(value: Any) -> Any:
+    return None if isinstance(value, str) and value.lower() == "none" else value
+
+
 class EvaluationSettings(Spec):
     """The cut-offs, the size of the bootstrap, who is judged and what is ranked."""
 
@@ -29,6 +33,8 @@ class EvaluationSettings(Spec):
     resamples: int = Field(500, ge=20, le=100_000)
     users: Literal["all", "known"] = "all"
     candidates: Literal["all", "test"] = "all"  # `test` ranks only a user's rated test items
+    # After a cut at a date, a purchase that is so old counts half toward popularity now.
+    half_life_days: Annotated[PositiveFloat | None, BeforeValidator(_none_if_named)] = 30
     # An item is buried if it has so many buyers, and gets under this share of its due.
     buried_buyers: int = Field(10, ge=1)
     buried_share: float = Field(0.1, gt=0, le=1)

@@ -125,7 +125,7 @@ def fit_repair(
     before = given.block(slice(SAMPLE_USERS))
     after = reranker.rerank(lists.block(slice(SAMPLE_USERS)), widened, prices, k, before)
     _warn_if_more_popular(before.first(k), after, widened)
-    slots = slots_by_band(widened.popularity, after.shown)
+    slots = slots_by_band(widened.popularity_now, after.shown)
     schema = schema.model_copy(update={"exposure": tuple((slots / max(slots.sum(), 1)).tolist())})
     kept = without_users(dataset, widened, prices)
     chosen_on = NO_HASHES if validation is None else np.sort(pair_hash(validation, 0))
@@ -155,8 +155,8 @@ def _are_too_few(users: int, dataset: Dataset, k: int) -> bool:
 
 def _warn_if_more_popular(original: Lists, repaired: Lists, dataset: Dataset) -> None:
     """Prices pull exposure toward demand, from whichever side of it the lists were."""
-    before = dataset.popularity[original.shown].mean()
-    after = dataset.popularity[repaired.shown].mean()
+    before = dataset.popularity_now[original.shown].mean()
+    after = dataset.popularity_now[repaired.shown].mean()
     if after > 1.01 * before:
         log.warning(
             "This repair makes the lists more biased toward popular items: their mean popularity "

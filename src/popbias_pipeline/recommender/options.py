@@ -78,6 +78,7 @@ class Schema(Spec):
             "data": data | {"usual_names": _names(options.data)},
             "lists": lists | {"usual_names": _names(options.lists)},
             "groups": options.groups.model_dump(exclude_defaults=True),
+            "evaluation": options.evaluation.model_dump(include={"half_life_days"}),
             "split": {"task": options.split.task},
         }
         return cls(settings=settings, fitted_until=until, known_until=until)

@@ -17,7 +17,7 @@ from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.tables import Source, source_of
 from popbias_pipeline.io.inputs.items import read_items
 from popbias_pipeline.io.inputs.log import Log, read_log
-from popbias_pipeline.io.inputs.log_rows import Kind, last_sales
+from popbias_pipeline.io.inputs.log_rows import Kind
 from popbias_pipeline.io.inputs.requests import read_requests
 from popbias_pipeline.recommender.options import Options
 from popbias_pipeline.selection.folds import validation_fold
@@ -33,6 +33,11 @@ class Prepared(NamedTuple):
     dataset: Dataset
     readings: list[Reading]
     options: Options
+
+    @property
+    def until(self) -> float | None:
+        """The time of train's last row, if it has dates."""
+        return float(self.log.last_sales.max()) if len(self.log.last_sales) else None
 
     def validation_fold(self, sample: bool = True) -> Fold | None:
         """The fold of train that choices are made on, if one can be cut."""
@@ -146,16 +151,6 @@ def _require_requests(requests: pd.DataFrame, log: Log) -> None:
         require_match(
             "request of the held-out rows", rows["user_id"], requests["request_id"], "--requests"
         )
-
-
-def last_sales_of(train: Table, options: Options) -> pd.Series:
-    """The Unix time of each item's last row. It is empty where train has no dates."""
-    return last_sales(source_of(train, "train"), options.data, options.split.task)
-
-
-def end_of(last_sales: pd.Series) -> float | None:
-    """The time of a train's last row, if it has dates."""
-    return float(last_sales.max()) if len(last_sales) else None
 
 
 def validation_rows(prepared: Prepared) -> pd.DataFrame:

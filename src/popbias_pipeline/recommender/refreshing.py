@@ -96,6 +96,8 @@ def _as_fitted(newer: Dataset, older: Dataset) -> Dataset:
     catalog = newer.catalog
     if catalog.table.empty:
         catalog = replace(catalog, table=older.catalog.table)
+    if older.catalog.recent is None:  # its bands were learnt on the plain count
+        catalog = replace(catalog, recent=None)
     cut = older.cut.model_copy(update={"end": newer.cut.end})
     return replace(newer, catalog=catalog, cut=cut, repeatable=older.repeatable)
 

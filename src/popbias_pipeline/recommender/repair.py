@@ -32,8 +32,6 @@ from popbias_pipeline.recommender.keyed import Keyed, read_keyed
 from popbias_pipeline.recommender.options import Options
 from popbias_pipeline.recommender.preparation import (
     Table,
-    end_of,
-    last_sales_of,
     prepare_files,
     requests_of,
 )
@@ -226,7 +224,7 @@ class Repair(Recommender):
         options = Options.parse(merged(self.schema.settings, nested(settings or {})))
         prepared = prepare_files(train, None, options, kind=self.kind_of_train, requests=requests)
         dataset = prepared.dataset
-        until = end_of(last_sales_of(train, options))
+        until = prepared.until
         if not is_newer(dataset, until, self.fitted):
             log.info("This train is no newer than the repair's, so nothing is refreshed")
             return self

@@ -27,7 +27,7 @@ from popbias_pipeline.io.formats.storage import load_table
 from popbias_pipeline.models import External, Weights
 from popbias_pipeline.recommender.options import Schema
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 CHOSEN_ON = "chosen_on.parquet"
 NO_HASHES = np.zeros(0, np.uint64)
 # The last is that of a logged model's formats 1 and 2. `popbias rerank` saves into `repair`.

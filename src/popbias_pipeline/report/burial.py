@@ -20,7 +20,7 @@ def newly_buried(
 ) -> pd.DataFrame:
     """For each system, the items that it buries and the one that it is compared with does not.
 
-    `place` is an item's rank by its buyers, who are counted in training.
+    `place` is an item's rank by popularity now.
     """
     by_cell = {
         cell: rows.set_index("item_id") for cell, rows in findings.item_results.groupby("cell")
@@ -31,7 +31,7 @@ def newly_buried(
         after = by_cell[cell].reindex(before.index)
         table = pd.DataFrame(
             {
-                "place": before["popularity"].rank(method="min", ascending=False),
+                "place": before["popularity_now"].rank(method="min", ascending=False),
                 "buyers": before["popularity"],
                 "due": due_of(before),
                 "slots": before["exposure"],

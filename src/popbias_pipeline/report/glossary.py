@@ -3,7 +3,7 @@
 import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.evaluation.metrics import ACCURACY, ALL_METRICS, BY_LOT
+from popbias_pipeline.evaluation.metrics import ACCURACY, ALL_METRICS, BY_LOT, MONEY
 from popbias_pipeline.models import External
 from popbias_pipeline.rerankers import AutoReranker, Reranker
 from popbias_pipeline.rerankers.auto import DIALS
@@ -15,6 +15,8 @@ TERMS = {
     "repair": "A treatment of another system's scored candidates, fitted once and then served.",
     "budget": "The share of accuracy, of revenue or of discoveries that a treatment may cost.",
     "popularity": "The number of users who chose an item in the training rows.",
+    "popularity now": "The same count, in which a user weighs half as much for each 30 days since "
+    "they last chose the item. After a cut in time, it orders the bands and the bestsellers.",
     "exposure": "How much an item is shown: the lists that it is in, or its share of all places.",
     "long tail": "All items but the head: the most popular ones, which hold half of the training "
     "rows unless that is set otherwise.",
@@ -80,6 +82,20 @@ METRIC_WORDS = {
         "Discovery hit rate",
         "Of the items that users later bought for the first time, the share that their list had.",
     ),
+    "discovery_gini": (
+        "Gini of discoveries",
+        "The opportunity Gini among first purchases alone, which re-orders could otherwise hide.",
+    ),
+    "tail_discoveries": (
+        "Rare discoveries",
+        "For each 100 users, the hits that are first purchases and lie in the five least popular "
+        "bands.",
+    ),
+    "discovery_revenue": (
+        "Revenue of discoveries",
+        "The part of revenue that is from items which their user had never bought.",
+    ),
+    "profit": ("Profit", "Revenue, less what those goods cost the shop."),
     "reorder_share": (
         "Re-order share",
         "The share of recommendations that are of items which their user had already bought.",
@@ -159,7 +175,8 @@ def meaning(metric: str) -> str:
     if metric == "reorder_share":  # which share is best is the shop's choice
         return METRIC_WORDS[metric][1]
     way = "Higher" if ALL_METRICS[metric] else "Nearer to 0"
-    aim = "better" if metric in (*ACCURACY, "revenue", "discovery_hit_rate") else "less biased"
+    is_gain = metric in (*ACCURACY, *MONEY, "discovery_hit_rate", "tail_discoveries")
+    aim = "better" if is_gain else "less biased"
     return f"{METRIC_WORDS[metric][1]} {way} is {aim}."
 
 

@@ -135,14 +135,14 @@ class Balance(Reranker):
         if self.by == "group":
             groups = history.catalog.membership.shares
             return _Cells.of(groups, item_demand @ groups, chances)
-        bands = calibration.bands(history.popularity)
+        bands = calibration.bands(history.popularity_now)
         in_band = sparse.eye_array(len(calibration.demand), format="csr")[bands]
         band_demand = item_demand @ in_band
         band_demand[0] += calibration.new_demand
         if self.by == "popularity":
             return _Cells.of(in_band, band_demand, chances)
         # Within its band, an item's demand lies between what its chances and its past say.
-        weights = np.sqrt(chances * np.maximum(history.popularity, 1))
+        weights = np.sqrt(chances * np.maximum(history.popularity_now, 1))
         totals = weights @ in_band
         scales = band_demand / np.where(totals > 0, totals, 1)
         alone = sparse.eye_array(history.n_items, format="csr")
@@ -160,7 +160,7 @@ def _expected_hits(
         is_reorder[rows] = history.are_reorders(candidates.block(rows))
         log_worth[rows] = calibration.log_worth(candidates.block(rows), is_reorder[rows])
     by_band = np.array([calibration.discovery_hits, calibration.reorder_hits])
-    hits_per_worth = by_band[:, calibration.bands(history.popularity)]
+    hits_per_worth = by_band[:, calibration.bands(history.popularity_now)]
 
     def expected_hits(prices: np.ndarray, k: int) -> np.ndarray:
         prices = prices.astype(np.float32)

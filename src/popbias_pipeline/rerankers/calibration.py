@@ -74,7 +74,7 @@ class Calibration(Spec):
 
         is_counted = is_real & (np.arange(is_real.shape[1]) < BEST)
         worth = np.exp(found.log_worth(sample, np.zeros_like(is_reorder)))
-        bands = found.bands(fold.popularity)[sample.items]
+        bands = found.bands(fold.popularity_now)[sample.items]
         n_bands = len(found.demand)
         cells = (is_reorder * n_bands + bands)[is_counted]
         hits = np.bincount(cells, is_hit[is_counted], 2 * n_bands).reshape(2, n_bands)
@@ -128,8 +128,8 @@ class Calibration(Spec):
 
     def item_demand(self, history: Dataset) -> np.ndarray:
         """Each item's expected share of the later rows. New items' share is not among them."""
-        shares = history.popularity / history.popularity.sum()
-        shares *= np.take(self.demand, self.bands(history.popularity))
+        shares = history.popularity_now / history.popularity_now.sum()
+        shares *= np.take(self.demand, self.bands(history.popularity_now))
         shares[history.request.unavailable] = 0
         return shares
 
@@ -156,16 +156,16 @@ def places_of(popularity: np.ndarray) -> np.ndarray:
 def _demand_of(fold: Fold) -> dict[str, object]:
     """The bands that have a fold's later rows in equal parts, and the demand for each."""
     is_wanted = fold.per_item > 0
-    places = places_of(fold.popularity)[is_wanted]
-    tenths = bands_of(fold.popularity, fold.per_item)[is_wanted]
+    places = places_of(fold.popularity_now)[is_wanted]
+    tenths = bands_of(fold.popularity_now, fold.per_item)[is_wanted]
     edges = [
         float(places[tenths < tenth].max() + places[tenths == tenth].min()) / 2
         for tenth in np.unique(tenths)[1:]
     ]
-    bands = np.searchsorted(edges, places_of(fold.popularity))
+    bands = np.searchsorted(edges, places_of(fold.popularity_now))
     later = fold.per_item / fold.per_item.sum()
     is_known = fold.popularity > 0
-    trained = np.bincount(bands, fold.popularity / fold.popularity.sum())
+    trained = np.bincount(bands, fold.popularity_now / fold.popularity_now.sum())
     demand = np.bincount(bands, later * is_known) / np.where(trained > 0, trained, 1)
     return {
         "edges": tuple(edges),

@@ -10,7 +10,7 @@ from popbias_pipeline.core.spec import Spec
 from popbias_pipeline.data.cut import SplitSettings
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold, cut_fold
-from popbias_pipeline.data.popularity import GroupSettings, popularity_stats
+from popbias_pipeline.data.popularity import GroupSettings, popularity_stats, with_popularity_now
 from popbias_pipeline.data.split import Split, rejoined
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import EvaluationSettings
@@ -31,6 +31,7 @@ class Protocol(Spec):
     def dataset_of(self, parts: Split, item_table: pd.DataFrame | None = None) -> Dataset:
         """Index a split's training table."""
         stats = popularity_stats(parts.train, self.groups, self.repeats)
+        stats = with_popularity_now(stats, parts.train, parts.cut, self.evaluation.half_life_days)
         return Dataset.of(parts.train, stats, item_table, parts.cut).with_requests(parts.requests)
 
 
@@ -48,8 +49,10 @@ def validation_fold(
     rows = rejoined(dataset.train, set_aside)
     given = given if given is not None and len(given) else None
     most = MAX_ROWS if sample else np.inf
+    users = protocol.evaluation.users
+    half_life = protocol.evaluation.half_life_days
     try:
-        fold = cut_fold(dataset, rows, protocol.groups, given, protocol.evaluation.users, most)
+        fold = cut_fold(dataset, rows, protocol.groups, given, users, most, half_life)
     except UserError as error:
         log.warning("No validation split can be cut, so nothing can be chosen. %s", error.message)
         return None

@@ -15,7 +15,7 @@ from popbias_pipeline.io.formats.storage import write_text
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 RUNS = Path("data", "runs")
 
 

@@ -54,7 +54,8 @@ class Tally:
     def add_lists(self, lists: pd.DataFrame) -> pd.DataFrame:
         """Count a block's lists by band, and hand them on."""
         dataset = self.repair.dataset
-        self.slots += slots_by_band(dataset.popularity, lookup(lists["item_id"], dataset.item_ids))
+        items = lookup(lists["item_id"], dataset.item_ids)
+        self.slots += slots_by_band(dataset.popularity_now, items)
         return lists
 
     @property

@@ -20,8 +20,6 @@ from popbias_pipeline.recommender.options import Options, Schema
 from popbias_pipeline.recommender.preparation import (
     Prepared,
     Table,
-    end_of,
-    last_sales_of,
     prepare_files,
     validation_rows,
 )
@@ -48,7 +46,6 @@ class Shop(NamedTuple):
     table: Keyed  # the candidates, less the items that are excluded or not yet released
     excluded: list[str] | None
     left_out: Counter[str]  # candidates, by cause
-    last_sales: pd.Series  # by item, if train has dates
 
     @property
     def candidates(self) -> pd.DataFrame:
@@ -84,7 +81,6 @@ def read_shop(
     kind: Kind = "timed split" if rescore else "split"
     prepared = prepare_files(train, test, options, validation, kind, requests)
     options = prepared.options
-    sales = last_sales_of(train, options)
     source = source_of(candidates, "the candidates")
     if options.split.task == "user":
         rows, reading = whole_lists(source, options, prepared.log.rows, scored=True)
@@ -98,13 +94,13 @@ def read_shop(
         known = pd.Index(rows["item_id"].unique()).union(catalog.ids)
         excluded = read_exclusions(exclude, known, options.exclude)
     in_stock = without_items(rows, excluded or [])
-    kept = without_items(in_stock, unreleased_items(catalog, sales))
+    kept = without_items(in_stock, unreleased_items(catalog, prepared.log.last_sales))
     left_out = Counter(excluded=len(rows) - len(in_stock))
     left_out["not yet released"] = len(in_stock) - len(kept)
     reading.unused["of excluded items"] += left_out["excluded"]
     reading.unused["of items that are not yet released"] += left_out["not yet released"]
     prepared = prepared._replace(readings=[*prepared.readings, reading])
-    return Shop(prepared, table._replace(rows=kept), excluded, left_out, sales)
+    return Shop(prepared, table._replace(rows=kept), excluded, left_out)
 
 
 def fit_for(shop: Shop, treatment: Treatment, k: int) -> tuple[FittedRepair, Shop]:
@@ -128,7 +124,7 @@ def fit_for(shop: Shop, treatment: Treatment, k: int) -> tuple[FittedRepair, Sho
         chooses = is_in_first_half(prepared.parts.test)
         rows = prepared.parts.test[chooses]
         prepared = prepared.without_test_rows(chooses, USED_TO_CHOOSE)
-    schema = Schema.of(prepared.options, shop.table.reading.lowest_is_best, end_of(shop.last_sales))
+    schema = Schema.of(prepared.options, shop.table.reading.lowest_is_best, prepared.until)
     if shop.table.key == ANCHOR:  # a batch has each anchor once, whatever its traffic
         depth = shop.table.rows["user_id"].value_counts().mean()
         schema = schema.model_copy(update={"candidates": depth})
@@ -150,7 +146,7 @@ def repaired_lists(shop: Shop, repair: Repair, k: int, shown: Any = None) -> pd.
     lists = repair.lists_of(candidates, histories, k, exclude=shop.excluded, shown=shown)
     before = candidates["item_id"][candidates["rank"] <= k]
     days = shop.prepared.options.evaluation.stale_days
-    if words := stale_promotion(before, lists["item_id"], shop.last_sales, days):
+    if words := stale_promotion(before, lists["item_id"], shop.prepared.log.last_sales, days):
         shop.prepared.readings[0].warn([f"the repair {words}"])
     return lists
 

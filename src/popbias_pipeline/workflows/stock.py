@@ -13,13 +13,13 @@ NOTABLE_RISE = 0.002  # of all slots
 
 
 def due_of(items: pd.DataFrame) -> pd.Series:
-    """From one system's results by item: all of its slots, times each item's share of training."""
-    return items["exposure"].sum() * items["popularity"] / items["popularity"].sum()
+    """From one system's results by item: all of its slots, times each item's share of buyers."""
+    return items["exposure"].sum() * items["popularity_now"] / items["popularity_now"].sum()
 
 
 def are_buried(items: pd.DataFrame, settings: EvaluationSettings) -> pd.Series:
     """Whether each of those items has many buyers, and gets far under its due."""
-    has_many = items["popularity"] >= settings.buried_buyers
+    has_many = items["popularity_now"] >= settings.buried_buyers
     return has_many & (items["exposure"] < settings.buried_share * due_of(items))
 
 

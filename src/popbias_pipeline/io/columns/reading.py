@@ -27,7 +27,7 @@ class Reading:
     coverage: str = ""  # of a file of items: how much of the log it describes
     has_offsets: bool = False  # whether its times are written in a zone other than UTC
     lowest_is_best: bool = False  # of a list's scores
-    dates: tuple[str, str] | None = None  # the first and last of held-out rows
+    dates: tuple[str, str] | None = None  # the first and last, where its times are dates
     titles: pd.DataFrame | None = None  # by item, where a log has a column of them
 
     @property

@@ -48,6 +48,7 @@ USUAL_NAMES = {
     ),
     "total": (),
     "price": ("unitprice", "(item|product|sales?)?price"),
+    "cost": ("unitcost|costprice|costperitem", "cost"),
     "rank": ("ranks?|ranking", "position|pos"),
     "score": (
         r"pred(icted)?(rating|score|value|relevance)s?",
@@ -73,8 +74,9 @@ LIST_NAMES = (
     "|recommendations?|recommended|recs?|reco|predictions?|candidates|top(k|n|\\d*)|ids|list"
 )
 # A role that several columns could have is left unfilled, or goes to the first.
-SPARE = ("rating", "event", "quantity", "price", "label", "title")
-MAY_LACK = "event", "price", "total", "label"  # though named: train may have them, and test not
+SPARE = ("rating", "event", "quantity", "price", "cost", "label", "title")
+# Though these are named, train may have them and test not.
+MAY_LACK = "event", "price", "cost", "total", "label"
 UNUSED = "none"  # as the name of a role's column, to read none
 KEYS = "id", "key", "code"  # in a file of items, these can only be the item
 
@@ -96,7 +98,9 @@ class Layout(NamedTuple):
         return self._replace(optional=tuple(other for other in self.optional if other != role))
 
 
-LOG = Layout(("user", "item"), ("time", "rating", "event", "quantity", "price", "total", "label"))
+LOG = Layout(
+    ("user", "item"), ("time", "rating", "event", "quantity", "price", "cost", "total", "label")
+)
 LISTS = Layout(("user", "item"), ("rank", "score"), "lists")
 DATED_LISTS = LISTS._replace(required=("user", "item", "time"))
 IMPRESSIONS = Layout(
@@ -104,7 +108,7 @@ IMPRESSIONS = Layout(
     ("click", "user", "revenue", "event", "showings", "event_id", "showing_id"),
     "experiment",
 )
-ITEMS = Layout(("item",), ("title", "group", "released", "price"))
+ITEMS = Layout(("item",), ("title", "group", "released", "price", "cost"))
 
 
 def squeezed(name: str) -> str:

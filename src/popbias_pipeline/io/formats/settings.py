@@ -45,7 +45,7 @@ Input = Annotated[
     PlainSerializer(lambda location, mode: str(location) if mode.mode_is_json() else location),
 ]
 # Of `data.columns`, those that are of the file of items.
-ITEM_COLUMNS = "title", "group", "text", "released", "price"
+ITEM_COLUMNS = "title", "group", "text", "released", "price", "cost"
 
 
 class ListColumns(Spec):
@@ -67,6 +67,7 @@ class Columns(ListColumns):
     quantity: Column = None
     label: Column = None
     price: Column = None  # of one unit
+    cost: Column = None  # of one unit, to the shop
     total: Column = None  # of a row's units together; never guessed, since it may be an order's
     title: Column = None
     group: Column = None  # never guessed

@@ -30,8 +30,8 @@ def read_items(
     """The item table, and the account of its file if there is one.
 
     The table has one row an item, with `item_id`, `title` and a list of its `groups`; and, where
-    the file has them, `text` or `vector`, `price` and `released`. `chosen` has the item of each row
-    of the log, to tell how much of the log the file covers. It may be empty.
+    the file has them, `text` or `vector`, `price`, `cost` and `released`. `chosen` has the item of
+    each row of the log, to tell how much of the log the file covers. It may be empty.
     """
     source = settings.items if source is None else source
     if source is None:
@@ -49,10 +49,10 @@ def read_items(
                 f".text or .group. Its other columns are {', '.join(map(str, others))}."
             )
         facts = rows.reindex(columns=["item", "title"]).astype("str").join(content)
-        if "price" in rows:
-            facts["price"] = as_money(
-                rows["price"], "price", decimal_mark([rows["price"]], own), others, own
-            )
+        money = rows.columns.intersection(["price", "cost"])
+        mark = decimal_mark((rows[role] for role in money), own)
+        for role in money:
+            facts[role] = as_money(rows[role], role, mark, others, own)
         if "released" in rows:
             facts["released"] = _release_times(rows["released"], own.time_format)
         facts = reading.keep(facts, rows["item"].notna(), "with no item")
@@ -69,6 +69,8 @@ def read_items(
         _tell_coverage(table, chosen, reading)
     if "price" in table and (unpriced := table["price"].isna().sum()):
         reading.cautions.append(f"{unpriced:,} items have no price, and add nothing to revenue.")
+    if "cost" in table and (unknown := table["cost"].isna().sum()):
+        reading.cautions.append(f"{unknown:,} items have no cost, and add nothing to profit.")
     if 0 < (blank := table[content.name].isna().sum()) < len(table):
         reading.coverage += f"; {blank:,} items have no {content.name}"
     reading.announce()

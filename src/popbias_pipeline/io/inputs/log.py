@@ -25,6 +25,7 @@ from popbias_pipeline.io.inputs.log_rows import TEST, TRAIN, VALIDATION, Kind, r
 
 SAMPLE = Path(__file__).parents[1] / "sample" / "ratings.parquet"
 SAMPLE_ITEMS = SAMPLE.with_name("items.parquet")
+NO_SALES = pd.Series()
 REPEATS = "repeats of a user and item"
 
 
@@ -35,6 +36,7 @@ class Log(NamedTuple):
     given_test: pd.DataFrame | None
     readings: list[Reading]
     given_validation: pd.DataFrame | None = None
+    last_sales: pd.Series = NO_SALES  # in a split's train with dates, the time of each item's last
 
     @property
     def dropped(self) -> Counter[str]:
@@ -131,6 +133,9 @@ def read_log(
             in_time &= bool(kept[TRAIN][IN_TIME].all())
         kept = {part: rows.assign(**{IN_TIME: in_time}) for part, rows in kept.items()}
     log = Log(kept[TRAIN], kept.get(TEST), list(readings.values()), kept.get(VALIDATION))
+    if kind in ("split", "timed split") and readings[TRAIN].dates:
+        last_sales = tables[TRAIN].groupby("item_id")["timestamp"].max()
+        log = log._replace(last_sales=last_sales)
     for reading in log.readings:
         reading.announce()
     for part, left in kept.items():

@@ -14,6 +14,7 @@ from popbias_pipeline.io.columns.tables import Source, cells_of, read_table, sou
 from popbias_pipeline.io.columns.times import as_seconds, has_offsets
 from popbias_pipeline.io.formats.files import blamed_on
 from popbias_pipeline.io.formats.settings import Columns, DataSettings
+from popbias_pipeline.io.formats.values import refuse_first
 from popbias_pipeline.io.inputs.choices import are_liked, of_chosen_events
 from popbias_pipeline.io.inputs.purchases import with_amounts
 from popbias_pipeline.io.inputs.requests import by_order
@@ -23,7 +24,7 @@ TRAIN, VALIDATION, TEST = range(3)  # of two rows of one pair, the earlier part'
 TRUE = "true", "t", "1", "1.0"  # as files and databases write it
 OWN_SETTINGS = {VALIDATION: "validation_file", TEST: "test_file"}
 # A `log` has times, and the columns that its filters need. `likes` have no times. Another system's
-# `split` may have been filtered already, and its times are read only as a `timed split`.
+# `split` may have been filtered already. Times that cannot be read stop only a `timed split`.
 Kind = Literal["log", "likes", "split", "timed split"]
 
 
@@ -40,17 +41,6 @@ def read_history(rows: pd.DataFrame, settings: DataSettings) -> tuple[pd.DataFra
     return found, has_times
 
 
-def last_sales(source: Source, settings: DataSettings, task: Task) -> pd.Series:
-    """The Unix time of each item's last row. It is empty where the rows have no readable dates."""
-    try:
-        rows, reading = read_rows(source, settings, TRAIN, "timed split", False, False, task)
-    except UserError:  # a caller who needs the times has been told
-        return pd.Series()
-    if "time" not in reading.columns or rows["timestamp"].max() < EARLIEST_DATE:
-        return pd.Series()
-    return rows.groupby("item_id")["timestamp"].max()
-
-
 def read_rows(
     source: Source,
     settings: DataSettings,
@@ -61,16 +51,38 @@ def read_rows(
     task: Task = "user",
 ) -> tuple[pd.DataFrame, Reading]:
     """The rows of one `part` of a log, and how they were read."""
+    arguments = source, settings, part, kind, needs_times, dislikes, task
+    try:
+        return _rows(*arguments, with_times=kind != "likes")
+    except UserError as error:
+        if kind != "split":
+            raise
+        rows, reading = _rows(*arguments, with_times=False)
+        cause = error.message.partition(": ")[2]
+        reading.cautions.append(f"its times are not used, so popularity is for all time: {cause}")
+        return rows, reading
+
+
+def _rows(
+    source: Source,
+    settings: DataSettings,
+    part: int,
+    kind: Kind,
+    needs_times: bool,
+    dislikes: bool,
+    task: Task,
+    with_times: bool,
+) -> tuple[pd.DataFrame, Reading]:
     own_settings = OWN_SETTINGS.get(part)
     settings = settings.of_file(own_settings) if own_settings else settings
     with blamed_on(source, own_settings):
         layout = LOG if settings.labels == "use" else LOG.without("label")
-        by_time = kind in ("log", "timed split") and settings.order == "time"
+        by_time = with_times and settings.order == "time"
         cells = cells_of(source, layout if by_time else layout.without("time"), settings)
         is_split = IN_TIME in cells and bool(cells[IN_TIME].notna().all())
         if is_split:
             settings = _for_a_split(settings, cells)
-            by_time = kind in ("log", "timed split")
+            by_time = with_times
         elif task != "user":
             settings = by_order(cells, settings, is_raw_log=kind == "log")
         layout = layout if by_time else layout.without("time")
@@ -84,8 +96,8 @@ def read_rows(
             reading.titles = (
                 titles_beside(source) if is_split else titles_in(rows["item"], others, settings)
             )
-        if part == TEST:
-            reading.dates = _dates_of(cells, settings)
+        if kind == "split" and "time" in rows:
+            refuse_first(rows["item"], rows["time"].isna(), "has no time. Mend that row")
         nouns = {} if task == "user" else {"user": "order"}
         for role in ("user", "item", "time"):
             if role in rows:
@@ -97,7 +109,8 @@ def read_rows(
         if "time" in rows and len(rows):
             pairs["timestamp"] = as_seconds(rows["time"], settings.time_format)
             reading.has_offsets = has_offsets(rows["time"])
-        elif settings.order == "random" or (by_time and part == TRAIN):
+            reading.dates = _dates_of(pairs["timestamp"])
+        elif settings.order == "random" or (by_time and part == TRAIN and kind != "split"):
             pairs["timestamp"] = random_times(pairs)
         else:
             pairs["timestamp"] = rows.index.to_numpy()
@@ -114,15 +127,8 @@ def read_rows(
         return expanded(kept), reading
 
 
-def _dates_of(cells: pd.DataFrame, settings: DataSettings) -> tuple[str, str] | None:
-    """The first and the last date, for the report. Times that no figure needs may be unreadable."""
-    found = matches(names_of(cells), "time", settings)
-    if len(found) != 1 or settings.order != "time":
-        return None
-    try:
-        times = as_seconds(cells.iloc[:, found[0]].dropna().drop_duplicates(), settings.time_format)
-    except UserError:
-        return None
+def _dates_of(times: pd.Series) -> tuple[str, str] | None:
+    """The first and the last date, where the times are dates."""
     if not times.min() >= EARLIEST_DATE:
         return None
     first, last = pd.to_datetime([times.min(), times.max()], unit="s").strftime("%Y-%m-%d")

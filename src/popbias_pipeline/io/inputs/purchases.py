@@ -14,6 +14,7 @@ from popbias_pipeline.io.formats.settings import FileSettings
 RETURNS = "returns, with a negative quantity or price"
 TOTAL_NAMES = r"total|extended|line(item)?(amount|value|sum)|revenue"
 PAIR = ["user_id", "item_id"]
+SUMS = {"value": "revenue", "cost_of_goods": "profit"}  # of money, and the metric that needs each
 
 
 def with_amounts(
@@ -23,12 +24,13 @@ def with_amounts(
     settings: FileSettings,
     reading: Reading,
 ) -> pd.DataFrame:
-    """The pairs that are no returns, with their `quantity` and `value` as far as the file has them.
+    """The pairs that are no returns, with any `quantity`, `value` and `cost_of_goods`.
 
-    A return's value is taken off that of the purchase which it undoes.
+    A return's value and cost are taken off those of the purchase which it undoes.
     """
     money = _money_of(rows, reading)
-    mark = decimal_mark((rows[role] for role in ("quantity", money) if role in rows), settings)
+    numbers = (rows[role] for role in ("quantity", money, "cost") if role in rows)
+    mark = decimal_mark(numbers, settings)
     is_return = pd.Series(False, pairs.index)
     amounts = {}
     if "quantity" in rows:
@@ -42,20 +44,27 @@ def with_amounts(
         is_return |= prices < 0
         units = amounts.get("quantity", 1) if money == "price" else 1
         amounts["value"] = (prices * units).abs()
-    elif "value" in others and reading.columns["item"] == "item_id":  # as a split writes it
-        values = others["value"][rows.index]
-        amounts["value"], _ = as_amounts(values, "total", decimal_mark([values], settings))
+    if "cost" in rows:
+        costs = as_money(rows["cost"], "cost", mark, others, settings)
+        amounts["cost_of_goods"] = (costs * amounts.get("quantity", 1)).abs()
+    for name in SUMS:
+        if name not in amounts and name in others and reading.columns["item"] == "item_id":
+            sums = others[name][rows.index]  # as a split writes them
+            amounts[name], _ = as_amounts(sums, "total", decimal_mark([sums], settings))
     pairs = pairs.assign(**amounts)
     purchases = reading.keep(pairs, ~is_return, RETURNS)
-    if "value" in purchases and purchases["value"].notna().any():
-        if missing := purchases["value"].isna().sum():
-            name = " or ".join(reading.columns[r] for r in (money, "quantity") if r in rows)
+    for name, metric in SUMS.items():
+        if name not in purchases or purchases[name].isna().all():
+            continue
+        if missing := purchases[name].isna().sum():
+            roles = money if name == "value" else "cost", "quantity"
+            lacking = " or ".join(reading.columns[role] for role in roles if role in rows)
             reading.cautions.append(
-                f"{missing:,} rows have no {name or 'value'}, and add nothing to revenue."
+                f"{missing:,} rows have no {lacking or name}, and add nothing to {metric}."
             )
         if is_return.any():
-            refunds = _refunds(purchases, pairs[is_return], "time" in rows)
-            purchases = purchases.assign(value=purchases["value"] - refunds)
+            refunds = _refunds(purchases, pairs[is_return], name, "time" in rows)
+            purchases = purchases.assign(**{name: purchases[name] - refunds})
     return purchases
 
 
@@ -74,18 +83,20 @@ def _money_of(rows: pd.DataFrame, reading: Reading) -> str:
     return "price"
 
 
-def _refunds(purchases: pd.DataFrame, returns: pd.DataFrame, has_times: bool) -> pd.Series:
-    """For each purchase, the value of the returns of that item by that user until the next."""
+def _refunds(
+    purchases: pd.DataFrame, returns: pd.DataFrame, amount: str, has_times: bool
+) -> pd.Series:
+    """For each purchase, the `amount` of the returns of that item by that user until the next."""
 
     def in_order(rows: pd.DataFrame) -> pd.DataFrame:
         when = np.asarray(rows["timestamp"] if has_times else rows.index, float)
-        return rows[[*PAIR, "value"]].assign(when=when, row=rows.index).sort_values("when")
+        return rows[[*PAIR, amount]].assign(when=when, row=rows.index).sort_values("when")
 
     undone = pd.merge_asof(
         in_order(returns).drop(columns="row"),
-        in_order(purchases).drop(columns="value"),
+        in_order(purchases).drop(columns=amount),
         on="when",
         by=PAIR,
         direction="backward" if has_times else "nearest",
     )
-    return undone.groupby("row")["value"].sum().reindex(purchases.index, fill_value=0)
+    return undone.groupby("row")[amount].sum().reindex(purchases.index, fill_value=0)

@@ -2,10 +2,11 @@
 
 from kedro.pipeline import Node, Pipeline
 
-from popbias_pipeline.data.popularity import popularity_stats
+from popbias_pipeline.pipelines.popularity.nodes import count_popularity
 
 
 def create_pipeline() -> Pipeline:
     """From `train` to `popularity`."""
-    inputs = ["train", "params:groups", "params:data.repeats"]
-    return Pipeline([Node(popularity_stats, inputs, "popularity", name="popularity_stats")])
+    inputs = ["train", "cut", "params:groups", "params:data.repeats"]
+    inputs.append("params:evaluation.half_life_days")
+    return Pipeline([Node(count_popularity, inputs, "popularity", name="popularity_stats")])
