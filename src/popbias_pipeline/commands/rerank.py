@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @click.option(
     "--max-discovery-loss",
     callback=shared.share,
-    help="The hits on items never bought before that you can give up.",
+    help="The hits on items never bought before that you can give up; 20% unless set.",
 )
 @click.option(
     "--rescore", is_flag=True, help="Learn each candidate's chance of a hit, and treat that."

@@ -78,7 +78,7 @@ dask = click.option("--dask", metavar="ADDRESS", help="A Dask scheduler, or `loc
 revenue_budget = click.option(
     "--max-revenue-loss",
     callback=share,
-    help="The later spending on listed items that you can give up; as for NDCG unless set.",
+    help="The later spending on listed items that you can give up.",
 )
 train = partial(
     click.option,

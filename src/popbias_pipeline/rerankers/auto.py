@@ -9,7 +9,7 @@ from popbias_pipeline.core.spec import Share
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.evaluation.budgets import BUDGETS
+from popbias_pipeline.evaluation.budgets import BUDGETS, USUAL_LIMITS
 from popbias_pipeline.evaluation.metrics import bias_metric
 from popbias_pipeline.rerankers.balance import Balance
 from popbias_pipeline.rerankers.base import Reranker
@@ -26,8 +26,6 @@ DIALS = {
     "compensation": ("alpha", 1.6),
 }
 OF_SINGLE_ITEMS = "ieo", "isp", "coverage", "aclt", "gini"  # metrics that bands hardly move
-USUAL_BUDGET = 0.1
-VALUE_POWER = 0.3  # of `balance`, under a budget of revenue
 
 
 class Dial(NamedTuple):
@@ -55,12 +53,11 @@ def kind_with(settings: dict[str, Any]) -> str:
 class AutoReranker(Reranker):
     """`balance`, at the strength that is fairest by `metric` within the budgets.
 
-    Where prices are known, revenue has the budget of NDCG unless it has its own. The other settings
-    are passed on, and one that only `power` or `exposure` has names that re-ranker.
+    The other settings are passed on, and one that only `power` or `exposure` has names that re-ranker.
     """
 
     kind: str = "auto"
-    max_ndcg_loss: Share | None = USUAL_BUDGET
+    max_ndcg_loss: Share | None = USUAL_LIMITS["ndcg"]
     max_revenue_loss: Share | None = None
     max_discovery_loss: Share | None = None
     metric: Annotated[str, AfterValidator(bias_metric)] | None = None
@@ -91,9 +88,7 @@ class AutoReranker(Reranker):
         """The settings of a re-ranker that the user has fixed."""
         return self.model_dump(exclude={"kind", "metric", *BUDGETS.values()}, exclude_defaults=True)
 
-    def dial(
-        self, kind: str | None = None, of_chances: bool = False, guards_revenue: bool = False
-    ) -> Dial:
+    def dial(self, kind: str | None = None, of_chances: bool = False) -> Dial:
         """The dial of this kind of re-ranker, or of the kind that the given settings are of."""
         given = self.given
         kind = kind or kind_with(given)
@@ -109,7 +104,6 @@ class AutoReranker(Reranker):
             usual["over"] = "candidates"
         if kind == "balance":
             usual["by"] = "item" if self.metric in OF_SINGLE_ITEMS else "popularity"
-            usual["value_power"] = VALUE_POWER if guards_revenue else 0
         return Dial(Reranker.parse(usual | given), None if parameter in given else parameter)
 
     def powers(self) -> list[Dial]:

@@ -28,6 +28,8 @@ ROUNDS = 30
 FIRST_STEP = 0.3
 GROWTH = 1.2
 SHRINKING = 0.5
+ROOM = 0.98  # of the cap on an item's lists, so that it holds for users outside a sample too
+FIRST_RISE = 0.01  # of the price of an item that is still over the cap
 
 
 class _Cells(NamedTuple):
@@ -54,7 +56,8 @@ class Balance(Reranker):
 
     A cell's rate is its expected hits over its demand, and its multiplier is about
     `rate ** -strength`. So a cell is lifted only while it lags, and no strength overshoots.
-    An item's price is minus the logarithm of its multiplier.
+    An item's price is minus the logarithm of its multiplier, plus any surcharge that keeps it from
+    being shown more often than the most shown item of the original lists.
     """
 
     kind: str = "balance"
@@ -90,32 +93,39 @@ class Balance(Reranker):
 
     def prices(self, candidates: Lists, history: Dataset) -> np.ndarray:
         """The prices where the candidates' own order is the original list."""
-        return self.prices_under(self.discovery_slots(candidates, history), candidates, history)
+        return self.prices_against(candidates, candidates, history)
 
-    def prices_under(self, slots: np.ndarray, candidates: Lists, history: Dataset) -> np.ndarray:
-        """The prices at which each cell's multiplier and its rate agree."""
-        prices = np.zeros(history.n_items, np.float32)
+    def prices_against(self, original: Lists, candidates: Lists, history: Dataset) -> np.ndarray:
+        """The prices at which each cell's multiplier and its rate agree, within the cap."""
+        calibration = self.calibration or Calibration()
+        width = candidates.items.shape[1]
+        k = min(self.k or USUAL_K, width)
+        slots = self.discovery_slots(original, history)
+        outcome = _outcome_of_prices(candidates, history, slots, calibration)
+        cap = np.bincount(self.eligible(original, history).first(k).shown, minlength=1).max()
+        prices = np.zeros(history.n_items)
         if not self.strength:
-            return prices
+            return _within_cap(prices, lambda prices: outcome(prices, k).lists, cap)
         if self.value_power:  # it sets in with the strength, so that strength 0 changes no list
             prices -= self.value_power * min(self.strength, 1) * _log_values(history)
-        calibration = self.calibration or Calibration()
-        expected_hits = _expected_hits(candidates, history, slots, calibration)
-        width = candidates.items.shape[1]
-        cells = self._cells(expected_hits(prices, width), calibration, history)
-        k = min(self.k or USUAL_K, width)
+        cells = self._cells(outcome(prices, width).hits, calibration, history)
         prior = PRIOR_ROWS / history.popularity.sum()
 
-        def wanted_prices(cell_prices: np.ndarray) -> np.ndarray:
-            hits = expected_hits(prices + cells.members @ cell_prices, k)
-            return self.strength * cells.log_rates(hits, prior)
-
-        cell_prices = _fixed_point(wanted_prices, cells.demand)
+        of_cells = _Prices(len(cells.demand))
+        surcharges = _Prices(history.n_items)
+        for _ in progress(range(ROUNDS), "round"):
+            hits, lists = outcome(prices + cells.members @ of_cells.values + surcharges.values, k)
+            errors = self.strength * cells.log_rates(hits, prior) - of_cells.values
+            of_cells.move(errors - errors @ cells.demand)  # a constant would change no list
+            excess = np.log((lists + 1) / (ROOM * cap + 1))
+            surcharges.move(np.maximum(excess, -surcharges.values))
+        cell_prices = of_cells.values
         if self.by == "popularity":
             # An item that is added later has no price, and so is lifted as the rarest are.
             cell_prices -= cell_prices[cells.has_candidates.argmax()]
             cell_prices[~cells.has_candidates] = 0
-        return (prices + cells.members @ cell_prices).astype(np.float32)
+        prices += cells.members @ cell_prices + surcharges.values
+        return _within_cap(prices, lambda prices: outcome(prices, k).lists, cap)
 
     def choose(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
         """The best k by worth times multiplier."""
@@ -149,10 +159,17 @@ class Balance(Reranker):
         return _Cells.of(alone, weights * scales[bands], chances)
 
 
-def _expected_hits(
+class _Outcome(NamedTuple):
+    """Each item's expected hits, and the number of lists that it is in."""
+
+    hits: np.ndarray
+    lists: np.ndarray
+
+
+def _outcome_of_prices(
     candidates: Lists, history: Dataset, slots: np.ndarray, calibration: Calibration
-) -> Callable[[np.ndarray, int], np.ndarray]:
-    """A function from the items' prices, and a length of list, to each item's expected hits."""
+) -> Callable[[np.ndarray, int], _Outcome]:
+    """A function from the items' prices, and a length of list, to what the lists then are."""
     items = np.require(candidates.items, np.int32, ["C", "W"])
     is_reorder = np.empty(items.shape, bool)
     log_worth = np.empty(items.shape, np.float32)
@@ -162,7 +179,7 @@ def _expected_hits(
     by_band = np.array([calibration.discovery_hits, calibration.reorder_hits])
     hits_per_worth = by_band[:, calibration.bands(history.popularity_now)]
 
-    def expected_hits(prices: np.ndarray, k: int) -> np.ndarray:
+    def outcome(prices: np.ndarray, k: int) -> _Outcome:
         prices = prices.astype(np.float32)
 
         def of_block(rows: slice) -> np.ndarray:
@@ -170,27 +187,43 @@ def _expected_hits(
             return kernels.shown_worth(*lists, prices, k)
 
         size = max(-(-len(items) // PARTS), USERS_PER_BLOCK // 2)
-        parts = in_threads(of_block, len(items), size, "block of users")
-        return np.sum(sum(parts) * hits_per_worth, axis=0)
+        shown = np.sum(in_threads(of_block, len(items), size, "block of users"), axis=0)
+        return _Outcome(np.sum(shown[:2] * hits_per_worth, axis=0), shown[2])
 
-    return expected_hits
+    return outcome
 
 
-def _fixed_point(wanted: Callable[[np.ndarray], np.ndarray], weights: np.ndarray) -> np.ndarray:
-    """The prices that equal the `wanted` ones, but for a constant, which changes no list.
+class _Prices:
+    """Prices on their way to a fixed point.
 
     Where scores lie close together, a small change of a price moves many places. So each price has
     a step of its own, which grows until it passes its aim and then shrinks.
     """
-    prices = np.zeros(len(weights))
-    errors = np.zeros(len(weights))
-    steps = np.full(len(weights), FIRST_STEP)
-    for _ in progress(range(ROUNDS), "round"):
-        earlier = errors
-        errors = wanted(prices) - prices
-        errors -= errors @ weights
-        steps *= np.where(errors * earlier < 0, SHRINKING, GROWTH)
-        prices += errors.clip(-steps, steps)
+
+    def __init__(self, count: int) -> None:
+        self.values = np.zeros(count)
+        self._errors = np.zeros(count)
+        self._steps = np.full(count, FIRST_STEP)
+
+    def move(self, errors: np.ndarray) -> None:
+        """Go by at most one step toward the values that lie `errors` away."""
+        self._steps *= np.where(errors * self._errors < 0, SHRINKING, GROWTH)
+        self._errors = errors
+        self.values += errors.clip(-self._steps, self._steps)
+
+
+def _within_cap(
+    prices: np.ndarray, lists_under: Callable[[np.ndarray], np.ndarray], cap: int
+) -> np.ndarray:
+    """The prices, raised until no item is in more than `cap` lists that could do without it."""
+    prices = prices.astype(np.float32)
+    rises = np.full(len(prices), FIRST_RISE, np.float32)
+    for _ in range(2 * ROUNDS):
+        is_over = lists_under(prices) > cap
+        if not is_over.any():
+            break
+        prices[is_over] += rises[is_over]
+        rises[is_over] *= GROWTH
     return prices
 
 

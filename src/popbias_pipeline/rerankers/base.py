@@ -83,8 +83,8 @@ class Reranker(Part):
         """One number an item, learnt from all users' candidates and stored with the run."""
         return np.zeros(history.n_items, np.float32)
 
-    def prices_under(self, slots: np.ndarray, candidates: Lists, history: Dataset) -> np.ndarray:
-        """The same, for a re-ranker whose prices allow for each user's `discovery_slots`."""
+    def prices_against(self, original: Lists, candidates: Lists, history: Dataset) -> np.ndarray:
+        """The same, for a re-ranker whose prices also depend on the lists as they were."""
         return self.prices(candidates, history)
 
     @abstractmethod
@@ -104,9 +104,9 @@ class Reranker(Part):
 
         `original` has the same users' lists as they were, if that is not the candidates' order.
         """
-        slots = self.discovery_slots(original or candidates, history)
+        eligible = self.eligible(candidates, history)
         with self.blamed():
-            prices = self.prices_under(slots, self.eligible(candidates, history), history)
+            prices = self.prices_against(original or candidates, eligible, history)
             prices = np.reshape(prices, history.n_items)
         if not self.new_items:
             return prices

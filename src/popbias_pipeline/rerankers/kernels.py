@@ -34,11 +34,12 @@ def shown_worth(
     prices: np.ndarray,
     k: int,
 ) -> np.ndarray:
-    """Each item's worth in all rows' top k under `log_worth - prices`: as discovery, and re-order.
+    """Each item's worth in all rows' top k under `log_worth - prices`, and its number of lists.
 
-    A row first takes its best discoveries for its `slots`, and then the best of the rest.
+    The result's rows are its worth as a discovery, its worth as a re-order, and that number. A list
+    first takes its best discoveries for its `slots`, and then the best of the rest.
     """
-    shown = np.zeros((2, len(prices)))
+    shown = np.zeros((3, len(prices)))
     values = np.empty(items.shape[1], np.float32)
     keys = np.empty(k, np.float32)
     columns = np.zeros(k, np.int32)
@@ -68,4 +69,5 @@ def shown_worth(
                 column = columns[place]
                 kind = 1 if is_reorder[row, column] else 0
                 shown[kind, items[row, column]] += np.exp(log_worth[row, column])
+                shown[2, items[row, column]] += 1
     return shown

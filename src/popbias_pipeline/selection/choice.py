@@ -1,7 +1,6 @@
 """A cell's `auto` parts, chosen on a validation fold: first its model, and then its treatment."""
 
 import logging
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,6 @@ from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.evaluation.estimate import Estimate
-from popbias_pipeline.mining import Recency
 from popbias_pipeline.models import AutoModel, Counts, Model, Ridge, Weights
 from popbias_pipeline.models.two_stage.model import TooFewHitsError, TwoStage
 from popbias_pipeline.rerankers import AutoReranker, Balance, PopularityPower, Reranker
@@ -71,18 +69,6 @@ def choose_model(cell: Cell, dataset: Dataset, fold: Fold | None, k: int, seed: 
     return ModelChoice(*trials.choice(simple), {})
 
 
-def choose_source(dataset: Dataset, fold: Fold | None, k: int) -> TwoStage:
-    """The two-stage model over the most accurate source, for a caller who wants no other model."""
-    cell = Cell(model=AutoModel(), recency=Recency(half_life="auto", floor="auto"))
-    if fold is None:
-        return TwoStage()
-    trials = Trials(Goal(), fold, k)
-    for family in _families(cell, replace(dataset, repeatable=False)):
-        if _is_source(family[0].model):
-            _try(family, trials, 0)
-    return _over_best_source(trials.tried)
-
-
 def _try(family: list[Cell], trials: Trials, seed: int) -> Weights:
     fold = trials.fold
     weights = family[0].learn(fold.dataset, seed)
@@ -111,17 +97,12 @@ def _is_source(model: Model) -> bool:
     return isinstance(model, Counts) or (isinstance(model, Ridge) and not model.low_rank)
 
 
-def _over_best_source(tried: list[Trial]) -> TwoStage:
-    sources = [trial for trial in tried if _is_source(trial.cell.model)]
-    if not sources:
-        return TwoStage()
-    best = max(sources, key=lambda trial: trial.figures["ndcg"]).cell.model
-    return TwoStage(source=best.model_copy(update={"repeat": 0.0}))
-
-
 def _in_two_stages(cell: Cell, tried: list[Trial]) -> Cell:
     """The cell with the two-stage model, over the most accurate source that was tried."""
-    model = _over_best_source(tried)
+    model = TwoStage()
+    if sources := [trial for trial in tried if _is_source(trial.cell.model)]:
+        best = max(sources, key=lambda trial: trial.figures["ndcg"]).cell.model
+        model = TwoStage(source=best.model_copy(update={"repeat": 0.0}))
     return cell.model_copy(update={"model": model, "recency": None, "search": None})
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from popbias_pipeline.data.fold import Fold
-from popbias_pipeline.evaluation.budgets import ROUNDING, limits_of
+from popbias_pipeline.evaluation.budgets import ROUNDING, USUAL_LIMITS, limits_of, tolerated_loss
 from popbias_pipeline.evaluation.estimate import Estimate
 
 CONFIDENCE = 0.9  # that the budget holds on other rows
@@ -15,6 +15,7 @@ CONFIDENCE = 0.9  # that the budget holds on other rows
 DRIFT = 0.1
 BULK_SHARE = 0.01
 GROUP_DISTANCE = "group_distance"
+CLEAR_REVENUE_LOSS = "revenue_loss_if_clear"
 
 
 class Goal(NamedTuple):
@@ -30,17 +31,22 @@ class Goal(NamedTuple):
         """The limits that are set, by the metric that each is on."""
         return limits_of(self)
 
-    def guarding_revenue(self, fold: Fold) -> "Goal":
-        """Where prices are known, revenue gets the budget of NDCG unless it has its own."""
-        if fold.spent is None or self.max_revenue_loss is not None:
+    def guarding_discoveries(self, fold: Fold) -> "Goal":
+        """Where customers buy again, discoveries get their usual budget unless they have one."""
+        if not fold.dataset.repeatable or self.max_discovery_loss is not None:
             return self
-        return self._replace(max_revenue_loss=self.max_ndcg_loss)
+        return self._replace(max_discovery_loss=USUAL_LIMITS["discovery_hit_rate"])
 
     def affords(self, costs: Any) -> Any:
-        """Whether the losses of a trial, or of each row of a table, are within every budget."""
+        """Whether the losses of a trial, or of each row of a table, are within every budget.
+
+        Revenue is too noisy for a budget that nobody asked for, so then only a clear loss counts.
+        """
         is_within = True
         for metric, limit in self.budgets.items():
             is_within &= costs[f"{metric}_loss_at_most"] <= limit + ROUNDING
+        if self.budgets and self.max_revenue_loss is None and CLEAR_REVENUE_LOSS in costs:
+            is_within &= costs[CLEAR_REVENUE_LOSS] <= tolerated_loss("revenue", self.budgets)
         return is_within
 
 

@@ -50,7 +50,7 @@ def search_treatments(
     assert isinstance(auto, AutoReranker)
     goal = _goal_of(auto, fold)
     of_chances = cell.model.gives_chances
-    dial = auto.dial(kind, of_chances, guards_revenue="revenue" in goal.budgets)
+    dial = auto.dial(kind, of_chances)
     calibrated = dial.strongest.calibrated(candidates, fold, of_chances)
     dial = dial._replace(strongest=calibrated)
 
@@ -77,7 +77,7 @@ def _goal_of(auto: AutoReranker, fold: Fold) -> Goal:
     if auto.by == "group":
         metric = GROUP_DISTANCE
     goal = Goal(metric, auto.max_ndcg_loss, auto.max_revenue_loss, auto.max_discovery_loss)
-    return goal.guarding_revenue(fold)
+    return goal.guarding_discoveries(fold)
 
 
 class _Search:

@@ -22,7 +22,13 @@ from popbias_pipeline.evaluation.metrics import (
     user_ndcg,
     user_spending,
 )
-from popbias_pipeline.selection.goal import GROUP_DISTANCE, Goal, assured_mean, without_bulk_orders
+from popbias_pipeline.selection.goal import (
+    CLEAR_REVENUE_LOSS,
+    GROUP_DISTANCE,
+    Goal,
+    assured_mean,
+    without_bulk_orders,
+)
 
 log = logging.getLogger(__name__)
 
@@ -118,6 +124,9 @@ class Trials:
             elif len(after) and metric != "ndcg":  # the reference has none to lose
                 loss = at_most = 0.0
             costs |= {f"{metric}_loss": loss, f"{metric}_loss_at_most": at_most}
+            if metric == "revenue":
+                is_clear = len(after) and Estimate.of_sample(after - before).is_clear
+                costs[CLEAR_REVENUE_LOSS] = loss if is_clear else 0.0
         assured = (1 - costs["ndcg_loss_at_most"]) * self._reference.figures["ndcg"]
         return costs | {"ndcg_assured": assured}
 

@@ -21,8 +21,12 @@ OUTCOMES = "passed", "unclear", "met"  # from the best to the worst
 NEEDS = dict.fromkeys(
     ("new_item_hit_rate", "new_item_share"), "new items, in the test or in data.items"
 )
-NEEDS |= dict.fromkeys(USER_RATIOS, "customers who buy again: set data.repeats=keep")
+NEEDS |= dict.fromkeys(
+    (*USER_RATIOS, "discovery_gini"), "customers who buy again: set data.repeats=keep"
+)
 NEEDS["revenue"] = "prices: set data.columns.price, for the test file or for data.items"
+NEEDS["discovery_revenue"] = "prices, and data.repeats=keep"
+NEEDS["profit"] = "prices and costs: set data.columns.price and data.columns.cost"
 
 
 class Size(NamedTuple):

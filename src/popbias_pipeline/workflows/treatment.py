@@ -10,14 +10,13 @@ from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.core.overrides import nested
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.evaluation.budgets import BUDGETS
+from popbias_pipeline.evaluation.budgets import BUDGETS, USUAL_LIMITS
 from popbias_pipeline.models import External
+from popbias_pipeline.models.two_stage import TwoStage
 from popbias_pipeline.recommender.fitting import FittedRepair, fit_repair
 from popbias_pipeline.recommender.options import Schema
 from popbias_pipeline.rerankers import AutoReranker, Reranker
-from popbias_pipeline.rerankers.auto import USUAL_BUDGET, kind_with
-from popbias_pipeline.selection.choice import choose_source
-from popbias_pipeline.selection.folds import Protocol, validation_fold
+from popbias_pipeline.rerankers.auto import kind_with
 
 
 class Treatment(NamedTuple):
@@ -51,7 +50,7 @@ class Treatment(NamedTuple):
         kind = given.pop("kind", None)
         if kind == "auto":
             kind = None
-            given = given if _has_budget(given) else given | {"max_ndcg_loss": USUAL_BUDGET}
+            given = given if _has_budget(given) else given | {"max_ndcg_loss": USUAL_LIMITS["ndcg"]}
         treatment = cls(kind, given, rescore, add_candidates)
         treatment.reranker_given(has_rows=True)  # bad settings are refused before any file is read
         return treatment, others
@@ -69,7 +68,7 @@ class Treatment(NamedTuple):
         is_open = not self.kind and kind == "balance" and "strength" not in given
         if is_open and has_rows:
             return AutoReranker.parse(
-                {"max_ndcg_loss": 0 if self.rescore else USUAL_BUDGET} | given
+                {"max_ndcg_loss": 0 if self.rescore else USUAL_LIMITS["ndcg"]} | given
             )
         return Reranker.parse({"kind": kind} | given)
 
@@ -84,9 +83,7 @@ class Treatment(NamedTuple):
     ) -> FittedRepair:
         """The repair of these candidates, chosen on `later_rows` if there are any."""
         with threadpool_limits(1):  # so that sums round alike on any machine
-            source = None
-            if self.rescore:
-                source = choose_source(dataset, validation_fold(dataset, Protocol()), k)
+            source = TwoStage() if self.rescore else None
             best = schema.options.lists.best or "highest"
             model = External(best=best, rescore=source, add_candidates=self.add_candidates)
             cell = Cell(model=model, reranker=self.reranker_given(later_rows is not None))
