@@ -17,6 +17,7 @@ from popbias_pipeline.models.two_stage.scorer import FILLER, ChanceScorer
 
 # The log odds of a hit are these four times: 1, our log odds, the logarithm of the other system's
 # rank, and whether the candidate is ours alone. With no rows to learn them on, they are a guess.
+# A join that was learnt has a second row, for re-orders.
 USUAL_JOIN = np.array([[0.5, 0.9, -0.25, 0]], np.float32)
 FEWEST_HITS = 20
 MOST_USERS = 5000  # whom the join is learnt from
@@ -69,36 +70,45 @@ class External(Model):
         return given.where(~history.has(given.users[:, None], given.items))
 
     def joined(self, weights: Weights, candidates: Lists, fold: Fold) -> Weights:
-        """The weights with the join learnt on a fold. Four numbers cannot memorise its items."""
+        """The weights with the join learnt on a fold. So few numbers cannot memorise its items.
+
+        The other system may know far more of one kind of purchase than of the other, so discoveries
+        and re-orders each get their own.
+        """
         from sklearn.linear_model import LogisticRegression
 
         judged = np.flatnonzero(fold.per_user[candidates.users])
         sample = candidates.block(np.random.default_rng(0).permutation(judged)[:MOST_USERS])
-        (users, items, _), terms, is_open = self._terms(ChanceScorer(weights, fold.dataset), sample)
-        is_hit = has(fold.relevant, users.repeat(is_open.sum(axis=1)), items[is_open])
-        if min(is_hit.sum(), (~is_hit).sum()) < FEWEST_HITS:
-            return weights
-        rows = np.column_stack([term[is_open] for term in terms])
-        found = LogisticRegression(solver="newton-cholesky").fit(rows, is_hit)
-        return weights | {
-            "join": np.hstack([found.intercept_[None], found.coef_], dtype=np.float32)
-        }
+        lists, terms, is_own = self._terms(ChanceScorer(weights, fold.dataset), sample)
+        is_real = lists.scores > -np.inf
+        kinds = [~is_own, is_own] if fold.dataset.repeatable else [~is_own]
+        join = np.repeat(USUAL_JOIN, len(kinds), axis=0)
+        for factors, is_of_kind in zip(join, kinds, strict=True):
+            rows, columns = np.nonzero(is_real & is_of_kind)
+            is_hit = has(fold.relevant, lists.users[rows], lists.items[rows, columns])
+            if min(is_hit.sum(), (~is_hit).sum()) >= FEWEST_HITS:
+                values = np.column_stack([term[rows, columns] for term in terms])
+                found = LogisticRegression(solver="newton-cholesky").fit(values, is_hit)
+                factors[:] = *found.intercept_, *found.coef_[0]
+        return weights | {"join": join}
 
     def rescored(self, weights: Weights, history: Dataset, candidates: Lists) -> Lists:
         """The candidates, best first, with their chances as scores if it re-scores."""
         if self.rescore is None:
             return candidates
         scorer = ChanceScorer(weights, history)
-        start, *factors = weights["join"][0]
+        join = weights["join"]
 
         def of_block(block: slice) -> Lists:
-            lists, terms, is_open = self._terms(scorer, candidates.block(block))
-            with np.errstate(invalid="ignore"):  # in the places that are not filled
-                odds = start + sum(
-                    factor * term for factor, term in zip(factors, terms, strict=True)
-                )
-            others = np.where(lists.scores > -np.inf, np.float32(FILLER), lists.scores)
-            return lists._replace(scores=np.where(is_open, expit(odds), others)).by_score()
+            lists, terms, is_own = self._terms(scorer, candidates.block(block))
+            odds = _joined_odds(join[0], terms)
+            if len(join) > 1:
+                odds = np.where(is_own, _joined_odds(join[1], terms), odds)
+            chances = expit(odds)
+            if not history.repeatable:
+                chances[is_own] = FILLER
+            scores = np.where(lists.scores > -np.inf, chances, lists.scores)
+            return lists._replace(scores=scores).by_score()
 
         parts = in_threads(of_block, len(candidates.users), USERS_PER_BLOCK, "block of users")
         return Lists.joined(parts).trimmed()
@@ -106,12 +116,17 @@ class External(Model):
     def _terms(
         self, scorer: ChanceScorer, given: Lists
     ) -> tuple[Lists, tuple[np.ndarray, ...], np.ndarray]:
-        """All candidates, the terms of the join, and which candidates could be hits at all."""
+        """All candidates, the terms of the join, and which candidates their user already has."""
         lists = scorer.log_odds(given.users, given, self.add_candidates)
         places = np.arange(lists.items.shape[1], dtype=np.float32)
         counts = np.count_nonzero(given.scores > -np.inf, axis=1)[:, None].astype(np.float32)
         is_added = places >= counts
         log_ranks = np.log1p(np.minimum(places, counts))
-        is_open = lists.scores > -np.inf
-        is_open &= ~scorer.history.excluded.has(lists.users[:, None], lists.items)
-        return lists, (lists.scores, log_ranks, is_added.astype(np.float32)), is_open
+        is_own = scorer.history.has(lists.users[:, None], lists.items)
+        return lists, (lists.scores, log_ranks, is_added.astype(np.float32)), is_own
+
+
+def _joined_odds(factors: np.ndarray, terms: tuple[np.ndarray, ...]) -> np.ndarray:
+    start, *slopes = factors
+    with np.errstate(invalid="ignore"):  # in the places that are not filled
+        return start + sum(slope * term for slope, term in zip(slopes, terms, strict=True))

@@ -53,7 +53,7 @@ def kind_with(settings: dict[str, Any]) -> str:
 class AutoReranker(Reranker):
     """`balance`, at the strength that is fairest by `metric` within the budgets.
 
-    The other settings are passed on, and one that only `power` or `exposure` has names that re-ranker.
+    The other settings are passed on. One that only `power` or `exposure` has names that re-ranker.
     """
 
     kind: str = "auto"
