@@ -22,7 +22,7 @@ def test_the_worked_case(tmp_path):
     cutoffs = ",".join(map(str, expected.index.levels[1]))
     popbias("audit", *files, "--out", tmp_path, "--set", f"evaluation.cutoffs={cutoffs}")
     found = pd.read_parquet(tmp_path / "metrics.parquet").set_index(["metric", "k"])["value"]
-    later = ["opportunity_gap", "opportunity_gini"]
+    later = ["opportunity_gap", "opportunity_gini", "tail_discoveries"]
     later += ["new_item_hit_rate", "new_item_share", "new_item_hit_rate_by_lot"]
     assert found.drop(later, level=0).to_dict() == pytest.approx(expected.to_dict(), abs=1e-7)
 

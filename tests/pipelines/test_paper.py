@@ -40,7 +40,7 @@ def test_artifacts_are_versioned_parquet_with_the_users_own_ids(paper):
         (path,) = paper.glob(f"data/*/{name}.parquet/{run.manifest.run_id}/*.parquet")
         assert list(pd.read_parquet(path)) == expected
     assert "007" in set(run.catalog.load("pairwise_sam.recommendations")["item_id"])
-    assert len(run.catalog.load("pairwise_sam.metrics")) == 3 * len(METRICS)
+    assert len(run.catalog.load("pairwise_sam.metrics")) == 3 * len([*METRICS, "tail_discoveries"])
 
 
 def test_mlflow_has_one_comparable_run_for_each_cell(paper):

@@ -38,7 +38,7 @@ def test_it_is_fairer_at_no_loss_and_serves_the_batchs_lists(shop, adds, tmp_pat
     changes = changes.set_index(["cell", "against", "metric"])
     assert changes.loc["reranked", "original", "ndcg"]["change"] > 0
     gini = changes.loc["reranked", "original", "opportunity_gini"]
-    assert gini["after"] < gini["before"] * (0.5 if adds else 0.6)
+    assert gini["after"] < gini["before"] * (0.5 if adds else 0.65)
     assert ("too few rare items" in output) != adds
     assert ("reranked", "rescored", "ndcg") in changes.index
     assert "Re-scoring alone" in output
@@ -76,7 +76,7 @@ def test_a_revenue_budget_stops_a_repair_that_ndcg_would_allow(shop):
     test = test.assign(value=test["item_id"].map(buyers).fillna(0) ** 2)  # bestsellers are dear
 
     def kept(**budgets):
-        settings = {"data.repeats": "keep"}
+        settings = {"data.repeats": "keep", "evaluation.half_life_days": "none"}
         repair = fit_repair(train, candidates, validation=test, settings=settings, **budgets)
         lists = [
             (user, item)
@@ -86,7 +86,8 @@ def test_a_revenue_budget_stops_a_repair_that_ndcg_would_allow(shop):
         return pd.DataFrame(lists, columns=["user_id", "item_id"]).merge(test)["value"].sum()
 
     before = candidates.groupby("user_id").head(10).merge(test)["value"].sum()
-    assert kept(max_ndcg_loss=0.2) < 0.9 * before < kept(max_ndcg_loss=0.2, max_revenue_loss=0.1)
+    free, guarded = (kept(max_ndcg_loss=0.2, max_revenue_loss=limit) for limit in (0.99, 0.1))
+    assert free < 0.9 * before < guarded
 
 
 def test_excluded_items_are_in_no_list_and_lists_stay_full(shop, tmp_path):

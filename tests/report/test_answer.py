@@ -10,6 +10,7 @@ from popbias_pipeline.evaluation.comparison import difference
 from popbias_pipeline.report.answer import verdict
 from popbias_pipeline.report.groups import Groups
 from popbias_pipeline.report.repair import budget_outcome
+from popbias_pipeline.report.sentences import costs, simpler_lists, trade
 from popbias_pipeline.report.simulation import lasting
 from popbias_pipeline.report.tables import percent
 from support import EASE, cells_file, popbias, skewed_log, top_lists
@@ -42,12 +43,53 @@ def test_fairer_or_not_and_at_what_cost(ginis, ndcgs, noise, fairness, cost):
 
 @pytest.mark.parametrize(
     ("ndcg", "noise", "outcome"),
-    [(0.196, 0.001, "held."), (0.19, 0.01, "too few to tell."), (0.19, 0.001, "clearly broken.")],
+    [
+        (0.196, 0.001, "kept within that."),
+        (0.19, 0.01, "too few to tell."),
+        (0.19, 0.001, "clearly broken."),
+    ],
 )
 def test_a_repair_says_whether_its_budget_held(ndcg, noise, outcome):
     cell = Cell.parse({"model": "external", "reranker": "power", "max_ndcg_loss": "3%"})
     (budget,) = budget_outcome(planted((0.6, 0.2), (0.2, ndcg), noise), cell)
-    assert budget.rest.startswith("a loss of 3% of NDCG") and budget.rest.endswith(outcome)
+    assert budget.rest.startswith("let it lose at most 3% of NDCG") and budget.rest.endswith(
+        outcome
+    )
+
+
+def changes_of(**figures):
+    """Each metric goes from the first figure to the second, give or take the third."""
+    luck = np.array([0, 1, -1]) / 2**0.5 / 1.96
+    before = pd.DataFrame({name: old + 0 * luck for name, (old, _, _) in figures.items()})
+    after = pd.DataFrame({name: new + by * luck for name, (_, new, by) in figures.items()})
+    return difference([after], [before]).set_index("metric")
+
+
+def test_a_gain_has_its_interval_and_revenue_its_share_of_reorders():
+    changes = changes_of(
+        ndcg=(0.2, 0.18, 0.001),
+        revenue=(100, 130, 15),
+        discovery_revenue=(10, 13, 1),
+        profit=(0.5, 10.5, 2),
+    )
+    assert costs(changes) == (
+        "10% less accuracy, 30% more revenue (+15% to +45%), 90% of it from re-orders, and a "
+        "profit of 10.5 a user against 0.500 (+8.0 to +12.0)"
+    )
+
+
+def test_what_a_treatment_buys_stands_beside_what_it_costs():
+    changes = changes_of(tail_discoveries=(2, 8, 1.5), precision=(0.3, 0.25, 0.001))
+    _, words = trade(changes, 10, "re-scoring alone")
+    assert "6.0 more first purchases of rare items (+4.5 to +7.5) for 56.0 fewer other" in words
+    assert "A hit is not a sale" in words
+
+
+def test_a_list_that_needs_no_model_is_named_only_if_it_is_more_accurate():
+    references = {"buy_again": 0.32, "most_popular": 0.1, "random": 0.9}
+    ((_, words),) = simpler_lists("new", 0.26, references)
+    assert "buy_again (0.320)" in words and "most_popular" not in words
+    assert not simpler_lists("new", 0.33, references)
 
 
 def test_nothing_is_called_fairer_without_later_choices(history):

@@ -8,35 +8,71 @@ import pytest
 
 from popbias_pipeline import audit, fit, split
 from popbias_pipeline.report import plots
-from popbias_pipeline.report.budgets import Overrun
-from popbias_pipeline.report.decision import of_treatment
+from popbias_pipeline.report.decision import Case, of_treatment
 from popbias_pipeline.report.groups import Groups
+from popbias_pipeline.report.next_steps import NextSteps
 from popbias_pipeline.report.simulation import lasting
 from support import log_of, popbias, skewed_log
 
 QUICK = {"evaluation.resamples": 40}
 
 
+def decided(changed, **facts):
+    rows = {"opportunity_gini": ("lower", -0.5), "ndcg": ("lower", -0.02)} | changed
+    changes = pd.DataFrame(rows.values(), list(rows), ["verdict", "relative"]).assign(before=0.6)
+    usual = {"by_chance": 0.05, "budgets": {}, "outcomes": [], "buried_bestsellers": 0}
+    usual |= {"strength": 1, "steps": NextSteps("Strengthen it.", "Weaken it.")}
+    return " ".join(of_treatment(Case("new", "old", changes, **usual | facts)))
+
+
 @pytest.mark.parametrize(
-    ("changed", "places", "overrun", "words"),
+    ("changed", "facts", "words"),
     [
-        ({}, [], None, "Run an online test of new"),
-        ({"opportunity_gini": ("lower", -0.1)}, [], None, "Most of the bias remains"),
-        ({}, [], "unclear", "may be over its budget"),
-        ({}, [], "broken", "Do not ship new. It clearly broke"),
-        ({}, [1, 2, 3, 4, 5], None, "buries 5 of the 20 bestsellers"),
-        ({"opportunity_gini": ("unclear", -0.1)}, [], None, "Keep old. new is not clearly"),
-        ({"opportunity_gini": ("higher", 0.1)}, [], None, "Keep old. new is less fair"),
-        ({"ndcg": ("lower", -0.3)}, [], None, "costs 30% of accuracy"),
-        ({"discovery_hit_rate": ("lower", -0.45)}, [], None, "Discoveries fell by 45%"),
+        ({}, {}, "Run an online test of new"),
+        ({"opportunity_gini": ("lower", -0.2)}, {}, "Most of the bias remains"),
+        ({"opportunity_gini": ("lower", -0.06)}, {}, "only 6.0% of the bias. Strengthen it."),
+        ({}, {"outcomes": ["unclear"]}, "may be over its budget"),
+        (
+            {},
+            {"outcomes": ["held", "broken"]},
+            "Do not ship new. It clearly broke its budget. Weak",
+        ),
+        ({}, {"buried_bestsellers": 4}, "Run an online test"),
+        ({}, {"buried_bestsellers": 5}, "buries 5 of the 20 bestsellers, which still sell. Weak"),
+        ({}, {"strength": 0}, "Keep old. new has strength 0"),
+        ({"opportunity_gini": ("unclear", -0.1)}, {}, "Keep old. new is not clearly"),
+        ({"opportunity_gini": ("unclear", -0.1)}, {"by_chance": 0.55}, "little more bias than"),
+        ({"opportunity_gini": ("higher", 0.1)}, {}, "Keep old. new is less fair"),
+        ({"ndcg": ("lower", -0.3)}, {}, "It costs 30% of NDCG. Weaken it."),
+        ({"ndcg": ("lower", -0.6)}, {"budgets": {"revenue": 0.9}}, "It costs 60% of NDCG"),
+        ({"ndcg": ("lower", -0.3)}, {"budgets": {"ndcg": 0.4}}, "Run an online test"),
+        ({"revenue": ("lower", -0.6)}, {"budgets": {"ndcg": 0.1}}, "It costs 60% of revenue"),
+        ({"revenue": ("unclear", -0.6)}, {}, "Run an online test"),
+        ({"discovery_hit_rate": ("lower", -0.21)}, {}, "It costs 21% of discoveries"),
+        ({"discovery_hit_rate": ("lower", -0.19)}, {}, "Run an online test"),
     ],
 )
-def test_a_treatment_goes_on_only_if_fairer_and_affordable(changed, places, overrun, words):
-    rows = {"opportunity_gini": ("lower", -0.5), "ndcg": ("lower", -0.02)} | changed
-    changes = pd.DataFrame(rows.values(), list(rows), ["verdict", "relative"])
-    overruns = [Overrun(overrun, None)] if overrun else []
-    buried = pd.DataFrame({"place": places}, dtype=float)
-    assert words in " ".join(of_treatment("new", "old", changes, buried, overruns, False))
+def test_a_treatment_goes_on_only_if_fairer_and_affordable(changed, facts, words):
+    assert words in decided(changed, **facts)
+
+
+def test_the_budgets_that_a_refusal_names_do_allow_a_fairer_repair(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    train, test = split(skewed_log(800, 200))
+    candidates = (
+        train[["user_id"]].drop_duplicates().merge(train[["item_id"]].drop_duplicates(), "cross")
+    )
+    users = candidates["user_id"].str[1:].astype(int)
+    items = candidates["item_id"].astype(int)
+    candidates["score"] = 2 * (users % 4 == items % 4) - np.log(items + 3)  # the log's own law
+    for name, rows in {"train": train, "test": test, "candidates": candidates}.items():
+        rows.to_parquet(f"{name}.parquet")
+    command = "rerank", *(f"--{name}={name}.parquet" for name in ("train", "test", "candidates"))
+    command += "--set=evaluation.resamples=40", "--out=out"
+    refusal = popbias(*command, "--max-ndcg-loss=0%").stdout
+    assert "Keep your lists. The repair has strength 0" in refusal
+    (flags,) = re.findall("off the bias, give `(.*?)`", refusal)
+    assert "Run an online test of the repair" in popbias(*command, *flags.split()).stdout
 
 
 @pytest.mark.parametrize(
@@ -89,7 +125,7 @@ def test_a_page_tells_new_items_the_catalog_and_only_the_words_that_it_uses():
     assert "lists recommended none of them" in page and "The catalog has 82 items" in page
     assert "<b>Repair it.</b>" in page
     terms = re.findall(r'id="term-(.*?)"', page)
-    assert "NDCG" in terms and not {"anchor", "discovery", "cell"} & set(terms)
+    assert "NDCG" in terms and not {"anchor", "cell"} & set(terms)
     assert set(re.findall(r'href="#term-(.*?)"', page)) <= set(terms)
 
 

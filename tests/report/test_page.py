@@ -64,7 +64,7 @@ def test_a_cost_over_the_budget_is_said_against_the_cells_own_model_only():
     cells = {"plain": Cell.parse({"model": EASE}), "other": Cell.parse({"model": "counts"})}
     cells |= dict.fromkeys(("dear", "cheap"), Cell.parse({"model": EASE, "reranker": goal}))
     rows = ("dear", "plain", -0.064), ("cheap", "plain", -0.05), ("cheap", "other", -0.3)
-    ((outcome, (subject, words)),) = overruns_of_cells(losses(*rows), cells, {})
+    ((_, outcome, (subject, words)),) = overruns_of_cells(losses(*rows), cells, {})
     assert (outcome, subject) == ("unclear", "dear:")
     assert "cost 6.4% of NDCG on these rows, which is over its budget of 5%" in words
 
@@ -72,7 +72,7 @@ def test_a_cost_over_the_budget_is_said_against_the_cells_own_model_only():
 def test_a_tuned_cell_over_its_budget_is_said_too():
     tuned = {"model": "counts", "against": ["plain"], "max_ndcg_loss": 0.05}
     cells = {"plain": Cell.parse({"model": EASE}), "tuned": Cell.parse(tuned)}
-    ((outcome, (_, words)),) = overruns_of_cells(losses(("tuned", "plain", -0.08)), cells, {})
+    ((_, outcome, (_, words)),) = overruns_of_cells(losses(("tuned", "plain", -0.08)), cells, {})
     assert outcome == "broken"
     assert "cost 8.0% of NDCG on these rows, which is over its budget of 5%" in words
 

@@ -94,6 +94,23 @@ def test_items_and_suppliers_are_evened_out_too(world):
     assert spread(results["group"][2]) > 0.4
 
 
+@pytest.mark.parametrize("strength", [0, 1, 4])
+@pytest.mark.parametrize("by", ["popularity", "item"])
+def test_no_item_is_shown_more_than_the_originals_most_shown(world, strength, by):
+    """A new model adores one rare item, which the original lists hardly showed."""
+    _, test, original = world
+    dataset = test.dataset
+    adored = np.where(original.items == 250, 0.9, original.scores).astype("f4")
+    candidates = original._replace(scores=adored).by_score()
+    reranker = Balance(strength=strength, by=by, calibration=Calibration.usual(are_chances=True))
+    prices = reranker.fit(candidates, dataset, original)
+    cap = np.bincount(original.first(K).shown).max()
+    assert np.bincount(candidates.first(K).shown).max() == dataset.n_users > cap
+    alone = [reranker.rerank(candidates.block([u]), dataset, prices, K) for u in range(USERS - 1)]
+    shown = np.bincount(Lists.joined(alone).shown)
+    assert shown.max() <= cap and shown[250] > 0
+
+
 def test_only_the_order_of_outside_scores_counts(world):
     validation, test, candidates = world
     warped = candidates._replace(scores=1000 * np.log(candidates.scores))

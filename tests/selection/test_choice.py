@@ -87,16 +87,21 @@ def test_the_search_stops_at_the_first_strength_that_may_pass_the_budget():
     assert trials["strength"].max() == too_strong.iloc[0] < 4
 
 
-def test_revenue_gets_the_budget_of_ndcg_unless_it_has_its_own():
+def test_revenue_never_steers_and_with_no_budget_only_its_clear_loss_stops_a_search():
     log = skewed_log(600, 400)
-    log["value"] = 1000 / (log["item_id"].astype(int) + 3)  # bestsellers are dear
+    plain = chosen(log)[1].cell
+    dear_bestsellers = log.assign(value=1000 / (log["item_id"].astype(int) + 3) ** 2)
     guarded, free = (
-        chosen(log, reranker={"value_power": 0} | own)[1].cell
-        for own in ({}, {"max_revenue_loss": 0.99})
+        chosen(dear_bestsellers, reranker=own)[1].cell for own in ({}, {"max_revenue_loss": 0.99})
     )
-    assert guarded.budgets == {"ndcg": 0.1, "revenue": 0.1}
+    assert guarded.budgets == {"ndcg": 0.1}
     assert guarded.reranker.strength < free.reranker.strength
-    assert chosen(log.drop(columns="value"))[1].cell.budgets == {"ndcg": 0.1}
+    assert free.reranker == plain.reranker and plain.reranker.value_power == 0
+
+    goal = Goal("opportunity_gini", 0.05)
+    costs = {"ndcg_loss_at_most": 0.04, "revenue_loss": 0.3, "revenue_loss_at_most": 0.6}
+    assert goal.affords(costs | {"revenue_loss_if_clear": 0})
+    assert not goal.affords(costs | {"revenue_loss_if_clear": 0.3})
 
 
 def test_a_treatment_is_chosen_without_training_the_chosen_model_again(monkeypatch):

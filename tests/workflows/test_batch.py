@@ -77,6 +77,7 @@ def test_the_buried_list_has_every_item_with_many_buyers_and_few_slots(tmp_path)
     lists = fit(TRAIN, {"model": "most_popular"}, settings=KEEP).recommend()
     ITEMS.assign(title="=" + ITEMS["title"], price=2).to_csv(tmp_path / "items.csv", index=False)
     settings = KEEP | {"data.items": tmp_path / "items.csv", "evaluation.buried_buyers": 20}
+    settings["evaluation.half_life_days"] = "none"
     audit(TRAIN, TEST, lists, settings=settings).save(tmp_path)
     buried = pd.read_parquet(tmp_path / "buried.parquet").set_index("item_id")
     buyers = TRAIN["item_id"].value_counts()

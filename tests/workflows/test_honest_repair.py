@@ -74,9 +74,10 @@ def test_the_headline_tells_each_part_in_accuracy_money_and_discoveries(shop):
     page = Path("out/report.html").read_text("utf-8")
     headline = page.partition('<p class="answer">')[2].partition("<figure>")[0]
     model, treatment = headline.partition("Re-scoring alone")[2].split("The treatment")
-    assert "revenue" in model and "revenue" in treatment.partition("what fairness costs")[0]
+    assert "revenue" in model and "revenue" in treatment.partition("</p>")[0]
     assert "Discoveries," in headline and "chance alone would give" in headline
-    assert "0% of NDCG and 0% of revenue" in headline
+    assert "0% of NDCG and 20% of discoveries" in headline
+    assert "Against re-scoring alone," in headline
     assert "buy_<wbr>again" in page and "↻" in page
 
 
@@ -140,7 +141,9 @@ def test_discoveries_can_have_a_budget(shop):
 def test_bestsellers_that_a_treatment_buries_are_named(shop):
     flags = "--reranker=power", "--set=reranker.power=4", "--set=data.items=items.parquet"
     done = popbias("rerank", *FILES, KEEP, *flags, "--out=out")
-    best = shop["train"]["item_id"].value_counts().index[0]
+    items = pd.read_parquet("out/original/per_item.parquet")
+    shown = items[items["exposure"] > items["popularity_now"]]
+    best = shown.nlargest(1, "popularity_now")["item_id"].item()
     title = ITEMS.set_index("item_id")["title"][best]
     page = Path("out/report.html").read_text("utf-8")
     assert title in done.stdout and title in page.partition("<figure>")[0]

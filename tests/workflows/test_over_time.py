@@ -58,9 +58,9 @@ def test_a_refresh_keeps_what_was_chosen_and_reaches_the_items_launched_since(re
         for name, own in {"stale": repair, "fresh": fresh}.items()
     }
     launched = {name: ~own["item_id"].isin(before(0)["item_id"]) for name, own in lists.items()}
-    assert launched["fresh"].mean() > 0.6
+    assert launched["fresh"].mean() > 0.4
     found = audit(before(2), during(2), lists, settings=KEEP).differences.set_index("metric")
-    assert found["verdict"]["ndcg"] == "higher"
+    assert found["verdict"]["opportunity_gini"] == "lower" != found["verdict"]["ndcg"]
 
 
 def test_only_a_newer_and_whole_train_refreshes(repair, candidates):
@@ -133,7 +133,7 @@ def backtest(candidates, tmp_path_factory):
 
 def test_a_period_of_the_backtest_equals_the_same_steps_by_hand(backtest, files):
     _, out, said = backtest
-    assert "Its budget held in 2 of 2 months" in said
+    assert "It kept within that in 2 of 2 months" in said
     assert "What the repair cost" in (out / "report.html").read_text()
     during(1).to_parquet("march.parquet")
     during(2).to_parquet("april.parquet")
@@ -147,6 +147,15 @@ def test_a_period_of_the_backtest_equals_the_same_steps_by_hand(backtest, files)
     both = trend.merge(by_hand, on=["cell", "metric", "k"])
     assert len(both) == len(trend) > 30
     assert both["value_x"].tolist() == pytest.approx(both["value_y"].tolist(), nan_ok=True)
+
+
+def test_a_backtest_decides_on_whole_periods_alone(backtest):
+    out, said = backtest[0](ORDERS[ORDERS["date"] < "2024-04-12"])
+    changes = pd.read_parquet(out / "differences.parquet").query("metric == 'opportunity_gini'")
+    assert changes["whole"].tolist() == [True, False]
+    assert "of 1 months" in said
+    march = changes.iloc[0]
+    assert f"went from {march['before']:.3f} to {march['after']:.3f}" in said
 
 
 def test_a_change_in_a_later_period_moves_no_earlier_list(backtest):

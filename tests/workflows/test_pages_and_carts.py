@@ -79,6 +79,7 @@ def test_a_worked_case_of_pages():
         "upd": (2 * js([1, 0, 0], [0.5, 0.5, 0]) + 1) / 3,
         "opportunity_gap": 2 * (0.4 + 0.4 + 0.7 + 0.9) / 4 - 1,
         "opportunity_gini": 2 * (1 / 5) * (4 / 5) / (2 * 4 / 5),
+        "tail_discoveries": 100 * 2 / 3,  # c, twice
     }
     assert figures(found) == pytest.approx(expected)
     assert found.parts["audit"]["unreached.parquet"].empty  # the page of b leads to d
@@ -110,6 +111,7 @@ def test_a_worked_case_of_carts():
         "upd": (1 + js([1, 0, 0], [0.5, 0.5, 0]) + 1) / 3,
         "opportunity_gap": 2 * (1 / 8 + 4 / 8 + 4 / 8) / 3 - 1,
         "opportunity_gini": 2 * (1 / 4) * (3 / 4) / (2 * 3 / 4),
+        "tail_discoveries": 100 * 1 / 3,  # d; the place of c is one half
     }
     assert figures(found) == pytest.approx(expected)
     assert found.parts["audit"]["unreached.parquet"]["item_id"].tolist() == ["a"]

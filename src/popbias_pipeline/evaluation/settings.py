@@ -34,7 +34,7 @@ class EvaluationSettings(Spec):
     users: Literal["all", "known"] = "all"
     candidates: Literal["all", "test"] = "all"  # `test` ranks only a user's rated test items
     # After a cut at a date, a purchase that is so old counts half toward popularity now.
-    half_life_days: Annotated[PositiveFloat | None, BeforeValidator(_none_if_named)] = 30
+    half_life_days: Annotated[PositiveFloat | None, BeforeValidator(_none_if_named)] = 30.0
     # An item is buried if it has so many buyers, and gets under this share of its due.
     buried_buyers: int = Field(10, ge=1)
     buried_share: float = Field(0.1, gt=0, le=1)

@@ -8,13 +8,23 @@ import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.evaluation.metrics import ACCURACY, METRICS, objective
-from popbias_pipeline.report import decision
+from popbias_pipeline.models import External
+from popbias_pipeline.report import decision, next_steps
 from popbias_pipeline.report.budgets import Overrun
-from popbias_pipeline.report.burial import newly_buried_words
+from popbias_pipeline.report.burial import buried_bestsellers, newly_buried_words
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.glossary import GINI_BY_CHANCE, is_papers_method, spelt_out
-from popbias_pipeline.report.sentences import Sentence, comparison_of, discoveries, head_share
-from popbias_pipeline.report.tables import doubt, number, percent
+from popbias_pipeline.report.sentences import (
+    Sentence,
+    comparison_of,
+    costs,
+    discoveries,
+    head_share,
+    simpler_lists,
+    trade,
+)
+from popbias_pipeline.report.tables import number
+from popbias_pipeline.rerankers.auto import strength_of
 
 GINI = (
     "The opportunity Gini is 0 when items of every popularity are as likely to reach those who "
@@ -52,8 +62,10 @@ def answer(
     budgeted = [cell for cell in changes if cell in cells and cells[cell].budgets]
     gains = {cell: np.nan_to_num(_gain(changes[cell][1]), nan=-9) for cell in changes}
     told = sorted(changes, key=lambda cell: (cell not in budgeted, -gains[cell]))
+    found = decisions(findings, buried, on_shared_users, cells, overruns)
+    first, *others = told
     sentences = []
-    notes = []
+    notes = [Sentence(f"As for {cell}:", " ".join(found[cell])) for cell in others]
     if len(told) > MOST_TOLD:
         better = sum(gains[c] > 0 and _judge(changes[c][1]).verdict != "unclear" for c in told)
         verb = "are clearly fairer" if findings.is_scored else "show more of the long tail"
@@ -67,13 +79,40 @@ def answer(
         subject = f"{cell}, the paper's method," if is_the_papers else cell
         sentences += [Sentence(subject, verdict(lead, rows, floor)), *discoveries(rows)]
         notes += newly_buried_words(buried, cell)
-    first = told[0]
-    own = [overrun for overrun in overruns if overrun.sentence.subject == f"{first}:"]
-    rows = changes[first][1]
-    newly = buried[buried["cell"] == first]
-    other = findings.untreated[first]
-    found = decision.of_treatment(first, other, rows, newly, own, first in budgeted)
-    return Opening(found, sentences, notes)
+    if findings.is_scored:
+        if first in budgeted:
+            sentences.append(trade(changes[first][1], findings.k, findings.untreated[first]))
+        sentences += simpler_lists(first, findings.value(first, "ndcg"), findings.reference_ndcg)
+    return Opening(found[first], sentences, notes if findings.is_scored else notes[len(others) :])
+
+
+def decisions(
+    findings: Findings,
+    buried: pd.DataFrame,
+    on_shared_users: pd.DataFrame | None,
+    cells: Mapping[str, Cell],
+    overruns: Sequence[Overrun],
+) -> dict[str, Sentence]:
+    """The decision on each system that is compared with another."""
+    found = {}
+    for name, (_, changes) in _first_comparisons(findings, on_shared_users).items():
+        cell = cells.get(name)
+        is_ours = cell is not None and not isinstance(cell.model, External)
+        other = findings.untreated[name]
+        is_only_reranked = cell and other in cells and cell.trained == cells[other].trained
+        case = decision.Case(
+            name=name,
+            other=other,
+            changes=changes,
+            by_chance=findings.value(other, GINI_BY_CHANCE) if findings.is_scored else np.nan,
+            budgets=cell.budgets if cell else {},
+            outcomes=[overrun.outcome for overrun in overruns if overrun.cell == name],
+            buried_bestsellers=buried_bestsellers(buried, name),
+            strength=strength_of(cell.reranker) if cell and is_only_reranked else None,
+            steps=next_steps.of_cell(name, cell) if cell and is_ours else next_steps.OF_LISTS,
+        )
+        found[name] = decision.of_treatment(case)
+    return found
 
 
 def verdict(lead: str, changes: pd.DataFrame, by_chance: float) -> str:
@@ -95,21 +134,6 @@ def verdict(lead: str, changes: pd.DataFrame, by_chance: float) -> str:
         f"{span}, where chance alone would give {number(by_chance)}, and the gap from "
         f"{number(gap.before)} to {number(gap.after)}."
     )
-
-
-def costs(changes: pd.DataFrame) -> str:
-    """The changes of accuracy and, with prices, of revenue."""
-    metrics = [metric for metric in ("ndcg", "revenue") if metric in changes.index]
-    return " and ".join(_cost(changes.loc[metric]) for metric in metrics)
-
-
-def _cost(row: Any) -> str:
-    """A change of accuracy or of revenue, as in "with 3% less accuracy"."""
-    what = "accuracy" if row.name == "ndcg" else "revenue"
-    if row.verdict == "unclear" or np.isnan(row.relative):
-        why = ", too few seeds" if doubt(row) != "unclear" else ""
-        return f"no clear change in {what} ({percent(row.relative, '+')}{why})"
-    return f"{percent(abs(row.relative))} {'less' if row.change < 0 else 'more'} {what}"
 
 
 def pitfalls(findings: Findings, on_shared_users: pd.DataFrame | None = None) -> list[Sentence]:
@@ -162,11 +186,8 @@ def _merged(sentences: list[Sentence]) -> list[Sentence]:
 def _first_comparisons(
     findings: Findings, on_shared_users: pd.DataFrame | None
 ) -> dict[str, tuple[str, pd.DataFrame]]:
-    rows = findings.differences
     return {
-        cell: comparison_of(
-            cell, rows[(rows["cell"] == cell) & (rows["against"] == other)], on_shared_users
-        )
+        cell: comparison_of(cell, findings.changes(cell, other), on_shared_users)
         for cell, other in findings.untreated.items()
     }
 

@@ -77,11 +77,11 @@ def report_audit(audited: Audited, repair: RepairFacts | None = None) -> Audit:
     broken_budgets = []
     if repair:
         fitted, trials, original = repair.fitted
-        opening = repair_opening(findings, newly, fitted.cell)
+        opening = repair_opening(findings, newly, repair.fitted)
         cautions = repair_notes(findings, repair) + cautions
         descriptions = repair_descriptions(fitted.cell)
         treatments = {RERANKED: fitted.cell.label}
-        broken_budgets = broken(repair_overruns(findings.differences, fitted.cell))
+        broken_budgets = broken(repair_overruns(findings, fitted.cell))
         if trials is not None and original:
             charts["curve"] = repair_curve(trials, original)
     else:
@@ -113,10 +113,7 @@ def report_audit(audited: Audited, repair: RepairFacts | None = None) -> Audit:
         tables["unreached"] = pages.unreached
     notes = [words for name in findings.untreated for words in newly_buried_words(newly, name)]
     if repair:
-        notes = [
-            *(words for words in opening.sentences if "budget" in words.subject),
-            *opening.notes,
-        ]
+        notes = wording.said(opening.sentences) + opening.notes
     notes += [burial] if len(buried) else []
     words = console(findings, [*notes, *cautions, opening.decision], shared, wording)
     is_measured = ~findings.summary["metric"].isin([BY_CHANCE, GINI_BY_CHANCE])

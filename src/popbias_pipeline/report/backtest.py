@@ -1,15 +1,22 @@
 """The trend's page for a repair, led by what it would have gained and cost in each period."""
 
+from collections.abc import Mapping
+
+import numpy as np
 import pandas as pd
 
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.evaluation.comparison import difference
+from popbias_pipeline.evaluation.opportunity import gini_by_chance
 from popbias_pipeline.io.columns.reading import as_tables
 from popbias_pipeline.io.formats.folders import Files
-from popbias_pipeline.report.answer import Opening
-from popbias_pipeline.report.decision import MOST_DISCOVERIES
-from popbias_pipeline.report.glossary import BUDGET_NOUNS
+from popbias_pipeline.report import next_steps
+from popbias_pipeline.report.answer import Opening, verdict
+from popbias_pipeline.report.decision import Case, of_treatment
+from popbias_pipeline.report.glossary import BUDGET_NOUNS, budget_words
 from popbias_pipeline.report.inputs import Inputs
 from popbias_pipeline.report.result import REPORT, Result
-from popbias_pipeline.report.sentences import Sentence
+from popbias_pipeline.report.sentences import Sentence, discoveries, simpler_lists, trade
 from popbias_pipeline.report.tables import number, percent
 from popbias_pipeline.report.trend import (
     cautions,
@@ -19,7 +26,9 @@ from popbias_pipeline.report.trend import (
     trend_table,
     with_steps,
 )
+from popbias_pipeline.rerankers.auto import strength_of
 from popbias_pipeline.workflows.backtest import Backtest
+from popbias_pipeline.workflows.trend import Scored
 
 OUTCOMES = {"held": "held", "unclear": "perhaps overspent", "broken": "clearly broken"}
 
@@ -27,8 +36,7 @@ OUTCOMES = {"held": "held", "unclear": "perhaps overspent", "broken": "clearly b
 def report_backtest(found: Backtest, by: str, name_of_lists: str) -> Result:
     """The trend, the differences by period, and the lists that would have been served."""
     changes = found.differences
-    sentences = [_gain_and_cost(changes, by), *_budgets(changes, by)]
-    decision = _decision(changes, by)
+    decision, sentences = _opening(found, by)
     table = _by_period(changes)
     inputs = Inputs(*as_tables(found.readings))
     files: Files = {
@@ -40,7 +48,7 @@ def report_backtest(found: Backtest, by: str, name_of_lists: str) -> Result:
         ),
     }
     said = [*sentences, *cautions(found.trend, by), *inputs.cautions(), decision]
-    broken = changes[changes["outcome"] == "broken"].itertuples()
+    broken = changes[changes["whole"] & (changes["outcome"] == "broken")].itertuples()
     budgeted = changes.dropna(subset="budget").itertuples()
     budgets = {f"budget.{row.metric}": row.budget for row in budgeted}
     return Result(
@@ -58,41 +66,53 @@ def report_backtest(found: Backtest, by: str, name_of_lists: str) -> Result:
     )
 
 
-def _gain_and_cost(changes: pd.DataFrame, by: str) -> Sentence:
-    means = changes.groupby("metric")[["before", "after"]].mean()
-    gini = means.loc["opportunity_gini"]
-    costs = [
-        f"{BUDGET_NOUNS[metric]} by {percent(row['after'] / row['before'] - 1, '+')}"
-        for metric, row in means.reindex(list(BUDGET_NOUNS)).iterrows()
-        if row["before"] > 0
+def _opening(found: Backtest, by: str) -> tuple[Sentence, list[Sentence]]:
+    """The decision and its figures, for the average of the periods that are whole."""
+    periods = found.periods
+    if not periods:
+        words = f"It ends before any served {by} does. Give later rows, or a shorter --by."
+        return Sentence("Give a longer log.", words), []
+    after = _mean_draws([served.after for served in periods])
+    before = _mean_draws([served.before for served in periods])
+    changes = difference([after], [before]).set_index("metric").assign(against="your lists")
+    outcomes = _outcomes(found.differences[found.differences["whole"]])
+    strongest = max((served.cell for served in periods), key=_strength)
+    steps = next_steps.of_repair(strongest, None, np.nan)
+    case = Case(
+        name="the repair",
+        other="your lists",
+        changes=changes,
+        by_chance=_floor([served.before for served in periods]),
+        budgets=strongest.budgets,
+        outcomes=outcomes.tolist(),
+        buried_bestsellers=max(served.buried_bestsellers for served in periods),
+        strength=strength_of(strongest.reranker),
+        steps=steps._replace(onward="Fit it on your latest rows, and read its sample lists."),
+    )
+    if "ndcg" not in changes.index:
+        return of_treatment(case), []
+    words = verdict(f"In the average {by}", changes, _floor([served.after for served in periods]))
+    references = pd.DataFrame([served.reference_ndcg for served in periods]).mean().to_dict()
+    sentences = [
+        Sentence("The repair", words),
+        *discoveries(changes),
+        trade(changes, found.trend["k"].iloc[0], "your lists"),
+        *simpler_lists("The repair", changes["after"]["ndcg"], references),
+        *_budgets(outcomes, strongest.budgets, by),
     ]
-    words = (
-        f"chosen each {by} on the one before, took the opportunity Gini from "
-        f"{number(gini['before'])} to {number(gini['after'])} in the average {by}"
-    )
-    return Sentence(
-        "The repair,", f"{words}, and changed {', '.join(costs)}." if costs else f"{words}."
-    )
+    return of_treatment(case), sentences
 
 
-def _decision(changes: pd.DataFrame, by: str) -> Sentence:
-    outcomes = _outcomes(changes)
-    verdicts = changes["verdict"][changes["metric"] == "opportunity_gini"]
-    if broken := (outcomes == "broken").sum():
-        words = (
-            f"It clearly broke its budget in {broken} of {len(outcomes)} {by}s. Set a tighter one."
-        )
-        return Sentence("Do not ship the repair.", words)
-    fairer = f"clearly fairer in {(verdicts == 'lower').sum()} of {len(verdicts)} {by}s"
-    if (verdicts == "lower").mean() <= 0.5:
-        return Sentence("Keep your lists.", f"The repair was {fairer}.")
-    rates = changes[changes["metric"] == "discovery_hit_rate"]
-    if rates["after"].sum() < (1 - MOST_DISCOVERIES) * rates["before"].sum():
-        words = f"Discoveries fell by over {percent(MOST_DISCOVERIES)}. Add --max-discovery-loss."
-        return Sentence("Do not ship the repair yet.", words)
-    return Sentence(
-        "Run an online test of the repair.", f"It was {fairer}. Fit it on your latest rows."
-    )
+def _mean_draws(periods: list[Scored]) -> pd.DataFrame:
+    return pd.concat([scored.draws for scored in periods]).groupby(level=0).mean()
+
+
+def _floor(periods: list[Scored]) -> float:
+    return float(np.mean([gini_by_chance(scored.table["hits"].iloc[0]) for scored in periods]))
+
+
+def _strength(cell: Cell) -> float:
+    return strength_of(cell.reranker) or 0
 
 
 def _outcomes(changes: pd.DataFrame) -> pd.Series:
@@ -102,12 +122,12 @@ def _outcomes(changes: pd.DataFrame) -> pd.Series:
     return budgeted["outcome"].astype(order).groupby(budgeted["period"]).max().astype("str")
 
 
-def _budgets(changes: pd.DataFrame, by: str) -> list[Sentence]:
-    outcomes = _outcomes(changes)
+def _budgets(outcomes: pd.Series, budgets: Mapping[str, float], by: str) -> list[Sentence]:
     if outcomes.empty:
         return []
     counts = outcomes.value_counts()
-    words = f"held in {counts.get('held', 0)} of {len(outcomes)} {by}s."
+    words = f"let it lose at most {budget_words(budgets)}. It kept within that in "
+    words += f"{counts.get('held', 0)} of {len(outcomes)} {by}s."
     if unclear := counts.get("unclear"):
         words += f" In {unclear} the loss was over it, by no more than chance explains."
     if broken := counts.get("broken"):
@@ -125,4 +145,5 @@ def _by_period(changes: pd.DataFrame) -> pd.DataFrame:
         if len(rows := of(metric)):
             table[noun[0].upper() + noun[1:]] = rows["relative"].map(lambda x: percent(x, "+"))
     table["Budget"] = _outcomes(changes).map(OUTCOMES).reindex(table.index).fillna("none")
-    return table.set_axis(table.index.strftime("%Y-%m-%d").rename(None))
+    names = table.index.strftime("%Y-%m-%d").rename(None)
+    return table.set_axis(names.where(gini["whole"], names + " (in part)"))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.evaluation.budgets import BUDGETS, Outcome, outcome
+from popbias_pipeline.evaluation.budgets import Outcome, outcome
 from popbias_pipeline.report.glossary import BUDGET_NOUNS
 from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.rerankers import AutoReranker
@@ -15,6 +15,7 @@ from popbias_pipeline.rerankers import AutoReranker
 class Overrun(NamedTuple):
     """A loss that is over its budget: clearly so if it is `broken`, and else perhaps by chance."""
 
+    cell: str
     outcome: Outcome
     sentence: Sentence
 
@@ -31,11 +32,11 @@ def overruns(changes: pd.DataFrame, budgets: Mapping[str, float]) -> list[Overru
             f"over its budget of {100 * limit:g}%"
         )
         if verdict == "broken":
-            words += f" by more than chance explains. To spend less, lower {BUDGETS[row.metric]}."
+            words += " by more than chance explains."
         else:
             words += f". Chance could explain that: the change is from {row.low / row.before:+.1%} "
             words += f"to {row.high / row.before:+.1%}."
-        found.append(Overrun(verdict, Sentence(f"{row.cell}:", words)))
+        found.append(Overrun(row.cell, verdict, Sentence(f"{row.cell}:", words)))
     return found
 
 

@@ -7,12 +7,20 @@ from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import number, percent
-from popbias_pipeline.workflows.stock import are_buried, due_of
+from popbias_pipeline.workflows.stock import (
+    BESTSELLERS,
+    are_newly_buried,
+    due_of,
+    sales_places,
+    still_sell,
+)
 
 MOST_NAMED = 3
 LONGEST_NAME = 60
-BESTSELLERS = 20
-COLUMNS = "cell", "against", "item_id", "title", "place", "buyers", "due", "slots", "slots_after"
+COLUMNS = (
+    *("cell", "against", "item_id", "title"),
+    *("place", "buyers", "due", "slots", "slots_after", "still_sells"),
+)
 
 
 def newly_buried(
@@ -31,19 +39,26 @@ def newly_buried(
         after = by_cell[cell].reindex(before.index)
         table = pd.DataFrame(
             {
-                "place": before["popularity_now"].rank(method="min", ascending=False),
+                "place": sales_places(before),
                 "buyers": before["popularity"],
                 "due": due_of(before),
                 "slots": before["exposure"],
                 "slots_after": after["exposure"],
+                "still_sells": still_sell(before),
             }
         )
-        is_new = are_buried(after, settings) & ~are_buried(before, settings)
+        is_new = are_newly_buried(before, after, settings)
         tables.append(table[is_new].reset_index().assign(cell=cell, against=other))
     if not tables:
         text = dict.fromkeys(COLUMNS[:4], "str")
         return pd.DataFrame(columns=list(COLUMNS), dtype=float).astype(text)
     return pd.concat(tables).merge(titles, how="left", on="item_id")[list(COLUMNS)]
+
+
+def buried_bestsellers(buried: pd.DataFrame, cell: str) -> int:
+    """How many of a system's rows in that table are bestsellers that went on selling."""
+    rows = buried[(buried["cell"] == cell) & (buried["place"] <= BESTSELLERS)]
+    return int(rows["still_sells"].sum())
 
 
 def newly_buried_words(buried: pd.DataFrame, cell: str, subject: str = "") -> list[Sentence]:
@@ -75,7 +90,7 @@ def buried_words(
     words = (
         f"buries {len(own):,} items: each has {settings.buried_buyers} buyers or more, and gets "
         f"under {percent(settings.buried_share)} of its fair share, which is all places in the "
-        "lists times its share of the training rows."
+        "lists times its share of popularity."
     )
     if own["sales"].notna().any():
         sales = own["sales"].sum()

@@ -12,8 +12,11 @@ from popbias_pipeline.report.tables import number, worded
 from popbias_pipeline.report.wording import Wording
 
 FAIRNESS = "opportunity_gini", "opportunity_gap"
-PRINTED = (FAIRNESS[0], GINI_BY_CHANCE, FAIRNESS[1], "ndcg", "ieo", "coverage", "arp", "revenue")
-CHANGES = (*FAIRNESS, "ndcg", "ieo", "coverage", "revenue")
+PRINTED = (
+    *(FAIRNESS[0], GINI_BY_CHANCE, FAIRNESS[1], "ndcg", "ieo", "coverage", "arp"),
+    *("revenue", "profit"),
+)
+CHANGES = (*FAIRNESS, "ndcg", "ieo", "coverage", "tail_discoveries", "revenue", "profit")
 NO_LIFT = "is later spending on the listed items, for each {}. It is not a causal lift."
 CURVE = "Hit rate over the mean, by tenth of demand from the rarest items to the bestsellers:"
 
@@ -26,14 +29,13 @@ def console(
 ) -> str:
     """The table of systems, each one's change against its first comparison, and the notes."""
     summary = findings.summary
-    differences = findings.differences
     lines = [worded(summary[summary["k"] == findings.k], PRINTED, changes=False).to_string()]
     if findings.is_scored:
-        rates = pd.DataFrame({cell: findings.relative_hit_rates(cell) for cell in findings.cells})
-        lines += ["", CURVE, rates.T.to_string(header=False, float_format="%.2f", na_rep="n/a")]
+        lines += ["", CURVE, _curves(findings, discoveries_only=False)]
+    if findings.has_discoveries:
+        lines += ["The same, for discoveries alone:", _curves(findings, discoveries_only=True)]
     for cell, other in findings.untreated.items():
-        rows = differences[(differences["cell"] == cell) & (differences["against"] == other)]
-        lead, changes = comparison_of(cell, rows, on_shared_users)
+        lead, changes = comparison_of(cell, findings.changes(cell, other), on_shared_users)
         lines += ["", f"{lead and wording.say(lead) + ', '}{cell} {gain_and_cost(changes)}"]
         lines += [_interval(changes.loc[metric]) for metric in CHANGES if metric in changes.index]
         lines += [f"  {' '.join(sentence)}" for sentence in discoveries(changes)]
@@ -44,6 +46,11 @@ def console(
     if more:
         lines += ["", *map(" ".join, more)]
     return "\n".join(lines)
+
+
+def _curves(findings: Findings, discoveries_only: bool) -> str:
+    rates = {cell: findings.relative_hit_rates(cell, discoveries_only) for cell in findings.cells}
+    return pd.DataFrame(rates).T.to_string(header=False, float_format="%.2f", na_rep="n/a")
 
 
 def _interval(row: pd.Series) -> str:

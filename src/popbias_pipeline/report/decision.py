@@ -1,22 +1,23 @@
-"""What to do next. Each rule reads the figures that stand beside its sentence."""
+"""What to do next. One table of rules decides for a repair, a backtest and a run's cells."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from popbias_pipeline.report.budgets import Overrun
-from popbias_pipeline.report.burial import BESTSELLERS
+from popbias_pipeline.evaluation.budgets import BUDGETS, Outcome, tolerated_loss
 from popbias_pipeline.report.findings import Findings
-from popbias_pipeline.report.glossary import GINI_BY_CHANCE
+from popbias_pipeline.report.glossary import BUDGET_NOUNS, GINI_BY_CHANCE
+from popbias_pipeline.report.next_steps import NextSteps
 from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import percent
+from popbias_pipeline.workflows.stock import BESTSELLERS
 
 NOTABLE_BIAS = 0.1  # of the opportunity Gini, above what chance gives
 MOST_BESTSELLERS = 4  # that a treatment may newly bury
-MOST_ACCURACY = 0.1  # that it may cost, where it has no budget
-LITTLE_GAIN = 1 / 3  # of the opportunity Gini
-MOST_DISCOVERIES = 0.25
+LEAST_GAIN = 0.1  # the share of the opportunity Gini that is worth an online test
+LITTLE_GAIN = 1 / 3
 NEEDS_TEST = Sentence(
     "Add a test.", "Without later choices (--test), neither fairness nor accuracy can be told."
 )
@@ -32,50 +33,111 @@ def of_one_system(findings: Findings, cell: str) -> Sentence:
         return Sentence("Check the inputs.", f"{cell} has no hit, so its bias cannot be told.")
     if gini - findings.value(cell, GINI_BY_CHANCE) < NOTABLE_BIAS:
         return Sentence("Leave it as it is.", "These rows show little more bias than chance gives.")
-    words = "Give its scored candidates to `popbias rerank --rescore`, with a budget of accuracy."
+    words = "Give its lists or its candidates to `popbias rerank --rescore --add-candidates`."
     return Sentence("Repair it.", words)
 
 
-def of_treatment(
-    name: str,
-    other: str,
-    changes: pd.DataFrame,
-    buried: pd.DataFrame,
-    overruns: Sequence[Overrun],
-    has_budget: bool,
-) -> Sentence:
-    """Whether a system should replace the `other`, from its changes and what it newly buries."""
-    if "ndcg" not in changes.index:
+class Case(NamedTuple):
+    """All that is weighed when a treated system, `name`, is to replace the `other`."""
+
+    name: str
+    other: str
+    changes: pd.DataFrame  # rows of differences, by metric
+    by_chance: float  # the opportunity Gini that the other's hits would give at equal chances
+    budgets: Mapping[str, float]
+    outcomes: Sequence[Outcome]  # of those budgets
+    buried_bestsellers: int
+    strength: float | None  # of its re-ranker, if it has one with a dial
+    steps: NextSteps
+
+    @property
+    def gini(self) -> pd.Series:
+        """The change of the opportunity Gini."""
+        return self.changes.loc["opportunity_gini"]
+
+    @property
+    def undue_losses(self) -> str:
+        """In words, each clear and large loss of a metric that has no budget of its own."""
+        losses = []
+        for metric in BUDGETS:
+            if metric in self.budgets or metric not in self.changes.index:
+                continue
+            row = self.changes.loc[metric]
+            is_large = -row["relative"] > tolerated_loss(metric, self.budgets)
+            if is_large and row["verdict"] == "lower":
+                losses.append(f"{percent(-row['relative'])} of {BUDGET_NOUNS[metric]}")
+        return " and ".join(losses)
+
+
+class Rule(NamedTuple):
+    """A reason not to go on to an online test. Its words are filled in by `of_treatment`."""
+
+    applies: Callable[[Case], bool]
+    verdict: str
+    reason: str
+
+
+KEEP = "Keep {other}."
+DO_NOT_SHIP = "Do not ship {name}."
+# The first that applies decides.
+RULES = (
+    Rule(lambda case: case.gini["verdict"] == "higher", KEEP, "{Name} is less fair. {stronger}"),
+    Rule(
+        lambda case: (
+            case.gini["verdict"] != "lower" and case.gini["before"] - case.by_chance < NOTABLE_BIAS
+        ),
+        KEEP,
+        "These rows show little more bias than chance gives. Check again with more test rows.",
+    ),
+    Rule(
+        lambda case: case.strength == 0,
+        KEEP,
+        "{Name} has strength 0, so it does not treat the bias. {stronger}",
+    ),
+    Rule(
+        lambda case: case.gini["verdict"] != "lower",
+        KEEP,
+        "{Name} is not clearly fairer on these rows. {stronger}",
+    ),
+    Rule(
+        lambda case: "broken" in case.outcomes, DO_NOT_SHIP, "It clearly broke its budget. {weaker}"
+    ),
+    Rule(lambda case: bool(case.undue_losses), DO_NOT_SHIP, "It costs {losses}. {weaker}"),
+    Rule(
+        lambda case: case.buried_bestsellers > MOST_BESTSELLERS,
+        DO_NOT_SHIP,
+        "It buries {buried} of the {bestsellers} bestsellers, which still sell. {weaker}",
+    ),
+    Rule(
+        lambda case: -case.gini["relative"] < LEAST_GAIN,
+        KEEP,
+        "{Name} removes only {gain} of the bias. {stronger}",
+    ),
+)
+
+
+def of_treatment(case: Case) -> Sentence:
+    """Whether a treated system should go on to an online test and, if not, what to try."""
+    if "ndcg" not in case.changes.index:
         return NEEDS_TEST
-    fairness = changes.loc["opportunity_gini", "verdict"]
-    if fairness != "lower":
-        why = "is less fair" if fairness == "higher" else "is not clearly fairer on these rows"
-        return Sentence(f"Keep {other}.", f"{_opening(name)} {why}.")
-    if any(overrun.outcome == "broken" for overrun in overruns):
-        return Sentence(f"Do not ship {name}.", "It clearly broke its budget. Set a tighter one.")
-    if (bestsellers := (buried["place"] <= BESTSELLERS).sum()) > MOST_BESTSELLERS:
-        words = f"It buries {bestsellers} of the {BESTSELLERS} bestsellers. Use a weaker treatment."
-        return Sentence(f"Do not ship {name}.", words)
-    if not has_budget and (loss := _clear_loss(changes, "ndcg")) > MOST_ACCURACY:
-        words = f"It costs {percent(loss)} of accuracy. Let a budget choose its strength."
-        return Sentence(f"Do not ship {name} yet.", words)
-    if (loss := _clear_loss(changes, "discovery_hit_rate")) > MOST_DISCOVERIES:
-        words = f"Discoveries fell by {percent(loss)}. Fit it again with a max_discovery_loss."
-        return Sentence(f"Do not ship {name} yet.", words)
-    words = "Read its sample lists below, and then serve it to a share of your traffic."
-    if overruns:
+    name = case.name
+    values = {
+        "name": name,
+        "Name": name.capitalize() if name.startswith("the ") else name,  # a cell's stays as it is
+        "other": case.other,
+        "stronger": case.steps.stronger,
+        "weaker": case.steps.weaker,
+        "losses": case.undue_losses,
+        "buried": case.buried_bestsellers,
+        "bestsellers": BESTSELLERS,
+        "gain": percent(-case.gini["relative"]),
+    }
+    for rule in RULES:
+        if rule.applies(case):
+            return Sentence(rule.verdict.format(**values), rule.reason.format(**values))
+    words = case.steps.onward
+    if "unclear" in case.outcomes:
         words += " Watch its cost there, since it may be over its budget."
-    if changes.loc["opportunity_gini", "relative"] > -LITTLE_GAIN:
+    if -case.gini["relative"] < LITTLE_GAIN:
         words += " Most of the bias remains."
     return Sentence(f"Run an online test of {name}.", words)
-
-
-def _opening(name: str) -> str:
-    """A cell's name stays as it is written, also at the start of a sentence."""
-    return name.capitalize() if name.startswith("the ") else name
-
-
-def _clear_loss(changes: pd.DataFrame, metric: str) -> float:
-    if metric not in changes.index or changes.loc[metric, "verdict"] != "lower":
-        return 0.0
-    return -changes.loc[metric, "relative"]

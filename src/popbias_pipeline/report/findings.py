@@ -9,7 +9,7 @@ import pandas as pd
 from popbias_pipeline.evaluation.comparison import System, differences, summarise
 from popbias_pipeline.evaluation.measures import ratio
 from popbias_pipeline.evaluation.metrics import ieo_by_chance
-from popbias_pipeline.evaluation.opportunity import by_popularity, gini_by_chance
+from popbias_pipeline.evaluation.opportunity import by_popularity, gini_by_chance, of_discoveries
 from popbias_pipeline.evaluation.pairs import PAIRS
 from popbias_pipeline.report.glossary import BY_CHANCE, GINI_BY_CHANCE
 
@@ -73,9 +73,27 @@ class Findings(NamedTuple):
         is_wanted = (rows["cell"] == cell) & (rows["metric"] == metric) & (rows["k"] == self.k)
         return rows["value"][is_wanted].iloc[0]
 
-    def relative_hit_rates(self, cell: str) -> pd.Series:
+    def changes(self, cell: str, against: str) -> pd.DataFrame:
+        """One comparison's rows of differences, by metric."""
+        rows = self.differences
+        is_wanted = (rows["cell"] == cell) & (rows["against"] == against)
+        return rows[is_wanted].set_index("metric", drop=False)
+
+    @property
+    def reference_ndcg(self) -> dict[str, float]:
+        """The accuracy of each of the lists that need no model."""
+        return {name: self.value(name, "ndcg") for name in self.references}
+
+    @property
+    def has_discoveries(self) -> bool:
+        """Whether customers buy again, and the test has first purchases too."""
+        wanted = self.item_results.get("test_discoveries")
+        return wanted is not None and bool(wanted.any())
+
+    def relative_hit_rates(self, cell: str, discoveries_only: bool = False) -> pd.Series:
         """A system's hit rate over its mean, in each band with test rows. Bands count from 1."""
-        bands = by_popularity(self.item_results[self.item_results["cell"] == cell])
+        items = self.item_results[self.item_results["cell"] == cell]
+        bands = by_popularity(of_discoveries(items) if discoveries_only else items)
         bands = bands[bands["test_rows"] > 0]
         mean = ratio(bands["hits"].sum(), bands["test_rows"].sum())
         return pd.Series(ratio(bands["hits"], bands["test_rows"] * mean)).set_axis(

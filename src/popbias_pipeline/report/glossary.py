@@ -1,5 +1,7 @@
 """Plain words for the metrics and the parts of a cell."""
 
+from collections.abc import Mapping
+
 import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
@@ -194,9 +196,9 @@ def strength_words(reranker: Reranker) -> str:
     return f" Its {parameter} is {value:.3g}, on a scale from 0, which is none, to {strongest:g}."
 
 
-def budget_words(cell: Cell) -> str:
-    """What a cell's treatment may cost, such as "3% of NDCG and 1% of revenue"."""
-    limits = cell.budgets.items()
+def budget_words(budgets: Mapping[str, float]) -> str:
+    """What a treatment may cost, such as "3% of NDCG and 1% of revenue"."""
+    limits = budgets.items()
     return " and ".join(f"{100 * limit:g}% of {BUDGET_NOUNS[metric]}" for metric, limit in limits)
 
 
@@ -223,7 +225,7 @@ def describe(declared: Cell, chosen: Cell | None, n_items: int, balanced: bool =
     if declared.search:
         aim = f"the best that a search of {declared.search.trials} found"
     if isinstance(declared.reranker, AutoReranker) and not balanced:
-        aim = f"the fairest for at most {budget_words(chosen if chosen.budgets else declared)}"
+        aim = f"the fairest for at most {budget_words(chosen.budgets or declared.budgets)}"
     return f"{words} It was chosen on this log's validation rows as {aim}."
 
 

@@ -24,7 +24,8 @@ from popbias_pipeline.report.sentences import Sentence, new_items, profile
 from popbias_pipeline.report.wording import Wording
 
 COMPARED = (
-    *("opportunity_gini", "opportunity_gap", "ndcg", "revenue", "discovery_hit_rate"),
+    *("opportunity_gini", "opportunity_gap", "ndcg", "revenue", "profit"),
+    *("discovery_hit_rate", "discovery_gini", "tail_discoveries"),
     *("ieo", "coverage", "novelty", "mid/head"),
 )
 

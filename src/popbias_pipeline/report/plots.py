@@ -1,6 +1,7 @@
 """What each of the report's charts shows."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,7 @@ BINS = 14
 FEWEST_ITEMS = 10  # of a bin
 POINTS = 200
 MOST_MARKERS = 15  # on one line
+BANDS = "band (rarest items ← → bestsellers)"
 POPULARITY = "popularity (training users)"
 
 
@@ -106,11 +108,14 @@ def trade_off(findings: Findings) -> Chart:
 def bands(findings: Findings) -> Chart:
     """Each band's hit rate against the mean, which is flat where lists are fair."""
 
-    def draw(cell: str, look: int) -> list[Series]:
-        rates = findings.relative_hit_rates(cell)
+    def draw(cell: str, look: int, discoveries_only: bool = False) -> list[Series]:
+        rates = findings.relative_hit_rates(cell, discoveries_only)
         return [Series(cell, rates.index, rates, look)]
 
-    chart = _panels(findings, draw, "band (rarest items ← → bestsellers)", "hit rate over the mean")
+    chart = _panels(findings, draw, BANDS, "hit rate over the mean")
+    if findings.has_discoveries:
+        of_discoveries = partial(draw, discoveries_only=True)
+        chart += _panels(findings, of_discoveries, BANDS, "the same, for discoveries alone")
     for panel in chart:
         panel.series.append(Series(None, [1, N_BANDS], [1, 1], 0, "dot", markers=False))
     return chart

@@ -1,13 +1,16 @@
 """What the report of a repair says: what it is, what each step did, and whether its budget held."""
 
+import numpy as np
 import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.evaluation.opportunity import by_popularity
-from popbias_pipeline.report.answer import Opening, costs, verdict
+from popbias_pipeline.recommender.fitting import FittedRepair
+from popbias_pipeline.report import next_steps
+from popbias_pipeline.report.answer import Opening, verdict
 from popbias_pipeline.report.budgets import Overrun, overruns
-from popbias_pipeline.report.burial import newly_buried_words
-from popbias_pipeline.report.decision import of_treatment
+from popbias_pipeline.report.burial import buried_bestsellers, newly_buried_words
+from popbias_pipeline.report.decision import Case, of_treatment
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.glossary import (
     GINI_BY_CHANCE,
@@ -15,77 +18,86 @@ from popbias_pipeline.report.glossary import (
     budget_words,
     strength_words,
 )
-from popbias_pipeline.report.sentences import Sentence, discoveries
+from popbias_pipeline.report.sentences import Sentence, costs, discoveries, simpler_lists, trade
 from popbias_pipeline.report.tables import number, percent
+from popbias_pipeline.rerankers.auto import strength_of
 from popbias_pipeline.workflows.repair import ORIGINAL, RERANKED, RESCORED, RepairFacts
 
 NOTABLE_RISE = 0.01  # of the opportunity Gini
 
 
-def repair_opening(findings: Findings, buried: pd.DataFrame, cell: Cell) -> Opening:
+def repair_opening(findings: Findings, buried: pd.DataFrame, fitted: FittedRepair) -> Opening:
     """The repaired lists against the user's own. `buried` is `newly_buried`."""
-    differences = findings.differences
-    changes = _changes(differences, RERANKED, ORIGINAL)
+    cell = fitted.repair.cell
+    changes = findings.changes(RERANKED, ORIGINAL)
+    original_gini = (fitted.original or {}).get("opportunity_gini", np.nan)
+    case = Case(
+        name="the repair",
+        other="your lists",
+        changes=changes,
+        by_chance=findings.value(ORIGINAL, GINI_BY_CHANCE),
+        budgets=cell.budgets,
+        outcomes=[overrun.outcome for overrun in repair_overruns(findings, cell)],
+        buried_bestsellers=buried_bestsellers(buried, RERANKED),
+        strength=strength_of(cell.reranker),
+        steps=next_steps.of_repair(cell, fitted.trials, original_gini),
+    )
     by_chance = findings.value(RERANKED, GINI_BY_CHANCE)
     words = verdict("", changes, by_chance).replace(ORIGINAL, "your lists", 1)
-    newly = buried[buried["cell"] == RERANKED]
-    over = repair_overruns(differences, cell)
-    found = of_treatment("the repair", "your lists", changes, newly, over, bool(cell.budgets))
-    sentences = [
-        Sentence("The repair", words),
-        *discoveries(changes),
-        *budget_outcome(differences, cell),
-    ]
-    notes = [*newly_buried_words(buried, RERANKED, "The repair"), *_rescoring(differences, cell)]
-    return Opening(found, sentences, notes)
-
-
-def _rescoring(differences: pd.DataFrame, cell: Cell) -> list[Sentence]:
-    """The better model's part, and the treatment's."""
-    sentences = []
+    sentences = [Sentence("The repair", words), *discoveries(changes)]
+    notes = newly_buried_words(buried, RERANKED, "The repair")
     if cell.model.gives_chances:
-        first = _changes(differences, RESCORED, ORIGINAL)
-        second = _changes(differences, RERANKED, RESCORED)
-        gini = second.loc["opportunity_gini"]
-        words = (
-            f"gives {costs(first)}, at a Gini of {number(gini['before'])}. The treatment takes "
-            f"that to {number(gini['after'])}, with {costs(second)}: this is what fairness costs."
-        )
-        sentences.append(Sentence("Re-scoring alone", words))
-    return sentences
+        treatment = findings.changes(RERANKED, RESCORED)
+        sentences.append(trade(treatment, findings.k, "re-scoring alone"))
+        notes.append(_rescoring(findings.changes(RESCORED, ORIGINAL), treatment))
+    else:
+        sentences.append(trade(changes, findings.k, "your lists"))
+    ndcg = findings.value(RERANKED, "ndcg")
+    sentences += simpler_lists("The repair", ndcg, findings.reference_ndcg)
+    sentences += budget_outcome(changes, cell)
+    return Opening(of_treatment(case), sentences, notes)
 
 
-def budget_outcome(differences: pd.DataFrame, cell: Cell) -> list[Sentence]:
-    """Whether its budgets held, if it has any."""
-    sentences = []
-    if cell.budgets:
-        outcomes = {overrun.outcome for overrun in repair_overruns(differences, cell)}
-        result = "held"
-        if "broken" in outcomes:
-            result = "is clearly broken"
-        elif outcomes:
-            result = "may have been overspent: these rows are too few to tell"
-        sentences.append(Sentence("Its budget,", f"a loss of {budget_words(cell)}, {result}."))
-    return sentences
+def _rescoring(rescoring: pd.DataFrame, treatment: pd.DataFrame) -> Sentence:
+    """The better model's part, and the treatment's."""
+    gini = treatment.loc["opportunity_gini"]
+    words = (
+        f"gives {costs(rescoring)}, at a Gini of {number(gini['before'])}. The treatment takes "
+        f"that to {number(gini['after'])}, with {costs(treatment)}."
+    )
+    return Sentence("Re-scoring alone", words)
 
 
-def repair_overruns(differences: pd.DataFrame, cell: Cell) -> list[Overrun]:
+def budget_outcome(changes: pd.DataFrame, cell: Cell) -> list[Sentence]:
+    """Whether its budgets held, if it has any, from its changes against the original lists."""
+    if not cell.budgets:
+        return []
+    outcomes = {overrun.outcome for overrun in overruns(changes, cell.budgets)}
+    result = "It kept within that."
+    if "broken" in outcomes:
+        result = "That is clearly broken."
+    elif outcomes:
+        result = "It may have overspent: these rows are too few to tell."
+    return [Sentence("Its budget", f"let it lose at most {budget_words(cell.budgets)}. {result}")]
+
+
+def repair_overruns(findings: Findings, cell: Cell) -> list[Overrun]:
     """The repair's losses that are over their budgets."""
-    return overruns(_changes(differences, RERANKED, ORIGINAL), cell.budgets)
+    return overruns(findings.changes(RERANKED, ORIGINAL), cell.budgets)
 
 
 def repair_notes(findings: Findings, facts: RepairFacts) -> list[Sentence]:
     """Whether it did the opposite of its job, overspent, or was held back by its candidates."""
     repair = facts.fitted.repair
     sentences = []
-    gini = _changes(findings.differences, RERANKED, ORIGINAL).loc["opportunity_gini"]
+    gini = findings.changes(RERANKED, ORIGINAL).loc["opportunity_gini"]
     if gini["change"] > NOTABLE_RISE:
         words = (
             "this repair makes the lists more biased, not less. The opportunity Gini is fairest at "
             f"0, and went from {number(gini['before'])} to {number(gini['after'])}."
         )
         sentences.append(Sentence(f"{RERANKED}:", words))
-    sentences += [found.sentence for found in repair_overruns(findings.differences, repair.cell)]
+    sentences += [found.sentence for found in repair_overruns(findings, repair.cell)]
     if not repair.model.add_candidates:
         sentences += _too_few_rare_items(findings, facts.reachable)
     if facts.left_out:
@@ -129,8 +141,3 @@ def _too_few_rare_items(findings: Findings, reachable: pd.Series) -> list[Senten
         "of them can be fair to that band. Give more of them, or use --rescore --add-candidates."
     )
     return [Sentence("Your candidates", words)]
-
-
-def _changes(differences: pd.DataFrame, cell: str, against: str) -> pd.DataFrame:
-    is_wanted = (differences["cell"] == cell) & (differences["against"] == against)
-    return differences[is_wanted].set_index("metric", drop=False)

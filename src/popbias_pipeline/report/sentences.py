@@ -1,12 +1,19 @@
 """Plain sentences, computed from the figures: on one system, and on a change with its cost."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from popbias_pipeline.evaluation.budgets import ROUNDING
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.tables import doubt, number, percent
+
+SIMPLER = {
+    "buy_again": "showing each user their own purchases, buy_again",
+    "most_popular": "showing everyone the bestsellers, most_popular",
+}
 
 
 class Sentence(NamedTuple):
@@ -31,17 +38,95 @@ def discoveries(changes: pd.DataFrame) -> list[Sentence]:
     if "discovery_hit_rate" not in changes.index:
         return []
     rate = changes.loc["discovery_hit_rate"]
-    reorders = changes.loc["reorder_share"]
-    change = f"{'rose' if rate.change > 0 else 'fell'} by {percent(abs(rate.relative))}"
+    change = f"{'rose' if rate.change > 0 else 'fell'} by {size_of_change(rate)}"
     if rate.verdict == "unclear":
-        change = f"did not clearly change ({percent(rate.relative, '+')})"
+        change = f"did not clearly change ({relative_interval(rate)})"
     elif np.isnan(rate.relative):
         change = "rose from none"
-    words = (
-        f"the hits on items that their user had never bought, {change}. Such items fill "
-        f"{percent(1 - reorders.after)} of the places, against {percent(1 - reorders.before)}."
-    )
+    gini = changes.loc["discovery_gini"]
+    words = f"the hits on items that their user had never bought, {change}."
+    if not np.isnan(gini.change):
+        words += f" Their own Gini went from {number(gini.before)} to {number(gini.after)}."
     return [Sentence("Discoveries,", words)]
+
+
+def relative_interval(row: Any) -> str:
+    """The 95% interval of a row of differences, as shares of the figure before."""
+    if not row.before > 0:
+        return f"{number(row.low, '+')} to {number(row.high, '+')}"
+    return f"{percent(row.low / row.before, '+')} to {percent(row.high / row.before, '+')}"
+
+
+def size_of_change(row: Any) -> str:
+    """A clear change as a share, with no sign. A gain is never told without its interval."""
+    size = percent(abs(row.relative))
+    return f"{size} ({relative_interval(row)})" if row.change > 0 else size
+
+
+def costs(changes: pd.DataFrame) -> str:
+    """The changes of accuracy and of any revenue and profit, as in "with 3% less accuracy"."""
+    words = [_cost(changes.loc["ndcg"], "accuracy")]
+    if "revenue" in changes.index:
+        words.append(_cost(changes.loc["revenue"], "revenue") + _from_reorders(changes))
+    if "profit" in changes.index:
+        row = changes.loc["profit"]
+        words.append(
+            f"a profit of {number(row.after)} a user against {number(row.before)} "
+            f"({number(row.low, '+')} to {number(row.high, '+')})"
+        )
+    *first, last = words
+    return f"{', '.join(first)}, and {last}" if first else last
+
+
+def _cost(row: Any, what: str) -> str:
+    if row.verdict == "unclear" or np.isnan(row.relative):
+        why = ", too few seeds" if doubt(row) != "unclear" else ""
+        return f"no clear change in {what} ({relative_interval(row)}{why})"
+    if row.change < 0:
+        return f"{percent(-row.relative)} less {what}"
+    return f"{percent(row.relative)} more {what} ({relative_interval(row)})"
+
+
+def _from_reorders(changes: pd.DataFrame) -> str:
+    """How much of a clear gain in revenue is from what customers had bought before."""
+    revenue = changes.loc["revenue"]
+    if revenue.verdict != "higher" or "discovery_revenue" not in changes.index:
+        return ""
+    share = 1 - changes.loc["discovery_revenue", "change"] / revenue.change
+    amount = "all" if share >= 1 else "none" if share <= 0 else percent(share)
+    return f", {amount} of it from re-orders"
+
+
+def trade(changes: pd.DataFrame, k: int, against: str) -> Sentence:
+    """What a treatment buys beside what it costs, from its rows of differences by metric."""
+    rare = changes.loc["tail_discoveries"]
+    others = 100 * k * changes.loc["precision", "change"] - rare.change
+    span = f"{number(rare.low, '+')} to {number(rare.high, '+')}"
+    amounts = {
+        "higher": f"{number(rare.change)} more",
+        "lower": f"{number(-rare.change)} fewer",
+        "unclear": "no clear change in",
+    }
+    cost = f"for {number(-others)} fewer other hits" if others < 0 else "with no fewer other hits"
+    words = (
+        f"the treatment brings {amounts[rare.verdict]} first purchases of rare items ({span}) "
+        f"{cost}, among 100 users. A hit is not a sale that the list caused, so the online test "
+        "decides."
+    )
+    return Sentence(f"Against {against},", words)
+
+
+def simpler_lists(name: str, ndcg: float, references: Mapping[str, float]) -> list[Sentence]:
+    """Which of the lists that need no model, given by their NDCG, beat a system's."""
+    better = [
+        f"{words} ({number(references[reference])})"
+        for reference, words in SIMPLER.items()
+        if references.get(reference, 0) > ndcg + ROUNDING
+    ]
+    if not better:
+        return []
+    words = f"is less accurate, at an NDCG of {number(ndcg)}, than {' or '.join(better)}."
+    return [Sentence(name, words)]
 
 
 def new_items(findings: Findings, cell: str) -> list[Sentence]:

@@ -5,12 +5,12 @@ from collections.abc import Collection, Mapping
 import pandas as pd
 
 from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.evaluation.budgets import USUAL_LIMITS
 from popbias_pipeline.io.columns.reading import Reading, as_tables
 from popbias_pipeline.io.formats.folders import Content
 from popbias_pipeline.report import plots
 from popbias_pipeline.report.answer import Opening
 from popbias_pipeline.report.charts import Chart
-from popbias_pipeline.report.decision import MOST_ACCURACY
 from popbias_pipeline.report.glossary import REFERENCE_WORDS
 from popbias_pipeline.report.inputs import Inputs
 from popbias_pipeline.report.page import render
@@ -120,7 +120,7 @@ def _decision(name: str, other: str, before: pd.Series, after: pd.Series) -> Sen
     loss = 1 - after["clicks"] / max(before["clicks"], 1)
     if not before["opportunity_gini"] - after["opportunity_gini"] >= LEAST_EFFECT:
         return Sentence(f"Keep {other}.", f"In this loop, {name} does not end clearly fairer.")
-    if loss > MOST_ACCURACY:
+    if loss > USUAL_LIMITS["ndcg"]:
         words = f"It is fairer, but loses {percent(loss)} of the clicks. Lower simulate.power."
         return Sentence(f"Weaken the treatment of {name}.", words)
     return Sentence(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from popbias_pipeline.evaluation.metrics import BY_LOT
+from popbias_pipeline.evaluation.metrics import BY_LOT, MONEY
 from popbias_pipeline.evaluation.pairs import PAIRS
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.glossary import BY_CHANCE, GINI_BY_CHANCE, label
@@ -18,8 +18,8 @@ TABLES = {
 }
 # These are on the page alone, where they apply.
 MORE_TABLES = {
-    "revenue": ("revenue",),
-    "discoveries": ("discovery_hit_rate", "reorder_share"),
+    "revenue": MONEY,
+    "discoveries": ("discovery_hit_rate", "discovery_gini", "tail_discoveries", "reorder_share"),
     "new_items": ("new_item_share", "new_item_hit_rate", BY_LOT),
 }
 EXTREMES = 5
@@ -84,8 +84,8 @@ def doubt(row: Any) -> str:
 def worded(table: pd.DataFrame, metrics: Sequence[str], changes: bool = True) -> pd.DataFrame:
     """Cells down and metrics across, as `mean ± deviation (change)`.
 
-    As in the paper, changes of pair-wise accuracy are differences. So are those of the gap,
-    which may pass 0. All others are relative.
+    As in the paper, changes of pair-wise accuracy are differences. So are those of the gap
+    and of profit, which may pass 0. All others are relative.
     """
 
     def entry(row: pd.Series) -> str:
@@ -94,7 +94,7 @@ def worded(table: pd.DataFrame, metrics: Sequence[str], changes: bool = True) ->
             text += f" ± {number(row['sd'])}"
         if not changes or pd.isna(row["against"]) or row["before"] == row["value"] == 0:
             return text
-        in_points = row["metric"] in (*PAIRS, "opportunity_gap") or row["before"] == 0
+        in_points = row["metric"] in (*PAIRS, "opportunity_gap", "profit") or row["before"] == 0
         change = number(row["change"], "+") if in_points else percent(row["relative"], "+")
         if row["verdict"] == "unclear":
             change += f", {doubt(row)}"

@@ -42,6 +42,20 @@ class Dial(NamedTuple):
         return self.strongest.model_copy(update={self.parameter: value})
 
 
+def dial_setting(reranker: Reranker | None) -> tuple[str, float] | None:
+    """The name and the value of the setting that makes a re-ranker stronger, if it has one."""
+    if reranker is None or reranker.kind not in DIALS:
+        return None
+    parameter, _ = DIALS[reranker.kind]
+    return parameter, getattr(reranker, parameter)
+
+
+def strength_of(reranker: Reranker | None) -> float | None:
+    """That value alone."""
+    setting = dial_setting(reranker)
+    return None if setting is None else setting[1]
+
+
 def kind_with(settings: dict[str, Any]) -> str:
     """The re-ranker that these settings are of, where none is named: `balance`, if it has them."""
     for kind in Balance, PopularityPower:

@@ -14,10 +14,12 @@ from kedro.io import DatasetError
 from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
 
+from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.cells.plan import plan
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.formats.files import digest
 from popbias_pipeline.recommender.recommender import Recommender
+from popbias_pipeline.report.answer import decisions
 from popbias_pipeline.report.budgets import Overrun, broken, overruns_of_cells
 from popbias_pipeline.report.burial import newly_buried_words
 from popbias_pipeline.report.console import console
@@ -194,13 +196,15 @@ class Run:
     def _overruns(self) -> list[Overrun]:
         if "differences" not in self.saved:
             return []
-        jobs = plan(
-            {name: self.settings.cells[name] for name in self.manifest.cells}, self.settings.seeds
-        )
-        chosen = {
-            job.name: self.catalog.load(job.chosen) for job in jobs if job.chosen in self.saved
-        }
-        return overruns_of_cells(self.catalog.load("differences"), self.settings.cells, chosen)
+        differences = self.catalog.load("differences")
+        return overruns_of_cells(differences, self.settings.cells, self._fitted_cells())
+
+    def _fitted_cells(self) -> dict[str, Cell]:
+        """Each cell as it was chosen with the first seed, or else as it was declared."""
+        cells = {name: self.settings.cells[name] for name in self.manifest.cells}
+        jobs = plan(cells, self.settings.seeds)
+        chosen = {job.name: job.chosen for job in reversed(jobs) if job.chosen in self.saved}
+        return cells | {name: self.catalog.load(artifact) for name, artifact in chosen.items()}
 
     def _closing_words(self, overruns: list[Overrun]) -> str:
         artifacts = self.manifest.artifacts
@@ -218,6 +222,7 @@ class Run:
             notes = [words for cell in findings.cells for words in newly_buried_words(buried, cell)]
             notes += Inputs(reading, pd.concat(unused)).cautions()
             notes += [found.sentence for found in overruns]
+            notes += decisions(findings, buried, None, self._fitted_cells(), overruns).values()
             lines = [
                 title,
                 console(findings, notes, None, Wording(task=self.settings.split.task)),

@@ -13,6 +13,8 @@ from popbias_pipeline.evaluation.estimate import Estimate
 CONFIDENCE = 0.9  # that the budget holds on other rows
 # Between successive validation splits of five logs, a treatment's cost grew by about a tenth.
 DRIFT = 0.1
+# Between successive fortnights of a grocer, with promotions and holidays, it grew by up to half.
+DRIFT_OVER_TIME = 0.5
 BULK_SHARE = 0.01
 GROUP_DISTANCE = "group_distance"
 CLEAR_REVENUE_LOSS = "revenue_loss_if_clear"
@@ -25,6 +27,7 @@ class Goal(NamedTuple):
     max_ndcg_loss: float | None = None
     max_revenue_loss: float | None = None
     max_discovery_loss: float | None = None
+    drift: float = DRIFT  # the share by which a loss may grow on the rows to come
 
     @property
     def budgets(self) -> dict[str, float]:
@@ -36,6 +39,10 @@ class Goal(NamedTuple):
         if not fold.dataset.repeatable or self.max_discovery_loss is not None:
             return self
         return self._replace(max_discovery_loss=USUAL_LIMITS["discovery_hit_rate"])
+
+    def for_next_period(self, fold: Fold) -> "Goal":
+        """After a cut at a date, the choice is for the period that follows the fold's."""
+        return self if fold.dataset.cut.date is None else self._replace(drift=DRIFT_OVER_TIME)
 
     def affords(self, costs: Any) -> Any:
         """Whether the losses of a trial, or of each row of a table, are within every budget.
@@ -64,7 +71,7 @@ def without_bulk_orders(spent: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array((values, spent.indices, spent.indptr), spent.shape)
 
 
-def assured_mean(treated: np.ndarray, reference: np.ndarray) -> float:
+def assured_mean(treated: np.ndarray, reference: np.ndarray, drift: float = DRIFT) -> float:
     """The treated NDCG, revenue or discoveries, less an allowance for luck and for drift.
 
     Both arrays have one value a user. The error is the paired one of a ratio of means, times
@@ -73,5 +80,5 @@ def assured_mean(treated: np.ndarray, reference: np.ndarray) -> float:
     kept = treated.mean() / (reference.mean() or 1)
     error = np.std(treated - kept * reference) / np.sqrt(len(treated))
     luck = Estimate(treated.mean(), np.sqrt(2) * error).margin(CONFIDENCE)
-    drift = DRIFT * max(reference.mean() - treated.mean(), 0)
-    return float(treated.mean() - drift - luck)
+    growth = drift * max(reference.mean() - treated.mean(), 0)
+    return float(treated.mean() - growth - luck)

@@ -49,6 +49,8 @@ def search_treatments(
     auto = cell.reranker
     assert isinstance(auto, AutoReranker)
     goal = _goal_of(auto, fold)
+    if not isinstance(cell.model, External):  # a repair is chosen and judged within one period
+        goal = goal.for_next_period(fold)
     of_chances = cell.model.gives_chances
     dial = auto.dial(kind, of_chances)
     calibrated = dial.strongest.calibrated(candidates, fold, of_chances)

@@ -120,7 +120,7 @@ class Trials:
             loss = at_most = np.nan
             if len(after) and before.sum() > 0:
                 loss = 1 - after.mean() / before.mean()
-                at_most = 1 - assured_mean(after, before) / before.mean()
+                at_most = 1 - assured_mean(after, before, self.goal.drift) / before.mean()
             elif len(after) and metric != "ndcg":  # the reference has none to lose
                 loss = at_most = 0.0
             costs |= {f"{metric}_loss": loss, f"{metric}_loss_at_most": at_most}

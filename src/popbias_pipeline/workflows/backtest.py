@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.budgets import outcome
 from popbias_pipeline.evaluation.comparison import difference
+from popbias_pipeline.evaluation.references import reference_metrics
 from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.tables import source_of
 from popbias_pipeline.io.inputs.exclusions import read_exclusions
@@ -20,9 +22,11 @@ from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.recommender.requests import without_items
 from popbias_pipeline.workflows.blocks import whole_lists
 from popbias_pipeline.workflows.repair import ORIGINAL, RERANKED, as_served
+from popbias_pipeline.workflows.stock import BESTSELLERS, are_newly_buried, sales_places, still_sell
 from popbias_pipeline.workflows.treatment import Treatment
 from popbias_pipeline.workflows.trend import (
     Period,
+    Scored,
     fold_between,
     fold_of,
     joined,
@@ -38,13 +42,38 @@ class Backtest(NamedTuple):
     """The trend of the original and the repaired lists, their differences, and the latter lists.
 
     `differences` has each `period`'s treatment as `chosen` and, for a metric with a `budget`, the
-    `outcome`.
+    `outcome`. `periods` has what a decision needs of each, and leaves out any that is not whole.
     """
 
     trend: pd.DataFrame
     differences: pd.DataFrame
     lists: pd.DataFrame
+    periods: list["Served"]
     readings: list[Reading]
+
+
+class Served(NamedTuple):
+    """One period, served by a repair that was chosen on the one before, and then scored."""
+
+    period: Period
+    cell: Cell
+    lists: pd.DataFrame
+    before: Scored
+    after: Scored
+    buried_bestsellers: int
+    reference_ndcg: dict[str, float]
+
+    @property
+    def changes(self) -> pd.DataFrame:
+        """Its rows of the table of differences."""
+        changes = difference([self.after.draws], [self.before.draws])
+        changes["budget"] = changes["metric"].map(self.cell.budgets).astype(float)
+        budgeted = changes.dropna(subset=["budget", "change"]).itertuples()
+        outcomes = {row.Index: outcome(row, row.budget) for row in budgeted}
+        changes["outcome"] = pd.Series(outcomes, dtype="str")
+        assert self.cell.reranker
+        chosen = self.cell.reranker.label
+        return changes.assign(period=self.period.start, whole=self.period.is_whole, chosen=chosen)
 
 
 def backtest(
@@ -77,12 +106,12 @@ def backtest(
     for before, now in pairwise(periods):
         log.info("The %s of %s, with a repair chosen on the one before", by, now.start.date())
         found.append(steps.served_and_scored(steps.chosen(before, now), now))
-    tables, differences, lists = zip(*found, strict=True)
-    trend = joined(list(tables)).sort_values("cell", kind="stable", ignore_index=True)
+    trend = joined([own.table for served in found for own in (served.before, served.after)])
     return Backtest(
-        trend,
-        pd.concat(differences, ignore_index=True),
-        pd.concat(lists, ignore_index=True),
+        trend.sort_values("cell", kind="stable", ignore_index=True),
+        pd.concat([served.changes for served in found], ignore_index=True),
+        pd.concat([served.lists for served in found], ignore_index=True),
+        [served for served in found if served.period.is_whole],
         [*readings, *of_items, reading],
     )
 
@@ -112,10 +141,8 @@ class _Steps(NamedTuple):
         arguments = candidates, self.k, self.schema, fold.test, self.excluded
         return self.treatment.fit(fold.dataset, *arguments).repair
 
-    def served_and_scored(
-        self, chosen: Repair, period: Period
-    ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-        """A period's rows of the trend and of the differences, and its repaired lists."""
+    def served_and_scored(self, chosen: Repair, period: Period) -> Served:
+        """Refresh the repair with all rows before a period, and serve that period."""
         protocol = self.options.protocol
         past = fold_between(period, self.rows, self.rows[:0], protocol, self.item_table).dataset
         candidates = self._candidates(period)
@@ -128,15 +155,14 @@ class _Steps(NamedTuple):
             scored(name, period._replace(lists=own), fold, self.rows, protocol.evaluation)
             for name, own in {ORIGINAL: original, RERANKED: lists}.items()
         )
-        changes = difference([after.draws], [before.draws])
-        changes["budget"] = changes["metric"].map(repair.cell.budgets).astype(float)
-        budgeted = changes.dropna(subset=["budget", "change"]).itertuples()
-        outcomes = {row.Index: outcome(row, row.budget) for row in budgeted}
-        changes["outcome"] = pd.Series(outcomes, dtype="str")
-        about = {"period": period.start, "whole": period.is_whole, "chosen": repair.reranker.label}
         times = period.lists.groupby("user_id")["time"].first()
         lists["time"] = pd.to_datetime(lists["user_id"].map(times), unit="s")
-        return pd.concat([before.table, after.table]), changes.assign(**about), lists
+        is_buried = are_newly_buried(before.items, after.items, protocol.evaluation)
+        is_buried &= still_sell(before.items)
+        bestsellers = int(is_buried[sales_places(before.items) <= BESTSELLERS].sum())
+        references = reference_metrics(fold, [protocol.evaluation.k]).query("metric == 'ndcg'")
+        ndcg = dict(zip(references["cell"], references["value"], strict=True))
+        return Served(period, repair.cell, lists, before, after, bestsellers, ndcg)
 
     def _candidates(self, period: Period) -> pd.DataFrame:
         return without_items(period.lists.drop(columns="time"), self.excluded or [])

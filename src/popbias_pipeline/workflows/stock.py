@@ -9,6 +9,7 @@ from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import values_of
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 
+BESTSELLERS = 20
 NOTABLE_RISE = 0.002  # of all slots
 
 
@@ -21,6 +22,24 @@ def are_buried(items: pd.DataFrame, settings: EvaluationSettings) -> pd.Series:
     """Whether each of those items has many buyers, and gets far under its due."""
     has_many = items["popularity_now"] >= settings.buried_buyers
     return has_many & (items["exposure"] < settings.buried_share * due_of(items))
+
+
+def are_newly_buried(
+    before: pd.DataFrame, after: pd.DataFrame, settings: EvaluationSettings
+) -> pd.Series:
+    """From two systems' results for the same items: whether only the second buries each."""
+    return are_buried(after, settings) & ~are_buried(before, settings)
+
+
+def sales_places(items: pd.DataFrame) -> pd.Series:
+    """Each item's rank by popularity now, from 1."""
+    return items["popularity_now"].rank(method="min", ascending=False)
+
+
+def still_sell(items: pd.DataFrame) -> pd.Series:
+    """Whether each item has at least half as large a share of the test as of popularity now."""
+    expected = items["test_users"].sum() * items["popularity_now"] / items["popularity_now"].sum()
+    return items["test_users"] >= expected / 2
 
 
 def buried_items(
@@ -51,7 +70,7 @@ def buried_items(
         "slots_after": after["exposure"] if others else np.nan,
         "later_buyers": before["test_users"],
         "sales": sales,
-        "newly_buried": are_buried(after, settings) & ~was_buried,
+        "newly_buried": are_newly_buried(before, after, settings),
     }
     table = pd.DataFrame(columns)
     table = table[was_buried | table["newly_buried"]].reset_index()

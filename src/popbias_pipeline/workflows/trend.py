@@ -14,7 +14,7 @@ from popbias_pipeline.data.split import hold_out
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.bootstrap import shown_draws
 from popbias_pipeline.evaluation.estimate import Estimate
-from popbias_pipeline.evaluation.metrics import ACCURACY, NEED_TEST
+from popbias_pipeline.evaluation.metrics import ACCURACY, NEED_TEST, item_results
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.io.columns.matching import require_match
 from popbias_pipeline.io.columns.reading import Reading
@@ -160,10 +160,11 @@ def fold_between(
 
 
 class Scored(NamedTuple):
-    """One system's rows of the trend for one period, and the draws behind their intervals."""
+    """One system's rows of the trend for one period, their draws, and its results by item."""
 
     table: pd.DataFrame
     draws: pd.DataFrame
+    items: pd.DataFrame
 
 
 def scored(
@@ -202,4 +203,4 @@ def scored(
         known=checks["unknown_items"] <= MOST_UNKNOWN * len(lists),
         faults=", and ".join(faults(checks, len(lists), test_users, k)),
     )
-    return Scored(table, draws)
+    return Scored(table, draws, item_results(fold, top, k)[lambda items: items["popularity"] > 0])

@@ -38,7 +38,9 @@ def tune(
         space = space.model_copy(update={"training": (entry, *space.training)})
 
     log.info("Tuning the treatments of %s on %s", untreated.label, options.data.label)
-    trials = Trials(goal.guarding_discoveries(fold), fold, options.evaluation.k)
+    trials = Trials(
+        goal.guarding_discoveries(fold).for_next_period(fold), fold, options.evaluation.k
+    )
     home = out.absolute() / "data" / "tuning"
     try:
         with FileLock(home / "lock", blocking=False):

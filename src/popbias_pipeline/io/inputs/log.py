@@ -129,7 +129,7 @@ def read_log(
     kept = _filtered_together(tables, readings, settings, task)
     if len(kept) > 1:
         in_time = _all_follow_train(kept, readings)
-        if TEST not in kept and IN_TIME in kept[TRAIN]:  # its split's test is not among these
+        if IN_TIME in kept[TRAIN]:  # the split that made it knows
             in_time &= bool(kept[TRAIN][IN_TIME].all())
         kept = {part: rows.assign(**{IN_TIME: in_time}) for part, rows in kept.items()}
     log = Log(kept[TRAIN], kept.get(TEST), list(readings.values()), kept.get(VALIDATION))
