@@ -151,9 +151,11 @@ def test_an_item_that_train_lacks_has_no_price_and_keeps_its_places(beta, histor
     scored = top_lists(Cell.parse({"model": EASE}), history, 40)
     scored = scored.frame(history.user_ids, history.item_ids)
     scored.loc[scored["rank"] == 1, "item_id"] = "new"
-    repair = fit_repair(TRAIN, scored, {"beta": beta})
+    repair = fit_repair(TRAIN, scored, {"kind": "exposure", "beta": beta})
     assert "new" not in set(repair.items["item_id"])
-    assert (rerank(TRAIN, scored, {"beta": beta})["item_id"] == "new").sum() > 0.9 * history.n_users
+    assert (
+        rerank(TRAIN, scored, {"kind": "exposure", "beta": beta})["item_id"] == "new"
+    ).sum() > 0.9 * history.n_users
 
 
 def test_a_request_as_numpy_gives_it(candidates):

@@ -102,7 +102,9 @@ def test_no_item_is_shown_more_than_the_originals_most_shown(world, strength, by
     dataset = test.dataset
     adored = np.where(original.items == 250, 0.9, original.scores).astype("f4")
     candidates = original._replace(scores=adored).by_score()
-    reranker = Balance(strength=strength, by=by, calibration=Calibration.usual(are_chances=True))
+    reranker = Balance(strength=strength, by=by).with_calibration(
+        Calibration.usual(are_chances=True)
+    )
     prices = reranker.fit(candidates, dataset, original)
     cap = np.bincount(original.first(K).shown).max()
     assert np.bincount(candidates.first(K).shown).max() == dataset.n_users > cap
@@ -132,7 +134,7 @@ def test_chances_that_flatter_bestsellers_are_calibrated(world):
     validation, test, candidates = world
     inflated = np.where(candidates.items < 6, 4, 1) * candidates.scores / 4
     world = validation, test, candidates._replace(scores=inflated.astype("f4")).by_score()
-    trusting = Balance(strength=8, calibration=Calibration.usual(are_chances=True))
+    trusting = Balance(strength=8).with_calibration(Calibration.usual(are_chances=True))
     assert scored(treated(trusting, world), test)[1][-1] < 0.6
     assert scored(treated(Balance(strength=8), world), test)[1][-1] > 0.8
 
@@ -142,7 +144,7 @@ def test_a_band_that_the_model_has_since_learnt_is_not_mended_twice(world):
     test = world[1]
     stale = Calibration(rank_power=None, discovery_hits=(10, *[1] * 9))
     rarest = [
-        scored(treated(Balance(strength=4, calibration=own), world), test)[1][0]
+        scored(treated(Balance(strength=4).with_calibration(own), world), test)[1][0]
         for own in (stale, stale.after_retraining())
     ]
     assert rarest[0] < 0.2 and rarest[1] > 0.45

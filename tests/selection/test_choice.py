@@ -116,11 +116,12 @@ def test_a_treatment_is_chosen_without_training_the_chosen_model_again(monkeypat
 
 def test_settings_given_by_hand_are_kept():
     reranker = {"strength": 0.5, "beta": 0.9, "k": 7, "rounds": 5, "step": 0.2, "decay": 0.9}
-    reranker |= {"candidates": 12}
-    by_hand = {"model": {"l2": 33}, "recency": {"half_life": 7}, "reranker": reranker}
+    by_hand = {"model": {"l2": 33}, "recency": {"half_life": 7}}
+    by_hand["reranker"] = {"candidates": 12, "of": {"kind": "exposure"} | reranker}
     cell = chosen(skewed_log(), **by_hand)[1].cell
     assert (cell.model.kind, cell.model.l2, cell.recency.half_life) == ("ease", 33, 7)
     assert cell.reranker.model_dump(include=set(reranker)) == reranker
+    assert cell.reranker.candidates == 12
 
     fallback = {"max_items": 5, "fallback": {"epochs": 1}}
     cell = chosen(skewed_log(), model=fallback, recency=None, reranker="xquad")[1].cell
@@ -140,14 +141,12 @@ def test_a_large_log_chooses_on_a_sample_of_whole_histories(monkeypatch):
     assert set(np.diff(dataset.starts)) == {16}
 
 
-@pytest.mark.parametrize("shrink", [None, 40])
-def test_shrink_is_scaled_between_the_sample_and_the_log(shrink, monkeypatch):
+def test_shrink_is_scaled_between_the_sample_and_the_log(monkeypatch):
     monkeypatch.setattr(folds, "MAX_ROWS", 3000)
-    given = {"power": 0.3, "shrink": shrink, "max_ndcg_loss": 0.5}
+    given = {"of": {"kind": "power", "power": 0.3}, "max_ndcg_loss": 0.5}
     _, (cell, trials) = chosen(skewed_log(600, 400), reranker=given)
     tried = json.loads(trials.query("chosen")["cell"].item())["reranker"]["shrink"]
     assert cell.reranker.shrink == pytest.approx(4 * tried, rel=0.15)
-    assert shrink in (None, cell.reranker.shrink)
 
 
 def test_a_split_that_fails_is_told_by_its_cause(said):

@@ -34,16 +34,6 @@ class Search(Spec):
     max_ndcg_loss: Share = 0.05  # for a treated cell, against its own most accurate trial
 
 
-def from_format_3(stored: dict[str, Any]) -> dict[str, Any]:
-    """A stored cell's settings, such that it still gives its lists.
-
-    A stored re-ranker names every setting. One that lacks `discoveries` reserved no place for them.
-    """
-    if not (reranker := stored.get("reranker")):
-        return stored
-    return stored | {"reranker": {"discoveries": 0} | reranker}
-
-
 class Cell(Spec):
     """One choice of mining, model, objective and re-ranker, and the stages that run them.
 

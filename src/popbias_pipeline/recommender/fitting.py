@@ -63,12 +63,11 @@ def fit_repair(
     k: int,
     schema: Schema,
     validation: pd.DataFrame | None = None,
-    kind: str | None = None,
     exclude: Sequence[str] | None = None,
 ) -> FittedRepair:
     """Fit a cell with an external model to that system's candidates, less the items to `exclude`.
 
-    An `auto` re-ranker is chosen on `validation`, as `balance` or as this `kind`. The join of a
+    An `auto` re-ranker is chosen on `validation`. The join of a
     re-scoring model and the calibration of `balance` are learnt there too, but the trees learn
     within train.
     """
@@ -86,7 +85,7 @@ def fit_repair(
 
     reranker = cell.reranker
     if isinstance(reranker, AutoReranker):
-        reranker = reranker.dial(kind).strongest
+        reranker = reranker.dial().strongest
     learns_from_hits = model.gives_chances or (validation is not None and reranker.needs_later_rows)
     inputs = {
         "candidates": schema.candidates or len(given.shown) / len(given.users),
@@ -110,7 +109,7 @@ def fit_repair(
     trials = original = None
     if isinstance(cell.reranker, AutoReranker):
         assert fold is not None
-        (cell, trials), original = search_treatments(cell, lists, fold, k, kind, given)
+        (cell, trials), original = search_treatments(cell, lists, fold, k, given)
 
     assert cell.reranker
     if cell.reranker.has_prices and _are_too_few(len(lists.users), dataset, k):

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from popbias_pipeline.cells.cell import Cell, from_format_3
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.cells.stored import as_stored, restored
 from popbias_pipeline.core.ids import has_order
 from popbias_pipeline.data.cut import DAY, Cut
 from popbias_pipeline.data.dataset import NO_ROWS, Dataset
@@ -64,7 +65,7 @@ def as_files(fitted: Fitted) -> dict[str, Content]:
     if weights:
         files["weights.parquet"] = partial(arrays.write_matrices, matrices=weights)
     files |= chosen_on_file(chosen_on)
-    about = {"format_version": FORMAT_VERSION, "k": k} | cell.model_dump(mode="json")
+    about = {"format_version": FORMAT_VERSION, "k": k} | as_stored(cell)
     about["cut"] = dataset.cut.model_dump(mode="json")
     about["schema"] = schema.model_dump(mode="json")
     if isinstance(cell.model, External):
@@ -100,7 +101,6 @@ def _read(description: Path) -> Fitted:
         raise UserError(f"{folder} was written by a newer release. Upgrade popbias-pipeline.")
     if about["format_version"] < 3:
         about = _migrated(about)
-    about = from_format_3(about)
     names = about["sha256"]
     for name, sha256 in names.items():
         if not (folder / name).is_file() or sha256 not in (None, digest(folder / name)):
@@ -112,7 +112,7 @@ def _read(description: Path) -> Fitted:
     table = load_table(folder / "item_table.parquet") if "item_table.parquet" in names else None
     if about["format_version"] < 5:
         about = _from_format_4(about, train, "repeatable" in items, weights)
-    cell = Cell.parse({name: about[name] for name in Cell.model_fields if name in about})
+    cell = restored(about)
     dataset = Dataset.of(train, items, table, Cut.parse(about["cut"]))
     chosen_on = (
         load_table(folder / CHOSEN_ON)["hash"].to_numpy() if CHOSEN_ON in names else NO_HASHES

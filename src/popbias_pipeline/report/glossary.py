@@ -232,6 +232,5 @@ def describe(declared: Cell, chosen: Cell | None, n_items: int, balanced: bool =
 def all_settings(cell: Cell) -> str:
     """Every setting of a cell's parts, as `--set` takes them after the cell's name."""
     parts = cell.model_dump(include={"model", "mining", "recency", "objective", "reranker"})
-    (parts["reranker"] or {}).pop("calibration", None)  # it is learnt, not set
     (flat,) = pd.json_normalize(parts).to_dict("records")
     return "; ".join(f"{key}={value}" for key, value in flat.items() if value is not None)

@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from popbias_pipeline.core.spec import Share
 from popbias_pipeline.data.dataset import Dataset
@@ -11,9 +11,7 @@ from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.budgets import BUDGETS, USUAL_LIMITS
 from popbias_pipeline.evaluation.metrics import bias_metric
-from popbias_pipeline.rerankers.balance import Balance
 from popbias_pipeline.rerankers.base import Reranker
-from popbias_pipeline.rerankers.exposure import ExposureCalibration
 from popbias_pipeline.rerankers.power import PopularityPower
 
 # For each kind that can be searched: the setting that is its dial, and that at its strongest.
@@ -56,18 +54,14 @@ def strength_of(reranker: Reranker | None) -> float | None:
     return None if setting is None else setting[1]
 
 
-def kind_with(settings: dict[str, Any]) -> str:
-    """The re-ranker that these settings are of, where none is named: `balance`, if it has them."""
-    for kind in Balance, PopularityPower:
-        if settings.keys() <= kind.model_fields.keys():
-            return kind.model_fields["kind"].default
-    return ExposureCalibration.model_fields["kind"].default
+def _as_settings(value: Any) -> Any:
+    return {"kind": value} if isinstance(value, str) else value
 
 
 class AutoReranker(Reranker):
-    """`balance`, at the strength that is fairest by `metric` within the budgets.
+    """A re-ranker at the strength that is fairest by `metric` within the budgets.
 
-    The other settings are passed on. One that only `power` or `exposure` has names that re-ranker.
+    That is `balance`, unless `of` has the `kind` of another, with any of its settings.
     """
 
     kind: str = "auto"
@@ -79,17 +73,13 @@ class AutoReranker(Reranker):
     by: Literal["popularity", "item", "group"] | None = None
     strength: float | None = None
     value_power: float | None = None
-
-    power: float | None = None
-    shrink: float | None = None
-    beta: float | None = None
-    rounds: int | None = None
-    step: float | None = None
-    decay: float | None = None
+    of: Annotated[dict[str, Any], BeforeValidator(_as_settings)] = {}  # noqa: RUF012
 
     @model_validator(mode="after")
     def _in_bounds(self) -> Self:
-        Reranker.members[kind_with(self.given)](**self.given)
+        if self.of.get("kind", "balance") not in DIALS:
+            raise ValueError(f"only {', '.join(DIALS)} can be searched, not {self.of['kind']}")
+        self.dial()
         return self
 
     @property
@@ -100,16 +90,13 @@ class AutoReranker(Reranker):
     @property
     def given(self) -> dict[str, Any]:
         """The settings of a re-ranker that the user has fixed."""
-        return self.model_dump(exclude={"kind", "metric", *BUDGETS.values()}, exclude_defaults=True)
+        own = {"kind", "metric", "of", *BUDGETS.values()}
+        return self.model_dump(exclude=own, exclude_defaults=True) | self.of
 
-    def dial(self, kind: str | None = None, of_chances: bool = False) -> Dial:
-        """The dial of this kind of re-ranker, or of the kind that the given settings are of."""
+    def dial(self, of_chances: bool = False) -> Dial:
+        """The dial of the re-ranker that is searched."""
         given = self.given
-        kind = kind or kind_with(given)
-        if kind not in DIALS or not given.keys() <= Reranker.members[kind].model_fields.keys():
-            raise UserError(
-                f"{kind} cannot be searched with these settings. Leave one of them out."
-            )
+        kind = given.get("kind", "balance")
         parameter, strongest = DIALS[kind]
         usual: dict[str, Any] = {"kind": kind, parameter: strongest}
         if of_chances:
@@ -118,11 +105,12 @@ class AutoReranker(Reranker):
             usual["over"] = "candidates"
         if kind == "balance":
             usual["by"] = "item" if self.metric in OF_SINGLE_ITEMS else "popularity"
-        return Dial(Reranker.parse(usual | given), None if parameter in given else parameter)
+        reranker = Reranker.model_validate(usual | given)
+        return Dial(reranker, None if parameter in given else parameter)
 
     def powers(self) -> list[Dial]:
         """Powers of popularity to past 1, unless the given settings rule that kind out."""
-        if not self.given.keys() <= PopularityPower.model_fields.keys() - {"power"}:
+        if not self.given.keys() <= Reranker.model_fields.keys() - {"kind"}:
             return []
         shapes = ({"power": 1.6, "shrink": shrink} | self.given for shrink in (1, 10, 60))
         return [Dial(PopularityPower(**shape), "power") for shape in shapes]

@@ -66,14 +66,25 @@ class Balance(Reranker):
     # Chances are weighed by what a buyer usually spends on the item, to this power.
     value_power: float = Field(0, ge=0, le=1)
     reorder: bool = True
-    calibration: Calibration | None = None  # unless set, it is learnt on validation rows
 
     uses_history: ClassVar[bool] = False
+    _calibration: Calibration | None = None
+
+    @property
+    def calibration(self) -> Calibration | None:
+        """What it has learnt on validation rows. That is no setting, and is stored apart."""
+        return self._calibration
+
+    def with_calibration(self, calibration: Calibration) -> Self:
+        """A copy that has learnt this."""
+        fitted = self.model_copy()
+        fitted._calibration = calibration
+        return fitted
 
     @property
     def label(self) -> str:
-        """Its strength and other settings, without the many numbers that it learnt."""
-        settings = self.model_dump(exclude_defaults=True, exclude={"kind", "calibration"})
+        """Its strength, and the other settings that are not its defaults."""
+        settings = self.model_dump(exclude_defaults=True, exclude={"kind"})
         return self._label_of({"strength": float(self.strength)} | settings)
 
     @property
@@ -89,7 +100,7 @@ class Balance(Reranker):
         if fold is not None and candidates is not None:
             eligible = self.eligible(candidates, fold.dataset)
             calibration = Calibration.learnt(eligible, fold, are_chances)
-        return self.model_copy(update={"calibration": calibration})
+        return self.with_calibration(calibration)
 
     def prices(self, candidates: Lists, history: Dataset) -> np.ndarray:
         """The prices where the candidates' own order is the original list."""

@@ -45,7 +45,7 @@ class Calibration(Spec):
     def _one_value_a_band(self) -> Self:
         sizes = {len(self.demand), len(self.discovery_hits), len(self.reorder_hits)}
         if sizes != {len(self.edges) + 1}:
-            raise ValueError("needs one value for each band; leave it out, and it is learnt")
+            raise ValueError("needs one value for each band")
         return self
 
     @classmethod

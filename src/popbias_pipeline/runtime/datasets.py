@@ -15,7 +15,8 @@ from kedro.io import AbstractDataset, AbstractVersionedDataset, DatasetError, Me
 from kedro.io.core import get_protocol_and_path
 from PIL import Image, ImageDraw, ImageOps
 
-from popbias_pipeline.cells.cell import Cell, from_format_3
+from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.cells.stored import as_stored, restored
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.formats import arrays
@@ -213,15 +214,16 @@ class CandidatesDataset(TableDataset):
 
 
 class CellDataset(TableDataset):
-    """A cell's settings, as JSON in a table of one row."""
+    """A cell's settings and what it has learnt, as JSON in a table of one row."""
 
     def read(self, path: Path) -> Cell:
         """Parse the settings, which imports any plug-in in them."""
-        return Cell.parse(from_format_3(json.loads(super().read(path)["cell"].item())))
+        return restored(json.loads(super().read(path)["cell"].item()))
 
     def write(self, path: Path, data: Cell) -> None:
         """Write the settings beside their label."""
-        super().write(path, pd.DataFrame({"label": [data.label], "cell": data.model_dump_json()}))
+        stored = json.dumps(as_stored(data))
+        super().write(path, pd.DataFrame({"label": [data.label], "cell": stored}))
 
 
 class FileDataset(ArtifactDataset):

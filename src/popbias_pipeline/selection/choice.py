@@ -163,23 +163,17 @@ def choose_treatment(
 def _strongest_within_budget(
     cell: Cell, auto: AutoReranker, candidates: Lists, fold: Fold, k: int
 ) -> Choice:
-    # `shrink` is added to counts of users, and a sample has fewer of those.
-    if auto.shrink:
-        cell = _with_shrink(cell, auto.shrink * fold.share)
     chosen, table = search_treatments(cell, candidates, fold, k).choice
-    if isinstance(chosen.reranker, PopularityPower) and fold.share < 1:
-        chosen = _with_shrink(chosen, auto.shrink or round(chosen.reranker.shrink / fold.share, 1))
-    assert chosen.reranker
-    return Choice(chosen.model_copy(update={"reranker": _after_retraining(chosen.reranker)}), table)
+    reranker = chosen.reranker
+    assert reranker
+    if isinstance(reranker, PopularityPower) and "shrink" not in auto.of and fold.share < 1:
+        # `shrink` is added to counts of users, and a sample has fewer of those.
+        reranker = reranker.model_copy(update={"shrink": round(reranker.shrink / fold.share, 1)})
+    return Choice(chosen.model_copy(update={"reranker": _after_retraining(reranker)}), table)
 
 
 def _after_retraining(reranker: Reranker) -> Reranker:
     """The model that it will treat is trained on the validation rows too."""
     if not (isinstance(reranker, Balance) and reranker.calibration):
         return reranker
-    return reranker.model_copy(update={"calibration": reranker.calibration.after_retraining()})
-
-
-def _with_shrink(cell: Cell, shrink: float) -> Cell:
-    assert cell.reranker
-    return cell.model_copy(update={"reranker": cell.reranker.model_copy(update={"shrink": shrink})})
+    return reranker.with_calibration(reranker.calibration.after_retraining())

@@ -39,10 +39,9 @@ def search_treatments(
     candidates: Lists,
     fold: Fold,
     k: int,
-    kind: str | None = None,
     original: Lists | None = None,
 ) -> Searched:
-    """Choose the strength of the cell's `auto` re-ranker, which is `balance` or else this `kind`.
+    """Choose the strength of the cell's `auto` re-ranker.
 
     The budget is counted against the `original` lists, or else the candidates' own order.
     """
@@ -52,7 +51,7 @@ def search_treatments(
     if not isinstance(cell.model, External):  # a repair is chosen and judged within one period
         goal = goal.for_next_period(fold)
     of_chances = cell.model.gives_chances
-    dial = auto.dial(kind, of_chances)
+    dial = auto.dial(of_chances)
     calibrated = dial.strongest.calibrated(candidates, fold, of_chances)
     dial = dial._replace(strongest=calibrated)
 
@@ -76,7 +75,7 @@ def search_treatments(
 def _goal_of(auto: AutoReranker, fold: Fold) -> Goal:
     # On a balanced test, fairer is more accurate.
     metric = auto.metric or ("ndcg" if fold.dataset.cut.rule.balanced else "opportunity_gini")
-    if auto.by == "group":
+    if auto.given.get("by") == "group":
         metric = GROUP_DISTANCE
     goal = Goal(metric, auto.max_ndcg_loss, auto.max_revenue_loss, auto.max_discovery_loss)
     return goal.guarding_discoveries(fold)

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, model_validator
 
-from popbias_pipeline.cells.cell import from_format_3
+from popbias_pipeline.cells.stored import current_settings
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.formats.storage import write_text
 
@@ -65,10 +65,10 @@ class Manifest(BaseModel):
         return stored | {"cells": list(dict.fromkeys(names))}
 
     @model_validator(mode="after")
-    def _from_format_3(self) -> Self:
-        if self.format_version <= 3:
+    def _from_format_5(self) -> Self:
+        if self.format_version <= 5:
             cells = self.settings["cells"]
-            self.settings["cells"] = {name: from_format_3(cell) for name, cell in cells.items()}
+            self.settings["cells"] = {name: current_settings(cell) for name, cell in cells.items()}
         return self
 
     @model_validator(mode="after")

@@ -7,8 +7,6 @@ import pandas as pd
 
 from popbias_pipeline.tracking.mlflow_store import Point
 
-LEARNT = "reranker.calibration"  # many numbers, which nobody sets or compares
-
 
 def unused_name(name: str, taken: set[str]) -> str:
     """`cell`, then `cell (2)` and so on, so that MLflow's comparison tells them apart."""
@@ -28,4 +26,4 @@ def points(figures: pd.DataFrame) -> list[Point]:
 def flat(values: dict[str, Any]) -> dict[str, Any]:
     """Nested settings under dotted keys, without those that are unset."""
     (dotted,) = pd.json_normalize(values).to_dict("records") or [{}]
-    return {key: value for key, value in dotted.items() if value is not None and LEARNT not in key}
+    return {key: value for key, value in dotted.items() if value is not None}

@@ -99,7 +99,7 @@ def _params(job: Job, manifest: Manifest, outputs: Outputs, is_done: bool) -> di
     # Every cell logs every name, so that the comparison's rows line up.
     names = [key for other in manifest.settings["cells"].values() for key in flat(other)]
     names += [f"model.{key}" for kind in Model.members.values() for key in kind.model_fields]
-    names += [f"reranker.{key}" for key in AutoReranker.model_fields]
+    names += [f"reranker.{key}" for key in AutoReranker.model_fields if key != "of"]
     params = dict.fromkeys(names, UNUSED) | flat(cell.model_dump())
     params["chosen"] = cell.label if job.chosen and is_done else UNUSED
     del params["against"]

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.errors import UserError
@@ -15,6 +16,7 @@ from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.tables import source_of
 from popbias_pipeline.io.inputs.exclusions import read_exclusions
 from popbias_pipeline.io.inputs.items import read_items
+from popbias_pipeline.recommender.fitting import fit_repair
 from popbias_pipeline.recommender.options import Options, Schema
 from popbias_pipeline.recommender.preparation import Table
 from popbias_pipeline.recommender.refreshing import refreshed
@@ -139,7 +141,9 @@ class _Steps(NamedTuple):
         fold = fold_between(period, rows, later, self.options.protocol, self.item_table)
         candidates = self._candidates(period)
         arguments = candidates, self.k, self.schema, fold.test, self.excluded
-        return self.treatment.fit(fold.dataset, *arguments).repair
+        cell = self.treatment.cell(True, self.schema.options.lists.best == "lowest")
+        with threadpool_limits(1):
+            return fit_repair(cell, fold.dataset, *arguments).repair
 
     def served_and_scored(self, chosen: Repair, period: Period) -> Served:
         """Refresh the repair with all rows before a period, and serve that period."""

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import checked_length
@@ -14,7 +15,7 @@ from popbias_pipeline.io.columns.tables import source_of
 from popbias_pipeline.io.inputs.exclusions import read_exclusions
 from popbias_pipeline.io.inputs.log_rows import Kind
 from popbias_pipeline.io.inputs.requests import ANCHOR, USER
-from popbias_pipeline.recommender.fitting import FEWEST_USERS, FittedRepair
+from popbias_pipeline.recommender.fitting import FEWEST_USERS, FittedRepair, fit_repair
 from popbias_pipeline.recommender.keyed import Keyed, read_keyed
 from popbias_pipeline.recommender.options import Options, Schema
 from popbias_pipeline.recommender.preparation import (
@@ -108,7 +109,8 @@ def fit_for(shop: Shop, treatment: Treatment, k: int) -> tuple[FittedRepair, Sho
     k = checked_length(k, math.inf)
     prepared = shop.prepared
     has_rows = _has_rows_to_choose_on(shop)
-    reranker = treatment.reranker_given(has_rows)
+    reranker = treatment.cell(has_rows).reranker
+    assert reranker
     can_learn = treatment.rescore or reranker.needs_later_rows
     needs_rows = isinstance(reranker, AutoReranker) or (can_learn and has_rows)
     has_validation = prepared.log.given_validation is not None
@@ -128,7 +130,9 @@ def fit_for(shop: Shop, treatment: Treatment, k: int) -> tuple[FittedRepair, Sho
     if shop.table.key == ANCHOR:  # a batch has each anchor once, whatever its traffic
         depth = shop.table.rows["user_id"].value_counts().mean()
         schema = schema.model_copy(update={"candidates": depth})
-    fitted = treatment.fit(prepared.dataset, shop.candidates, k, schema, rows, shop.excluded)
+    cell = treatment.cell(rows is not None, shop.table.reading.lowest_is_best)
+    with threadpool_limits(1):  # so that sums round alike on any machine
+        fitted = fit_repair(cell, prepared.dataset, shop.candidates, k, schema, rows, shop.excluded)
     return fitted, shop._replace(prepared=prepared)
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.columns.roles import Layout, matches, names_of
+from popbias_pipeline.io.formats.cells import Cells, Origin
 from popbias_pipeline.io.formats.databases import Location
 from popbias_pipeline.io.formats.files import read_grids
 from popbias_pipeline.io.formats.settings import FileSettings
@@ -18,7 +19,7 @@ NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def read_frame(path: Location, layout: Layout, settings: FileSettings) -> pd.DataFrame:
-    """A file's rows under its header, or else under column numbers. `attrs` say where from."""
+    """A file's rows under its header, or else under column numbers."""
     parts = []
     skipped = 0
     form = "empty folder"
@@ -35,12 +36,9 @@ def read_frame(path: Location, layout: Layout, settings: FileSettings) -> pd.Dat
             cells[key] = pd.Series(None if value == NO_PARTITION else value, cells.index, "str")
         parts += [cells] if len(cells) else []
     cells = parts[0] if len(parts) == 1 else _joined(parts, form)
-    cells.attrs = {
-        "source": str(path),
-        "form": f"{form} in parts" if isinstance(path, Path) and path.is_dir() else form,
-        "titles": skipped,
-    }
-    return cells
+    if isinstance(path, Path) and path.is_dir():
+        form += " in parts"
+    return Cells.of(cells, Origin(str(path), form, skipped))
 
 
 def _joined(parts: list[pd.DataFrame], form: str) -> pd.DataFrame:

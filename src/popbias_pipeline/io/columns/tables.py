@@ -10,6 +10,7 @@ from popbias_pipeline.io.columns.header import read_frame
 from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.roles import Layout, names_of, positions
 from popbias_pipeline.io.columns.shapes import PLACE, SEVERAL_IDS, reshape
+from popbias_pipeline.io.formats.cells import Cells, Origin, origin_of
 from popbias_pipeline.io.formats.databases import Location, location_of
 from popbias_pipeline.io.formats.settings import FileSettings
 from popbias_pipeline.io.formats.values import NULL_WORDS, as_ids, without_nulls
@@ -29,10 +30,9 @@ class Table(NamedTuple):
 def read_table(source: Source, layout: Layout, settings: FileSettings) -> Table:
     """Find the columns of the layout's roles. Ids become text; the rest stay as they are."""
     cells = cells_of(source, layout, settings)
-    about = cells.attrs
-    reading = Reading(about.get("source", "the DataFrame"), about.get("form", "DataFrame"))
-    cells = pd.DataFrame(cells)  # without the attrs, which pandas would copy at every step
-    if "titles" not in about or not cells.index.is_unique:
+    origin = origin_of(cells)
+    reading = Reading(origin.name, origin.form or "DataFrame")
+    if origin.form is None or not cells.index.is_unique:
         cells = cells.set_axis(pd.RangeIndex(1, len(cells) + 1))
     if names_of(cells):
         cells = cells.set_axis(names_of(cells), axis=1)
@@ -48,8 +48,8 @@ def read_table(source: Source, layout: Layout, settings: FileSettings) -> Table:
     if PLACE in names and "rank" in layout.roles:
         found.setdefault("rank", names.index(PLACE))
     reading.columns = {role: names[at] if names else f"column {at}" for role, at in found.items()}
-    reading.unused["titles or repeated headers"] = about.get("titles", 0)
-    reading.rows = len(cells) + about.get("titles", 0)
+    reading.unused["titles or repeated headers"] = origin.titles
+    reading.rows = len(cells) + origin.titles
     rows = pd.DataFrame({role: cells.iloc[:, at] for role, at in found.items()})
     for role in rows:
         if role in ("user", "item"):
@@ -67,12 +67,7 @@ def cells_of(source: Source, layout: Layout, settings: FileSettings) -> pd.DataF
 
 def source_of(table: Source | str, name: str) -> Source:
     """A path, a database's table, or a DataFrame that goes by `name` in messages."""
-    if not isinstance(table, pd.DataFrame):
-        return location_of(table)
-    named = pd.DataFrame(table)
-    named.attrs = table.attrs | {"source": name}
-    named.attrs.pop("titles", None)  # that count is of a file's rows
-    return named
+    return Cells.of(table, Origin(name)) if isinstance(table, pd.DataFrame) else location_of(table)
 
 
 def _without_bytes(cells: pd.DataFrame) -> pd.DataFrame:

@@ -17,6 +17,7 @@ from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.columns.roles import matches
 from popbias_pipeline.io.columns.tables import Source
 from popbias_pipeline.io.formats.arrow import as_text, cells_of
+from popbias_pipeline.io.formats.cells import Cells, Origin
 from popbias_pipeline.io.formats.databases import ROWS_PER_BATCH, DatabaseTable
 from popbias_pipeline.io.formats.files import blamed_on, data_parts, faults_named, is_parquet
 from popbias_pipeline.io.formats.scratch import scratch_folder
@@ -56,8 +57,7 @@ def user_blocks(source: Source, settings: ListSettings) -> Iterator[Source]:
             for block in _whole_users(batches):
                 cells = cells_of(block.drop_columns("popbias_user")).set_index("popbias_row")
                 cells.index = pd.Index(cells.index.to_numpy("int64"))
-                cells.attrs = {"source": str(source), "form": "blocks of users", "titles": 0}
-                yield cells
+                yield Cells.of(cells, Origin(str(source), "blocks of users"))
 
 
 def _large_files(source: Path | DatabaseTable, settings: ListSettings, copy: Path) -> list[Path]:

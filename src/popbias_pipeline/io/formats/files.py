@@ -19,6 +19,7 @@ import python_calamine
 
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.formats.arrow import as_text, cells_of
+from popbias_pipeline.io.formats.cells import origin_of
 from popbias_pipeline.io.formats.databases import DatabaseTable, Location, refuse_database_file
 from popbias_pipeline.io.formats.settings import FileSettings
 from popbias_pipeline.io.formats.text import read_text
@@ -55,8 +56,7 @@ def blamed_on(source: Location | pd.DataFrame, own_settings: str | None = None) 
     try:
         yield
     except UserError as error:
-        is_frame = isinstance(source, pd.DataFrame)
-        name = source.attrs.get("source", "the DataFrame") if is_frame else source  # type: ignore[union-attr]
+        name = origin_of(source).name if isinstance(source, pd.DataFrame) else source
         message = f"Cannot use {name}: {error.message}"
         keys = "|".join(FileSettings.model_fields)
         if own_settings and (found := re.search(rf"\bdata\.((?:{keys})(?:\.\w+)?)", message)):

@@ -226,7 +226,7 @@ def add_new(found: np.ndarray, size: int, own: np.ndarray, n_known: int, state: 
     full = size + FEWEST_NEW
     for item in found[:size]:
         full -= item >= n_known
-    first = own.sum() * 7919  # so that users are spread over them
+    first = own[own < len(state)].sum() * 7919  # so that users are spread over them
     n_new = len(state) - n_known
     for step in range(n_new):
         if size >= full:

@@ -7,6 +7,7 @@ import pandas as pd
 from popbias_pipeline.data.cut import Task
 from popbias_pipeline.data.items import item_groups_of
 from popbias_pipeline.io.columns.reading import as_tables
+from popbias_pipeline.io.formats.cells import Cells
 from popbias_pipeline.io.formats.settings import DataSettings
 from popbias_pipeline.io.inputs.items import read_items
 from popbias_pipeline.io.inputs.log import Log, located, read_log
@@ -22,7 +23,7 @@ def read_interactions(
     """The clean rows, the user's own validation rows, the account of reading, and the items."""
     dislikes = candidates == "test"
     log = read_log(raw_log, settings.test, settings, dislikes=dislikes, task=task).cut_at(cut_at)
-    is_ours = "source" in raw_log.attrs  # a dataset of the user's must not get the sample's items
+    is_ours = isinstance(raw_log, Cells)  # a dataset of the user's must not get the sample's items
     return tables_of(log, located(settings) if is_ours else settings)
 
 
