@@ -74,6 +74,19 @@ def seasonal_shop():
     return orders, pd.DataFrame(table)
 
 
+def shop_of_orders():
+    """Each order has one of eight themes, and low item numbers are popular. A third are guests'."""
+    rng = np.random.default_rng(0)
+    orders = np.arange(1500).repeat(rng.integers(1, 9, 1500))
+    items = np.minimum(rng.geometric(0.12, len(orders)), 25) * 8 + orders % 8
+    items = np.where(rng.random(len(orders)) < 0.3, rng.geometric(0.15, len(orders)), items)
+    customers = pd.Series(orders % 200, dtype="Int64").mask(orders % 3 == 0)
+    dates = pd.Timestamp("2011-08-01") + pd.to_timedelta(2 * orders, "h")
+    columns = {"InvoiceNo": 500_000 + orders, "StockCode": items + 20_000, "InvoiceDate": dates}
+    rows = pd.DataFrame(columns | {"Quantity": 1, "UnitPrice": 2.5, "CustomerID": customers})
+    return rows.assign(Description="THING " + rows["StockCode"].astype("str"))
+
+
 def log_of(histories):
     rows = [
         (str(user), str(item), 1_700_000_000 + place)

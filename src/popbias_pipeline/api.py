@@ -18,7 +18,7 @@ from popbias_pipeline.recommender import Recommender
 from popbias_pipeline.recommender.fitting import chosen_cell
 from popbias_pipeline.recommender.options import Schema
 from popbias_pipeline.recommender.preparation import Table, cut_log, prepare, read_whole_log
-from popbias_pipeline.recommender.repair import Repair
+from popbias_pipeline.recommender.repair import RERANKED, Repair
 from popbias_pipeline.report.audit import Audit, report_audit
 from popbias_pipeline.workflows.audit import audit_files
 from popbias_pipeline.workflows.repair import fit_for, read_shop, repaired_lists
@@ -122,7 +122,7 @@ def rerank(
     treatment, others = Treatment.of(reranker, settings)
     shop = read_shop(train, candidates, FileOptions.of(others), requests=requests, exclude=exclude)
     fitted, _ = fit_for(shop, treatment, k)
-    return shop.table.named(repaired_lists(shop, fitted.repair, k))
+    return repaired_lists(shop, fitted.repair, k).systems[RERANKED].table
 
 
 def fit_repair(

@@ -30,7 +30,7 @@ def sample(rng, history):
         by_index = scores[:, history.item_ids.astype(int)]
         lists = rows_of(np.argsort(-scores)[:, :K])
         pairs = pair_accuracy(by_index.__getitem__, fold, 60)
-        draws.append(metric_draws(fold, lists, K, 60).join(pairs))
+        draws.append(metric_draws(fold, fold.match(lists).top(K), K, 60).join(pairs))
     return difference(draws[:1], draws[1:])
 
 

@@ -62,7 +62,7 @@ def test_no_hits_is_not_fair():
 
 
 def test_the_first_draw_is_the_estimate(fold, lists):
-    draws = metric_draws(fold, lists, 5, 20)
+    draws = metric_draws(fold, fold.match(lists).top(5), 5, 20)
     assert draws.iloc[0].to_dict() == pytest.approx(metrics_at(fold, lists, 5))
     assert len(draws) == 21
 

@@ -50,7 +50,7 @@ def treated(reranker, world, are_chances=True):
 
 
 def scored(lists, test):
-    found = evaluate(test, lists.frame(test.dataset.user_ids, test.dataset.item_ids), [K])
+    found = evaluate(test, test.match_indices(lists), [K])
     bands = by_popularity(found.per_item)
     rates = bands["hits"] / bands["test_rows"] / (bands["hits"].sum() / bands["test_rows"].sum())
     return found.metrics.set_index("metric")["value"], rates.to_numpy(), found.per_item

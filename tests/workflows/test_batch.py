@@ -133,7 +133,7 @@ def test_each_block_is_told_what_its_users_passed_over(shop, columns, tmp_path, 
     shown = plain[plain["rank"] <= 2][columns][:100]
     shown.to_csv(tmp_path / "shown.csv", index=False)
     candidates = read_lists(shop / "lists.parquet", ListSettings(), scored=True)[0]
-    expected = open_repair(shop / "repair").lists_of(candidates, TRAIN, 10, shown=shown)
+    expected = open_repair(shop / "repair").apply_to_all(candidates, TRAIN, shown=shown)
     in_small_blocks(monkeypatch)
     found = lists("--shown", tmp_path / "shown.csv", "--set=workers=1")
     assert found.equals(expected) and not found.equals(plain)

@@ -12,8 +12,8 @@ from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.commands import main
 from popbias_pipeline.evaluation.estimate import Estimate
 from popbias_pipeline.evaluation.metrics import METRICS, NEED_TEST
+from popbias_pipeline.recommender.options import Options
 from popbias_pipeline.report.trend import STEADY, cautions, opening
-from popbias_pipeline.selection.folds import Protocol
 from popbias_pipeline.workflows.gate import Condition, Size, judged
 from popbias_pipeline.workflows.trend import trend
 from support import EASE, popbias, skewed_log, top_lists
@@ -130,7 +130,7 @@ def test_lists_for_other_users_are_scored_on_their_own_and_never_gated(files):
 
 def weekly(log, weeks):
     served = [rows.assign(time=MONDAY + week * WEEK + 6 * 3600) for week, rows in weeks.items()]
-    return trend(log, {"live": pd.concat(served)}, "week", Protocol())
+    return trend(log, {"live": pd.concat(served)}, "week", Options())
 
 
 def test_a_log_of_dates_keeps_the_day_that_a_list_was_served(files):

@@ -91,11 +91,11 @@ def test_one_very_long_list_widens_no_other(candidates):
     fit_repair(TRAIN, candidates, settings=KEEP)  # so that compiling is not counted
     tracemalloc.start()
     repair = fit_repair(TRAIN, longer, settings=KEEP)
-    lists = repair.lists_of(longer, TRAIN, 10)
+    lists = repair.apply_to_all(longer, TRAIN)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 400 * 20_000 * 4  # one array of all users at that length
-    others = repair.lists_of(longer[: len(candidates)], TRAIN, 10)
+    others = repair.apply_to_all(longer[: len(candidates)], TRAIN)
     assert lists[10:].equals(others[10:]) and lists["user_id"].equals(others["user_id"])
 
 

@@ -13,6 +13,7 @@ ORDERS = seasonal_shop()[0].query("user_id < '3'")
 KEEP = {"data.repeats": "keep"}
 MONTHS = pd.to_datetime(["2024-02-01", "2024-03-01", "2024-04-01", "2024-05-01"])
 FLAGS = "--rescore", "--set=data.repeats=keep", "--set=evaluation.resamples=40"
+PLAIN = *FLAGS[1:], "--max-ndcg-loss=60%", "--max-discovery-loss=99%"
 
 
 def before(month):
@@ -63,6 +64,14 @@ def test_a_refresh_keeps_what_was_chosen_and_reaches_the_items_launched_since(re
     assert found["verdict"]["opportunity_gini"] == "lower" != found["verdict"]["ndcg"]
 
 
+def test_a_refresh_fits_the_prices_that_a_fit_would(candidates):
+    old = fit_repair(before(0), candidates[0], {"strength": 2}, settings=KEEP)
+    new = fit_repair(before(2), candidates[2], {"strength": 2}, settings=KEEP)
+    fresh = old.refresh(before(2), candidates[2])
+    assert np.ptp(fresh.prices) > 1
+    pd.testing.assert_frame_equal(fresh.items, new.items, atol=1e-5)
+
+
 def test_only_a_newer_and_whole_train_refreshes(repair, candidates):
     assert repair.refresh(before(0), candidates[0]) is repair
     with pytest.raises(UserError, match="Is it whole"):
@@ -91,12 +100,14 @@ def test_the_batch_refreshes_saves_the_repair_and_tells_its_age(repair, candidat
 
 
 def test_a_refresh_in_blocks_holds_only_a_sample_and_gives_the_same_lists(files, monkeypatch):
-    monkeypatch.setattr(refreshing, "MOST_USERS", 50)
+    monkeypatch.setattr("popbias_pipeline.data.candidates.MOST_SAMPLED", 50)
     night(1)
     whole = pd.read_parquet("night/recommendations.parquet")
     sizes = []
     indexed = refreshing.indexed
-    monkeypatch.setattr(refreshing, "indexed", lambda r, d: sizes.append(len(r)) or indexed(r, d))
+    monkeypatch.setattr(
+        refreshing, "indexed", lambda r, d: sizes.append(len(r.rows)) or indexed(r, d)
+    )
     monkeypatch.setattr(user_blocks, "ROWS_PER_BLOCK", 1000)
     assert "in blocks" in night(1, "--set=workers=1").stderr
     in_blocks = pd.read_parquet("night/recommendations.parquet")
@@ -118,14 +129,16 @@ def test_dates_are_used_when_nothing_is_held_out_unless_users_never_return():
 
 @pytest.fixture(scope="module")
 def backtest(candidates, tmp_path_factory):
-    def run(log):
+    def run(log, *flags, first=None):
         folder = tmp_path_factory.mktemp("backtest")
         dated = pd.concat(own.assign(time=MONTHS[n]) for n, own in enumerate(candidates))
+        if first is not None:
+            dated = pd.concat([first, dated[dated["time"] > MONTHS[0]]])
         log.to_parquet(folder / "log.parquet")
         dated.to_parquet(folder / "dated.parquet")
         inputs = "--log", folder / "log.parquet", "--candidates", folder / "dated.parquet"
-        budget = "--max-ndcg-loss=0%"
-        said = popbias("rerank", *inputs, "--by=month", *FLAGS, budget, "--out", folder / "out")
+        flags = "--by=month", *(flags or FLAGS)
+        said = popbias("rerank", *inputs, *flags, "--out", folder / "out")
         return folder / "out", said.stdout
 
     return run, *run(ORDERS)
@@ -150,7 +163,7 @@ def test_a_period_of_the_backtest_equals_the_same_steps_by_hand(backtest, files)
 
 
 def test_a_backtest_decides_on_whole_periods_alone(backtest):
-    out, said = backtest[0](ORDERS[ORDERS["date"] < "2024-04-12"])
+    out, said = backtest[0](ORDERS[ORDERS["date"] < "2024-04-12"], *PLAIN)
     changes = pd.read_parquet(out / "differences.parquet").query("metric == 'opportunity_gini'")
     assert changes["whole"].tolist() == [True, False]
     assert "of 1 months" in said
@@ -158,10 +171,14 @@ def test_a_backtest_decides_on_whole_periods_alone(backtest):
     assert f"went from {march['before']:.3f} to {march['after']:.3f}" in said
 
 
-def test_a_change_in_a_later_period_moves_no_earlier_list(backtest):
-    run, out, _ = backtest
+@pytest.mark.parametrize("k_core", [1, 6])
+def test_no_list_depends_on_a_row_of_its_own_period_or_a_later_one(backtest, candidates, k_core):
+    """February's lists come late in the month, so the rows that follow them reach into March."""
+    february = candidates[0].assign(time=pd.Timestamp("2024-02-20"))
+    flags = *PLAIN, f"--set=data.k_core={k_core}"
     is_march = ORDERS["date"].between(MONTHS[1], MONTHS[2], "left")
-    changed, _ = run(ORDERS[~is_march | (ORDERS.index % 3 > 0)])
-    one, two = (pd.read_parquet(folder / "recommendations.parquet") for folder in (out, changed))
+    logs = ORDERS, ORDERS[~is_march | (ORDERS.index % 3 > 0)]
+    folders = [backtest[0](log, *flags, first=february)[0] for log in logs]
+    one, two = (pd.read_parquet(folder / "recommendations.parquet") for folder in folders)
     assert one[one["time"] == MONTHS[1]].equals(two[two["time"] == MONTHS[1]])
     assert not one.equals(two)

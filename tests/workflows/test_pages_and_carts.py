@@ -9,7 +9,7 @@ import pytest
 from popbias_pipeline import UserError, audit, fit, fit_repair, open_repair, open_run, split
 from popbias_pipeline.data.split import in_history_order
 from popbias_pipeline.io.formats.databases import location_of
-from support import follow, lists_of, popbias
+from support import follow, lists_of, popbias, shop_of_orders
 
 # Six orders before day 10, in which a sold 5 times, b 3 times, c twice and d once; then four more.
 ORDERS = {
@@ -152,22 +152,9 @@ def test_lists_by_item_are_refused_without_the_task():
     assert figures(one) == figures(two)
 
 
-def shop():
-    """Each order has one of eight themes, and low item numbers are popular. A third are guests'."""
-    rng = np.random.default_rng(0)
-    orders = np.arange(1500).repeat(rng.integers(1, 9, 1500))
-    items = np.minimum(rng.geometric(0.12, len(orders)), 25) * 8 + orders % 8
-    items = np.where(rng.random(len(orders)) < 0.3, rng.geometric(0.15, len(orders)), items)
-    customers = pd.Series(orders % 200, dtype="Int64").mask(orders % 3 == 0)
-    dates = pd.Timestamp("2011-08-01") + pd.to_timedelta(2 * orders, "h")
-    columns = {"InvoiceNo": 500_000 + orders, "StockCode": items + 20_000, "InvoiceDate": dates}
-    rows = pd.DataFrame(columns | {"Quantity": 1, "UnitPrice": 2.5, "CustomerID": customers})
-    return rows.assign(Description="THING " + rows["StockCode"].astype("str"))
-
-
 def test_the_tutorial_goes_from_a_raw_log_to_a_repaired_table(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shop().to_csv("online_retail.csv", index=False)
+    shop_of_orders().to_csv("online_retail.csv", index=False)
     names, _ = follow("pages-and-carts.md")
     table = pd.read_parquet("repaired/recommendations.parquet")
     assert list(table) == ["anchor_id", "item_id", "rank", "score"]
@@ -187,7 +174,7 @@ def test_the_tutorial_goes_from_a_raw_log_to_a_repaired_table(tmp_path, monkeypa
 
 @pytest.mark.parametrize("rescore", [False, True])
 def test_a_cart_is_served_as_the_batch_serves_it_and_never_gets_its_own_items(rescore, tmp_path):
-    train, test, requests = split(shop(), settings={"split.task": "cart"})
+    train, test, requests = split(shop_of_orders(), settings={"split.task": "cart"})
     model = fit(train, {"model": "counts"}, settings={"split.task": "cart"})
     carts = requests.groupby("request_id")["item_id"].agg(list)
     lists = {cart: model.recommend_for(items, 30) for cart, items in carts.items()}
@@ -205,13 +192,13 @@ def test_a_cart_is_served_as_the_batch_serves_it_and_never_gets_its_own_items(re
     with pytest.raises(UserError, match="the cart's items"):
         repair.apply(["20009"], [1])
 
-    fresh = repair.refresh(shop(), candidates, requests=requests)
+    fresh = repair.refresh(shop_of_orders(), candidates, requests=requests)
     assert fresh.dataset.popularity.sum() > repair.dataset.popularity.sum()
     assert fresh.apply_to_all(candidates, requests=requests).merge(requests).empty
 
 
 def test_a_run_scores_the_cells_that_take_a_basket_and_refuses_others_at_once(tmp_path):
-    shop().to_parquet(tmp_path / "log.parquet")
+    shop_of_orders().to_parquet(tmp_path / "log.parquet")
     command = "run", tmp_path / "log.parquet", "--set=split.task=together", "--out", tmp_path
     assert "cannot serve" in popbias(*command, "--pipeline=combined", fails=True).stderr
     assert not (tmp_path / "data").exists()

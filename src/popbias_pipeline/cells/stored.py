@@ -36,6 +36,8 @@ def current_settings(stored: dict[str, Any]) -> dict[str, Any]:
     A stored re-ranker names every setting. One that lacks `discoveries` reserved no place for them.
     """
     model = dict(stored["model"])
+    if model["kind"] == "external":
+        model.pop("drops_bought", None)
     if not stored.get("reranker"):
         return stored | {"model": model}
     reranker = {"discoveries": 0} | stored["reranker"]

@@ -1,17 +1,41 @@
-"""`popbias rerank`: fit a repair, or apply a saved one."""
+"""`popbias rerank`: its flags, and which mode they ask for."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from popbias_pipeline.commands import shared
 
-if TYPE_CHECKING:
-    from popbias_pipeline.io.formats.databases import Location
+TREATMENT = (
+    *("reranker", "max_ndcg_loss", "max_revenue_loss", "max_discovery_loss"),
+    *("rescore", "add_candidates"),
+)
+# The sections of --help. The flags that none names are for every mode.
+SECTIONS = {
+    "To fit a repair": (*TREATMENT, "validation"),
+    "To apply a saved repair, as the nightly batch": ("saved", "to", "force"),
+    "To measure the cost of either": ("test",),
+    "To backtest, with the flags of a fit": ("by",),
+}
+# The flags that a mode has no use for, by the flag that asks for it.
+UNUSED = {
+    "saved": SECTIONS["To fit a repair"],
+    "by": ("saved", "test", "validation", "requests", "shown", "to"),
+}
 
 
-@click.command()
+class _InSections(click.Command):
+    def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
+        lines = {
+            option.name: option.get_help_record(context) for option in self.get_params(context)
+        }
+        sections = {title: [lines.pop(name) for name in own] for title, own in SECTIONS.items()}
+        for title, own in ({"Options": list(lines.values())} | sections).items():
+            with formatter.section(title):
+                formatter.write_dl(list(filter(None, own)))
+
+
+@click.command(cls=_InSections)
 @shared.train()
 @click.option("--candidates", type=shared.TABLE, required=True, help="User, item and score.")
 @click.option(
@@ -58,89 +82,58 @@ if TYPE_CHECKING:
 @shared.dask
 @shared.tracked
 @shared.settings
-def rerank(
-    train: "Location | None",
-    candidates: "Location",
-    exclude: "Location | None",
-    shown: "Location | None",
-    requests: "Location | None",
-    validation: "Location | None",
-    saved: Path | None,
-    by: str | None,
-    k: int | None,
-    test: "Location | None",
-    out: Path | None,
-    to: "Location | None",
-    force: bool,
-    form: str,
-    dask: str | None,
-    tracked: bool,
-    settings: dict[str, Any],
-    **wishes: Any,
-) -> None:
+def rerank(**flags: Any) -> None:
     """Make fairer lists from any system's scored candidates, and save the repair.
 
     The re-ranker's own settings go under `reranker`: --set reranker.strength=0.5
 
     The exit status is 3 if the test rows show that a budget is clearly broken.
     """
-    from popbias_pipeline.commands.repairs import Job
+    from popbias_pipeline.commands import repairs
     from popbias_pipeline.config.files import FileOptions
     from popbias_pipeline.core.overrides import merged, nested
     from popbias_pipeline.evaluation.settings import checked_length
     from popbias_pipeline.recommender.opening import open_repair
     from popbias_pipeline.workflows.treatment import Treatment
 
-    has_settings = any(key.partition(".")[0] == "reranker" for key in settings)
-    has_wishes = any(wish is not None and wish is not False for wish in wishes.values())
-    if saved and (has_settings or has_wishes or validation):
-        raise click.UsageError("A saved repair is applied as it is, with no re-ranker or budget.")
-    if by and (saved or test or validation or requests or shown or to):
-        raise click.UsageError(
-            "--by cuts the log by itself, so leave out --repair, --test, --validation, "
-            "--requests, --shown and --to."
-        )
-    if not out and (test or tracked or not (saved and to)):
-        raise click.UsageError("Missing option '--out'.")
+    _refuse_misfits(flags)
+    saved, by, out, form, k = (flags.pop(name) for name in ("saved", "by", "out", "form", "k"))
     repair = open_repair(saved) if saved else None
-    if repair and requests and repair.task == "user":
-        raise click.UsageError(
-            "This repair was fitted on lists for users, so leave out --requests."
-        )
-    if not train and (not repair or test):
-        raise click.UsageError("Missing option '--train'.")
-    if not train and repair and repair.needs_train:
-        raise click.UsageError("Missing option '--train': this repair needs what users bought.")
+    if not flags["train"] and (not repair or repair.needs_train or flags["test"]):
+        raise click.UsageError("Missing option '--train', with what users bought.")
     if k is None:
         k = repair.k if repair else 10
-    if test or by or k < 1:
+    settings = flags.pop("settings") | shared.given(dask=flags.pop("dask"))
+    if flags["test"] or by or k < 1:
         settings = {"evaluation.cutoffs": [checked_length(k)]} | settings
-    treatment, settings = Treatment.of(settings=settings | shared.given(dask=dask), **wishes)
+    wishes = {name: flags.pop(name) for name in TREATMENT}
+    treatment, settings = Treatment.of(settings=settings, **wishes)
     if repair:
-        repair.schema.require_exclusions(exclude)
+        repair.schema.require_exclusions(flags["exclude"])
         settings = merged(repair.schema.settings, nested(settings))
-    job = Job(
-        options=FileOptions.of(settings),
-        train=train,
-        candidates=candidates,
-        test=test,
-        validation=validation,
-        exclude=exclude,
-        shown=shown,
-        requests=requests,
-        k=k,
-        file=out and out / f"recommendations.{form}",
-        to=to,
-        force=force,
-        tracked=tracked,
-    )
-    part = "lists" if saved else "repair"
-    job.refuse_to_spoil("backtest" if by else part)  # before the work, which may be long
+    options = FileOptions.of(settings)
+    if repair and flags["requests"] and options.split.task == "user":
+        raise click.UsageError("This repair is of lists for users, so leave out --requests.")
+    job = repairs.Job(options, k, out and out / f"recommendations.{form}", **flags)
     if by:
-        job.backtest(treatment, by)
+        repairs.over_time(job, treatment, by)
     elif repair is None:
-        job.fit(treatment)
-    elif test:
-        job.apply_and_audit(repair)
+        repairs.fit(job, treatment)
+    elif job.test:
+        repairs.audited_batch(job, repair)
     else:
-        job.apply(repair)
+        repairs.batch(job, repair)
+
+
+def _refuse_misfits(flags: dict[str, Any]) -> None:
+    """Refuse flags that the mode has no use for, and a missing --out."""
+    spelt = {option.name: max(option.opts, key=len) for option in rerank.params}
+    given = {name for name, value in flags.items() if value is not None and value is not False}
+    if any(key.partition(".")[0] == "reranker" for key in flags["settings"]):
+        given.add("reranker")
+    for mode in given & UNUSED.keys():
+        if unused := [spelt[name] for name in UNUSED[mode] if name in given]:
+            raise click.UsageError(f"With {spelt[mode]}, leave out {' and '.join(unused)}.")
+    is_table_enough = {"saved", "to"} <= given and given.isdisjoint({"test", "tracked"})
+    if "out" not in given and not is_table_enough:
+        raise click.UsageError("Missing option '--out'.")

@@ -52,9 +52,19 @@ def pair_hash(rows: pd.DataFrame, seed: int) -> np.ndarray:
 
     def hashed(column: str) -> np.ndarray:
         codes, ids = pd.factorize(rows[column])
-        return pd.util.hash_array(ids.to_numpy(object), hash_key=f"{seed:016d}")[codes]
+        return _hashed(ids.to_numpy(object), seed)[codes]
 
     return pd.util.hash_array(pd.util.hash_array(hashed("user_id")) ^ hashed("item_id"))
+
+
+def hash_of_pairs(users: list[str], items: list[str], seed: int) -> np.ndarray:
+    """The same for the few rows of one request. One user stands for all."""
+    hashes = _hashed(np.array([*users, *items], object), seed)
+    return pd.util.hash_array(pd.util.hash_array(hashes[: len(users)]) ^ hashes[len(users) :])
+
+
+def _hashed(ids: np.ndarray, seed: int) -> np.ndarray:
+    return pd.util.hash_array(ids, hash_key=f"{seed:016d}", categorize=False)
 
 
 def random_times(rows: pd.DataFrame) -> np.ndarray:

@@ -76,6 +76,17 @@ class Catalog:
         wider = self.with_new_ids(table["item_id"])
         return wider if len(wider.ids) > len(self.ids) else None
 
+    def unreleased(self, time: float) -> list[str]:
+        """The items of the item table that have no interaction, and come out after this time."""
+        return [item for item, released in self._releases if released > time]
+
+    @cached_property
+    def _releases(self) -> list[tuple[str, float]]:
+        if "released" not in self.table:
+            return []
+        unsold = self.table[lookup(self.table["item_id"], self.ids[: self.n_known]) < 0]
+        return list(zip(unsold["item_id"], unsold["released"], strict=True))
+
     @cached_property
     def n_known(self) -> int:
         """The number of items that have an interaction."""

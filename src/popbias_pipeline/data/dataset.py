@@ -67,7 +67,7 @@ class Dataset:
         first_times = column("timestamp", 0)
         last_times = column("last_time", first_times)
         cut = cut or Cut(ordered="timestamp" in train)
-        until = cut.at or (last_times.max() if len(train) else np.inf)
+        until = cut.at or cut.end or (last_times.max() if len(train) else np.inf)
         return cls(
             user_ids=user_ids,
             catalog=Catalog.of(stats, item_table, until),
@@ -226,16 +226,17 @@ class Dataset:
 
     def with_requests(self, requests: pd.DataFrame) -> Self:
         """With these requests in the place of its users, if there are any. `train` stays."""
-        if requests.empty:
-            return self
-        rows = as_histories(requests)
-        asking = self.with_histories(rows)
-        user_ids = extended(asking.user_ids, rows["user_id"])  # some have no known item
+        return self if requests.empty else self.asked_by(as_histories(requests))
+
+    def asked_by(self, histories: pd.DataFrame, others: pd.Series | None = None) -> Self:
+        """With the users of these rows, and any `others`, in the place of its own."""
+        asking = self.with_histories(histories)
+        user_ids = extended(asking.user_ids, pd.concat([histories["user_id"], others]))
         return replace(asking, user_ids=user_ids, train=self.train, orders=self)
 
-    def with_new_ids(self, users: pd.Series, items: pd.Series) -> Self:
-        """With room for the users and items that it lacks, which have no interaction."""
-        user_ids = extended(self.user_ids, users)
+    def with_new_ids(self, items: pd.Series, users: pd.Series | None = None) -> Self:
+        """With room for the items and any users that it lacks, which have no interaction."""
+        user_ids = self.user_ids if users is None else extended(self.user_ids, users)
         return replace(self, user_ids=user_ids, catalog=self.catalog.with_new_ids(items), pool=None)
 
     def of_basket(self, basket: Basket, catalog: Catalog | None = None) -> "Dataset":

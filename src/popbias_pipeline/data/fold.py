@@ -103,23 +103,39 @@ class Fold:
         known = np.select([niche, mainstream], ["niche", "mainstream"], "mixed")
         return pd.Index(np.concatenate([known, np.full(self.shape[0] - len(known), "new")]))
 
-    def match(self, lists: pd.DataFrame) -> "Shown":
-        """Index a table of lists, and mark its hits and repeats."""
-        users = lookup(lists["user_id"], self.user_ids)
+    def match(self, lists: pd.DataFrame, anchors: pd.Series | None = None) -> "Shown":
+        """Index a table of lists, and mark its hits and repeats.
+
+        Where the lists are of pages, `anchors` has the page that each request viewed.
+        """
+        keys = self.user_ids if anchors is None else pd.Index(lists["user_id"].unique())
+        users = lookup(lists["user_id"], keys)
         order = np.lexsort((lists["rank"], users))
         users = users[order]
         items = lookup(lists["item_id"], self.item_ids)[order]
-        ranks = lists["rank"].to_numpy()[order]
+        ranks = lists["rank"].to_numpy(np.int32)[order]
         pairs = users.astype(np.int64) * (self.shape[1] + 1) + items
-        repeat = pd.Series(pairs).duplicated().to_numpy()
-        hit = has(self.relevant, users, items) & ~repeat
-        return Shown(users, items, ranks, hit, repeat & (items >= 0))
+        repeat = pd.Series(pairs).duplicated().to_numpy() & (items >= 0)
+        if anchors is not None:
+            views, rows = _rows_of_pages(lookup(anchors, keys), users)
+            users = lookup(anchors.index, self.user_ids)[views]
+            items, ranks, repeat = items[rows], ranks[rows], repeat[rows]
+        return Shown(users, items, ranks, has(self.relevant, users, items) & ~repeat, repeat)
 
     def match_indices(self, lists: Lists) -> "Shown":
         """The same for our own lists, which have neither repeats nor unknown items."""
         users, items, ranks = lists.places()
         hit = has(self.relevant, users, items)
         return Shown(users, items, ranks, hit, np.zeros_like(hit))
+
+
+def _rows_of_pages(viewed: np.ndarray, page_of_row: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each view, once for each row of the page that it `viewed`; and that row. -1 has none."""
+    views = np.flatnonzero(viewed >= 0)
+    rows = np.arange(len(page_of_row))
+    of_pages = sparse.csr_array((np.ones(len(rows), bool), (page_of_row, rows)))
+    of_views = of_pages[viewed[views]]
+    return views.astype(np.int32).repeat(np.diff(of_views.indptr)), of_views.indices
 
 
 def has(matrix: sparse.csr_array, users: np.ndarray, items: np.ndarray) -> np.ndarray:
@@ -164,11 +180,13 @@ class Shown:
 
     def where(self, keep: np.ndarray) -> "Shown":
         """The rows that `keep` marks."""
-        return Shown(*(array[keep] for array in vars(self).values()))
+        return self if keep.all() else Shown(*(array[keep] for array in vars(self).values()))
 
     def matrix(self, shape: tuple[int, int]) -> sparse.csr_array:
         """How often each user was shown each item."""
-        return sparse.csr_array((np.ones(len(self.users)), (self.users, self.items)), shape)
+        return sparse.csr_array(
+            (np.ones(len(self.users), np.float32), (self.users, self.items)), shape
+        )
 
     def top(self, k: int) -> "Shown":
         """The first k places, less the items outside the catalog, which have no popularity."""

@@ -65,6 +65,21 @@ def in_history_order(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
     return rows.take(order).reset_index(drop=True)
 
 
+def in_core(rows: pd.DataFrame, k: int) -> np.ndarray:
+    """Drop users and items with fewer than k pairs, again and again, until none is left to drop."""
+    users = pd.factorize(rows["user_id"])[0]
+    items = pd.factorize(rows["item_id"])[0]
+    is_first = ~pair_codes(rows).duplicated().to_numpy()
+    inside = np.ones(len(rows), bool)
+    size = -1
+    while inside.sum() != size:
+        size = inside.sum()
+        counted = inside & is_first
+        for ids in (users, items):
+            inside &= np.bincount(ids, counted)[ids] >= k
+    return inside
+
+
 def _balanced(rows: pd.DataFrame, settings: SplitSettings, is_validation: bool) -> np.ndarray:
     """Which rows are held out: `per_item` users of each item that keeps a user to train on.
 

@@ -42,13 +42,8 @@ def _weights(shape: tuple[int, int], resamples: int) -> Iterator[np.ndarray]:
         yield np.array([np.bincount(row, minlength=users) for row in drawn], float)
 
 
-def metric_draws(fold: Fold, lists: pd.DataFrame, k: int, resamples: int) -> pd.DataFrame:
-    """Draws of all metrics. The lists, and each item's popularity, stay fixed."""
-    return shown_draws(fold, fold.match(lists).top(k), k, resamples)
-
-
-def shown_draws(fold: Fold, top: Shown, k: int, resamples: int) -> pd.DataFrame:
-    """As `metric_draws`, for lists that are already matched with the fold."""
+def metric_draws(fold: Fold, top: Shown, k: int, resamples: int) -> pd.DataFrame:
+    """Draws of all metrics of the first k places. Those, and each item's popularity, stay fixed."""
     users = user_results(fold, top, k)
     # A mean over users is a ratio too: of the values' sum to the number that are known.
     sides = {

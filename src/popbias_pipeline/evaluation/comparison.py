@@ -28,6 +28,7 @@ class System:
     pair_accuracy: list[pd.DataFrame] = field(default_factory=list)
     losses: pd.DataFrame | None = None
     item_scores: pd.DataFrame | None = None
+    anchors: pd.Series | None = None  # of each request, where the recommendations are by anchor
 
 
 def summarise(metrics: pd.DataFrame) -> pd.DataFrame:

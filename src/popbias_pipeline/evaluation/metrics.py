@@ -111,9 +111,8 @@ class Evaluation(NamedTuple):
     per_item: pd.DataFrame
 
 
-def evaluate(fold: Fold, lists: pd.DataFrame, cutoffs: Sequence[int]) -> Evaluation:
-    """Score lists as they are given, at each cut-off."""
-    shown = fold.match(lists)
+def evaluate(fold: Fold, shown: Shown, cutoffs: Sequence[int]) -> Evaluation:
+    """Score lists that are matched with the fold, at each cut-off."""
     rows = []
     users = []
     items = []
@@ -121,7 +120,7 @@ def evaluate(fold: Fold, lists: pd.DataFrame, cutoffs: Sequence[int]) -> Evaluat
         top = shown.top(k)
         users.append(user_results(fold, top, k))
         items.append(item_results(fold, top, k))
-        rows += [(metric, k, value) for metric, value in metric_values(fold, top, k).items()]
+        rows += [(metric, k, value) for metric, value in _values(fold, top, users[-1]).items()]
         if "new_item_hit_rate" in metrics_of(fold):
             rows.append((BY_LOT, k, hit_rate_by_lot(fold, top)))
     return Evaluation(
@@ -138,7 +137,10 @@ def metrics_at(fold: Fold, lists: pd.DataFrame, k: int) -> dict[str, float]:
 
 def metric_values(fold: Fold, top: Shown, k: int) -> dict[str, float]:
     """Every metric of lists that are already matched with the fold and cut at k."""
-    users = user_results(fold, top, k)
+    return _values(fold, top, user_results(fold, top, k))
+
+
+def _values(fold: Fold, top: Shown, users: pd.DataFrame) -> dict[str, float]:
     n = fold.shape[1]
     counts = np.bincount(top.items, minlength=n), np.bincount(top.items, top.hit, n), fold.per_item
     values: dict[str, Any] = {

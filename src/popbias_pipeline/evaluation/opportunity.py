@@ -73,7 +73,7 @@ def of_discoveries(per_item: pd.DataFrame) -> pd.DataFrame:
     return per_item.assign(test_users=per_item["test_discoveries"], hits=per_item["discoveries"])
 
 
-def slots_by_band(popularity: np.ndarray, items: np.ndarray) -> np.ndarray:
-    """How many of these listed items lie in each tenth of all popularity. -1 is a new item."""
+def slots_by_band(popularity: np.ndarray, items: np.ndarray, views: np.ndarray) -> np.ndarray:
+    """The `views` of these listed items in each tenth of all popularity. -1 is a new item."""
     bands = np.append(bands_of(popularity, popularity), 0)
-    return np.bincount(bands[items], minlength=N_BANDS)
+    return np.bincount(bands[items], views, N_BANDS)

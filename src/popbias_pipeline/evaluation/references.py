@@ -67,6 +67,5 @@ def reference_metrics(fold: Fold, cutoffs: Sequence[int]) -> pd.DataFrame:
         references[BUY_AGAIN] = buy_again_lists(dataset, max(cutoffs))
     tables = []
     for name, lists in references.items():
-        frame = lists.frame(dataset.user_ids, dataset.item_ids)
-        tables.append(evaluate(fold, frame, cutoffs).metrics.assign(cell=name))
+        tables.append(evaluate(fold, fold.match_indices(lists), cutoffs).metrics.assign(cell=name))
     return pd.concat(tables, ignore_index=True)[["cell", "metric", "k", "value"]]

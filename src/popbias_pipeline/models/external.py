@@ -35,7 +35,6 @@ class External(Model):
     best: Literal["highest", "lowest"] = "highest"  # of the scores
     rescore: TwoStage | None = None
     add_candidates: bool = False
-    drops_bought: bool = False  # whether a user's own items are taken out of their candidates
 
     takes: ClassVar = ()
 
@@ -62,12 +61,6 @@ class External(Model):
     def scorer(self, weights: Weights, history: Dataset, recency: Recency | None) -> Scorer:
         """Only the other system can score its items."""
         raise UserError("A repair has no model of its own. Give it candidates, as `apply` takes.")
-
-    def eligible(self, given: Lists, history: Dataset) -> Lists:
-        """The other system's candidates, less any that it drops."""
-        if not self.drops_bought:
-            return given
-        return given.where(~history.has(given.users[:, None], given.items))
 
     def joined(self, weights: Weights, candidates: Lists, fold: Fold) -> Weights:
         """The weights with the join learnt on a fold. So few numbers cannot memorise its items.

@@ -2,29 +2,30 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.core.ids import pair_hash
+from popbias_pipeline.data.candidates import USER, Candidates
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.lists import Lists
+from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.opportunity import slots_by_band
 from popbias_pipeline.io.columns.matching import require_match
-from popbias_pipeline.models import External
 from popbias_pipeline.recommender.options import Schema
-from popbias_pipeline.recommender.refreshing import without_users
+from popbias_pipeline.recommender.refreshing import priced
 from popbias_pipeline.recommender.repair import Repair
-from popbias_pipeline.recommender.requests import (
-    indexed,
-    with_request,
-    without_longest_tails,
-)
+from popbias_pipeline.recommender.requests import Indexed, Occasion, indexed, without_longest_tails
 from popbias_pipeline.recommender.saving import NO_HASHES
-from popbias_pipeline.rerankers import AutoReranker, Reranker
+from popbias_pipeline.recommender.serving import Listable, listable, rescored
+from popbias_pipeline.recommender.tally import Tally
+from popbias_pipeline.rerankers import AutoReranker
 from popbias_pipeline.selection.choice import choose_model, choose_treatment
 from popbias_pipeline.selection.treatments import search_treatments
 
@@ -58,8 +59,8 @@ class FittedRepair(NamedTuple):
 
 def fit_repair(
     cell: Cell,
-    dataset: Dataset,
-    candidates: pd.DataFrame,
+    train: Dataset,
+    candidates: Candidates,
     k: int,
     schema: Schema,
     validation: pd.DataFrame | None = None,
@@ -67,84 +68,89 @@ def fit_repair(
 ) -> FittedRepair:
     """Fit a cell with an external model to that system's candidates, less the items to `exclude`.
 
-    An `auto` re-ranker is chosen on `validation`. The join of a
-    re-scoring model and the calibration of `balance` are learnt there too, but the trees learn
-    within train.
+    An `auto` re-ranker is chosen on `validation`. The join of a re-scoring model and the
+    calibration of `balance` are learnt there too, but the trees learn within train.
     """
-    model = cell.model
-    assert isinstance(model, External) and cell.reranker
-    training = "the training data"
-    require_match("item of the candidates", candidates["item_id"], dataset.item_ids, training)
-    require_match("user of the candidates", candidates["user_id"], dataset.user_ids, training)
-    dataset = cell.own(dataset)
+    rows = candidates.rows
+    where = "the training data"
+    require_match("item of the candidates", rows["item_id"], train.item_ids, where)
+    require_match("user of the candidates", rows["user_id"], candidates.histories["user_id"], where)
+    training = cell.own(train.training)
     candidates = without_longest_tails(candidates)
-    widened, given = indexed(candidates, dataset)
-    if repeated := len(candidates) - len(given.shown):
-        log.info("%d candidates are blank or repeated, and not used", repeated)
-    widened = with_request(widened, exclude, None, None, is_one_user=False)
-
-    reranker = cell.reranker
-    if isinstance(reranker, AutoReranker):
-        reranker = reranker.dial().strongest
-    learns_from_hits = model.gives_chances or (validation is not None and reranker.needs_later_rows)
+    table = indexed(candidates.by_request(), training)
+    tally = Tally.of(candidates, training)
     inputs = {
-        "candidates": schema.candidates or len(given.shown) / len(given.users),
-        "history": float(np.diff(widened.starts)[given.users].mean()),
+        "candidates": tally.depth,
+        "history": tally.history,
         "needs_exclusions": exclude is not None,
+        "drops_own": candidates.key != USER or _drops_bought(cell, validation is not None, table),
     }
-    schema = schema.model_copy(update=inputs)
-    drops_bought = _drops_bought(reranker, learns_from_hits, given, widened)
-    model = model.model_copy(update={"drops_bought": drops_bought})
-    cell = cell.model_copy(update={"model": model})
-    given = model.eligible(given, widened)
+    chosen_on = NO_HASHES if validation is None else np.sort(pair_hash(validation, 0))
+    no_prices = np.zeros(0, np.float32)
+    with threadpool_limits(1):  # so that sums round alike on any machine
+        weights = cell.learn(training, 0)
+        schema = schema.model_copy(update=inputs)
+        repair = Repair(cell, training, weights, no_prices, k, chosen_on, schema)
+        given = listable(repair, table, Occasion(exclude))
+        if not len(given.lists.shown):
+            raise UserError("Every candidate is left out. Check the items to exclude.")
+        fold = None
+        if validation is not None:
+            where = "the rows to choose on"
+            require_match("user of the candidates", candidates.askers, validation["user_id"], where)
+            fold = Fold(given.dataset, validation)
+        return _with_treatment(repair, given, fold)
 
-    weights = cell.learn(dataset, 0)
-    fold = None
-    if validation is not None:
-        where = "the rows to choose on"
-        require_match("user of the candidates", candidates["user_id"], validation["user_id"], where)
-        fold = Fold(widened, validation)
-        weights = model.joined(weights, given, fold) if model.rescore else weights
-    lists = model.rescored(weights, widened, given)
+
+def _with_treatment(repair: Repair, given: Listable, fold: Fold | None) -> FittedRepair:
+    """Learn what a fold teaches, choose any open strength there, and fit the prices."""
+    cell = repair.cell
+    k = repair.k
+    if fold is not None and repair.model.rescore:
+        repair = replace(repair, weights=repair.model.joined(repair.weights, given.lists, fold))
+    candidates = rescored(repair, given)
     trials = original = None
     if isinstance(cell.reranker, AutoReranker):
         assert fold is not None
-        (cell, trials), original = search_treatments(cell, lists, fold, k, given)
-
+        (cell, trials), original = search_treatments(cell, candidates, fold, k, given.lists)
     assert cell.reranker
-    if cell.reranker.has_prices and _are_too_few(len(lists.users), dataset, k):
+    reranker = cell.reranker.calibrated(candidates, fold, cell.model.gives_chances).for_length(k)
+    if reranker.has_prices and _are_too_few(len(candidates.users), repair.dataset, k):
         log.warning(
             "Prices were fitted on too few users (%d) to mean much. Fit them once on all users, "
             "and serve single requests from the saved repair: open_repair, or --repair.",
-            len(lists.users),
+            len(candidates.users),
         )
-    reranker = cell.reranker.calibrated(lists, fold, model.gives_chances).for_length(k)
     cell = cell.model_copy(update={"reranker": reranker})
-    prices = cell.prices(lists, widened, k, given)
-    before = given.block(slice(SAMPLE_USERS))
-    after = reranker.rerank(lists.block(slice(SAMPLE_USERS)), widened, prices, k, before)
-    _warn_if_more_popular(before.first(k), after, widened)
-    slots = slots_by_band(widened.popularity_now, after.shown)
-    schema = schema.model_copy(update={"exposure": tuple((slots / max(slots.sum(), 1)).tolist())})
-    kept = without_users(dataset, widened, prices)
-    chosen_on = NO_HASHES if validation is None else np.sort(pair_hash(validation, 0))
-    repair = Repair(cell, kept, weights, prices[: kept.n_items], k, chosen_on, schema)
-    return FittedRepair(repair, trials, original)
+    repair = priced(replace(repair, cell=cell), given, candidates)
+
+    dataset = given.dataset
+    some = np.linspace(0, len(candidates.users), SAMPLE_USERS, endpoint=False).astype(int)
+    before = given.lists.block(np.unique(some))
+    prices = repair.prices_for(dataset.n_items)
+    after = reranker.rerank(candidates.block(np.unique(some)), dataset, prices, k, before)
+    _warn_if_more_popular(before.first(k), after, dataset)
+    slots = slots_by_band(dataset.popularity_now, after.shown, np.ones(len(after.shown)))
+    exposure = tuple((slots / slots.sum()).tolist())
+    schema = repair.schema.model_copy(update={"exposure": exposure})
+    return FittedRepair(replace(repair, schema=schema), trials, original)
 
 
-def _drops_bought(
-    reranker: Reranker, learns_from_hits: bool, given: Lists, dataset: Dataset
-) -> bool:
+def _drops_bought(cell: Cell, has_later_rows: bool, given: Indexed) -> bool:
     """Whether users' own items must go from the candidates, and so from the original lists too.
 
     Where they cannot be hits, a repair that learns from hits would gain just by pushing them out.
     """
-    if reranker.discoveries == 1 or dataset.cut.rule.task != "user":
-        return True
-    if dataset.repeatable or not learns_from_hits:
-        return False
-    is_bought = dataset.has(given.users[:, None], given.items) & (given.scores > -np.inf)
-    return bool(is_bought.any())
+    reranker = cell.reranker
+    assert reranker
+    if isinstance(reranker, AutoReranker):
+        reranker = reranker.dial().strongest
+    lists, dataset, _ = given
+    if reranker.discoveries == 1 or dataset.repeatable:
+        return reranker.discoveries == 1
+    is_bought = dataset.has(lists.users[:, None], lists.items) & (lists.scores > -np.inf)
+    learns_from_hits = has_later_rows and reranker.needs_later_rows
+    return cell.model.gives_chances or (learns_from_hits and bool(is_bought.any()))
 
 
 def _are_too_few(users: int, dataset: Dataset, k: int) -> bool:

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from popbias_pipeline.models import External
-from popbias_pipeline.recommender import saving
 from popbias_pipeline.recommender.recommender import Recommender
 from popbias_pipeline.recommender.repair import Repair
 
@@ -13,13 +12,10 @@ def open_repair(folder: Path | str) -> Repair:
 
     It loads no TensorFlow, Kedro or MLflow.
     """
-    fitted = saving.load(Path(folder).expanduser(), ("repair.json", "repair/repair.json"))
-    return Repair(*fitted).warmed_up()
+    return Repair.load(Path(folder).expanduser(), ("repair.json", "repair/repair.json")).warmed_up()
 
 
-def open_recommender(folder: Path | str) -> Recommender:
+def open_recommender(folder: Path | str) -> Recommender | Repair:
     """Open whatever `save` wrote to a folder: a recommender from `fit`, or a repair."""
-    fitted = saving.load(Path(folder).expanduser())
-    if isinstance(fitted.cell.model, External):
-        return Repair(*fitted).warmed_up()
-    return Recommender(*fitted)
+    found = Recommender.load(Path(folder).expanduser())
+    return Repair(*found.parts).warmed_up() if isinstance(found.cell.model, External) else found

@@ -61,19 +61,22 @@ class Schema(Spec):
     """The inputs that a recommender was fitted on, so that serving reads and requires the like."""
 
     settings: dict[str, Any] = {}  # nested, with the keys of `--set`  # noqa: RUF012
-    candidates: float | None = None  # of a user, on average
+    candidates: float | None = None  # of a list, on average
     history: float | None = None  # the mean number of those users' training rows
     needs_exclusions: bool = False
+    drops_own: bool = False  # whether what a user bought, or a request holds, is no candidate
     # The Unix times of the last training row when it was fitted, and when it was last refreshed.
     fitted_until: float | None = None
     known_until: float | None = None
+    most_pairs: int = 0  # of any train that it has known
     exposure: tuple[float, ...] = ()  # each band's share of the places in the lists of its fit
 
     @classmethod
     def of(cls, options: Options, lowest_is_best: bool = False, until: float | None = None) -> Self:
         """The names of the columns, and the filters, under these options."""
         data = options.data.model_dump(mode="json", include=MEANINGS, exclude_defaults=True)
-        lists: dict[str, Any] = {"best": "lowest"} if lowest_is_best else {}
+        lists = options.lists.model_dump(include={"key"}, exclude_defaults=True)
+        lists |= {"best": "lowest"} if lowest_is_best else {}
         settings = {
             "data": data | {"usual_names": _names(options.data)},
             "lists": lists | {"usual_names": _names(options.lists)},
@@ -96,12 +99,10 @@ class Schema(Spec):
                 "or `exclude`. The list may be empty."
             )
 
-    def are_too_few(self, candidates: float) -> bool:
-        """Whether so many candidates of a user are far fewer than it was fitted on."""
-        return candidates < LEAST_CANDIDATES * (self.candidates or 0)
-
-    def too_few_words(self, candidates: float) -> str:
-        """What to tell a caller who gives too few."""
+    def complaint_of(self, candidates: float) -> str:
+        """Words for a caller who gives far fewer candidates a list than it was fitted on."""
+        if candidates >= LEAST_CANDIDATES * (self.candidates or 0):
+            return ""
         return (
             f"This repair was fitted on {self.candidates:.0f} candidates a user, and is "
             f"given {candidates:.0f}. It can only promote those, so ask your model for as many."

@@ -17,7 +17,6 @@ from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.tables import Source, source_of
 from popbias_pipeline.io.inputs.items import read_items
 from popbias_pipeline.io.inputs.log import Log, read_log
-from popbias_pipeline.io.inputs.log_rows import Kind
 from popbias_pipeline.io.inputs.requests import read_requests
 from popbias_pipeline.recommender.options import Options
 from popbias_pipeline.selection.folds import validation_fold
@@ -84,11 +83,12 @@ def prepare_files(
     test: Table | None,
     options: Options,
     validation: Table | None = None,
-    kind: Kind = "split",
+    timed: bool = False,
     requests: Table | None = None,
 ) -> Prepared:
     """The same for another system's own split. All of `train` is for training.
 
+    Times that cannot be read are refused where the order of train is needed: if it is `timed`.
     With `requests`, the users of the held-out rows are those requests, and the task follows them.
     """
     asked, of_requests = requests_of(requests, options)
@@ -97,7 +97,7 @@ def prepare_files(
         source_of(train, "train"),
         None if test is None else source_of(test, "test"),
         options.data,
-        kind=kind if options.split.task == "user" else "timed split",
+        kind="timed split" if timed or options.split.task != "user" else "split",
         dislikes=options.evaluation.keeps_dislikes,
         validation=None if validation is None else source_of(validation, "validation"),
         task=options.split.task,

@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -20,42 +20,24 @@ from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import checked_length
 from popbias_pipeline.io.columns.tables import source_of
-from popbias_pipeline.io.formats.folders import Files, publish
+from popbias_pipeline.io.formats.folders import publish
 from popbias_pipeline.io.formats.settings import DataSettings
 from popbias_pipeline.io.formats.values import as_texts
 from popbias_pipeline.io.inputs.items import read_items
-from popbias_pipeline.models import Scorer, Weights
+from popbias_pipeline.models import Scorer
 from popbias_pipeline.models.two_stage.model import with_catalog
 from popbias_pipeline.models.two_stage.text import has_content
-from popbias_pipeline.recommender import saving
 from popbias_pipeline.recommender.options import Schema
-from popbias_pipeline.recommender.requests import basket_of, with_request
-from popbias_pipeline.rerankers.new_items import NEVER
+from popbias_pipeline.recommender.requests import Occasion, basket_of, with_request
+from popbias_pipeline.recommender.saving import Fitted
 
 log = logging.getLogger(__name__)
 
 _thread_pools = functools.cache(ThreadpoolController)  # finding them takes milliseconds
 
 
-@dataclass(repr=False, eq=False)
-class Recommender:
-    """A fitted source of candidates and a fitted re-ranker.
-
-    `prices` has the re-ranker's price of each item, which was learnt for lists of `k`.
-    `chosen_on` has the hashes of any rows outside the data set that it was chosen on.
-    """
-
-    cell: Cell
-    dataset: Dataset
-    weights: Weights
-    prices: np.ndarray
-    k: int = 10
-    chosen_on: np.ndarray = field(default_factory=lambda: saving.NO_HASHES)
-    schema: Schema = field(default_factory=Schema)
-
-    def __post_init__(self) -> None:
-        self.dataset = self.cell.own(self.dataset)
-        self.prices = self._prices_for(self.dataset.n_items)
+class Recommender(Fitted):
+    """A fitted source of candidates and a fitted re-ranker."""
 
     @classmethod
     def fit(
@@ -87,7 +69,7 @@ class Recommender:
         over.
         """
         k = checked_length(k)
-        dataset = with_request(self.dataset, exclude, shown, None, is_one_user=False)
+        dataset = with_request(self.dataset, Occasion(exclude, shown))
         ids = dataset.user_ids
         indices = np.arange(len(ids))
         if users is not None:
@@ -123,6 +105,12 @@ class Recommender:
         `shown` those that this user passed over, once for each time. `time` is that of the request,
         where it is later than both training and the history.
         """
+        found, unknown = self.basket_list(items, k, Occasion(exclude, shown, time))
+        found.attrs["unknown_items"] = unknown
+        return found
+
+    def basket_list(self, items: Any, k: int, occasion: Occasion) -> tuple[pd.DataFrame, int]:
+        """The list of `recommend_for`, and the number of unknown items that it skipped."""
         k = checked_length(k)
         model = self.cell.model.for_catalog(self.dataset.n_items)
         if not model.serves_baskets:
@@ -130,20 +118,17 @@ class Recommender:
                 f"The {model.kind} model knows only the users that it trained on, so it cannot "
                 "serve a basket. Use a cell with an item-to-item model, such as recommended."
             )
-        basket, unknown = basket_of(items, self.dataset, self.schema)
-        if unknown:
-            total = unknown + len(basket.items)
-            log.warning("Skipped %d of %d items, which training never saw", unknown, total)
-        dataset = with_request(
-            self.dataset.of_basket(basket), exclude, shown, time, is_one_user=True
-        )
-        if len(basket.items):
-            lists = self._treated(self.cell.scorer(dataset, self.weights), dataset, k)
-            found = lists.only_frame(dataset.catalog.id_array)
-        else:
-            found = _most_popular(dataset, k)
-        found.attrs["unknown_items"] = unknown
-        return found
+        history = self.history_reader.read(items)
+        basket = basket_of(history, self.dataset.catalog.indexer.of(history.ids))
+        if unknown := len(history.ids) - len(basket.items):
+            log.warning(
+                "Skipped %d of %d items, which training never saw", unknown, len(history.ids)
+            )
+        dataset = with_request(self.dataset.of_basket(basket), occasion)
+        if not len(basket.items):
+            return _most_popular(dataset, k), unknown
+        lists = self._treated(self.cell.scorer(dataset, self.weights), dataset, k)
+        return lists.only_frame(dataset.catalog.id_array), unknown
 
     def add_items(
         self, items: pd.DataFrame | Path | str, settings: Mapping[str, Any] | None = None
@@ -173,32 +158,9 @@ class Recommender:
         weights = with_catalog(self.weights, wider)
         return replace(self, dataset=replace(self.dataset, catalog=wider), weights=weights)
 
-    def files(self) -> Files:
-        """What `save` writes, by name."""
-        return saving.as_files(self.fitted)
-
     def save(self, folder: Path | str) -> None:
         """Write a folder that `open_recommender` opens. An earlier one there is replaced whole."""
         publish(Path(folder).expanduser(), {"recommender": self.files(), "repair": {}})
-
-    @classmethod
-    def load(cls, folder: Path) -> Self:
-        """Open a saved folder, of this release or an earlier one."""
-        return cls(*saving.load(folder))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle leaves out what serving has cached, since a scorer may be a closure."""
-        return type(self), tuple(self.fitted)
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self.cell.label}>"
-
-    @property
-    def fitted(self) -> saving.Fitted:
-        """All that it is made of."""
-        return saving.Fitted(
-            self.cell, self.dataset, self.weights, self.prices, self.k, self.chosen_on, self.schema
-        )
 
     @cached_property
     def _scorer(self) -> Scorer:
@@ -213,13 +175,6 @@ class Recommender:
     ) -> Lists:
         candidates = self.cell.rank_by(scorer, dataset, k, users)
         return self.cell.rerank(candidates, dataset, self.prices, k)
-
-    def _prices_for(self, n_items: int) -> np.ndarray:
-        """The prices in a wider catalog. An added item pays what the cheapest new one does."""
-        price = 0
-        if self.cell.reranker and self.cell.reranker.new_items:
-            price = self.prices[self.dataset.catalog.n_known :].min(initial=NEVER)
-        return np.pad(self.prices, (0, n_items - len(self.prices)), constant_values=price)
 
 
 def _most_popular(dataset: Dataset, k: int) -> pd.DataFrame:

@@ -1,96 +1,95 @@
 """A repair, brought up to date. What was chosen stays, and what was counted is counted again."""
 
 from dataclasses import replace
+from typing import TypeVar
 
-import numpy as np
-import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from popbias_pipeline.core.ids import lookup
+from popbias_pipeline.data.candidates import Candidates, sampled
 from popbias_pipeline.data.dataset import NO_ROWS, Dataset
+from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.columns.matching import require_match
 from popbias_pipeline.models import External, Task
-from popbias_pipeline.recommender.requests import (
-    indexed,
-    with_request,
-    without_items,
-    without_longest_tails,
-)
+from popbias_pipeline.recommender.requests import Occasion, indexed, without_longest_tails
 from popbias_pipeline.recommender.saving import Fitted
+from popbias_pipeline.recommender.serving import Listable, listable, rescored
 
-MOST_USERS = 20_000  # whose candidates the multipliers are fitted on
-LEAST_ROWS = 0.5  # of those that the repair knows, for a newer train to be whole
+R = TypeVar("R", bound=Fitted)
 
-
-def is_newer(dataset: Dataset, until: float | None, fitted: Fitted) -> bool:
-    """Whether a train ends after the one that a repair knows or, with no dates, has more rows."""
-    known_until = fitted.schema.known_until or fitted.dataset.cut.clock
-    if until is not None and known_until is not None:
-        return until > known_until
-    return bool(dataset.popularity.sum() > fitted.dataset.popularity.sum())
+LEAST_ROWS = 0.5  # of the most that the repair has known, for a newer train to be whole
 
 
-def require_whole(dataset: Dataset, fitted: Fitted, mend: str) -> None:
-    """Refuse a newer train that seems to hold only the latest rows."""
-    rows = dataset.popularity.sum()
-    known = fitted.dataset.popularity.sum()
-    if rows < LEAST_ROWS * known:
+def needs_refresh(repair: Fitted, train: Dataset, until: float | None, force: bool) -> bool:
+    """Whether a train, which ends at `until`, is later or larger than the one that a repair knows.
+
+    One that seems to hold only the latest rows is refused. With `force`, any other train will do.
+    """
+    pairs = train.popularity.sum()
+    known_pairs = repair.dataset.popularity.sum()
+    known_until = repair.schema.known_until or repair.dataset.cut.clock
+    later = 0 if until is None or known_until is None else until - known_until
+    if force:
+        return bool(later or pairs != known_pairs)
+    if later <= 0 and pairs <= known_pairs:
+        return False
+    if pairs < LEAST_ROWS * (most := max(repair.schema.most_pairs, known_pairs)):
         raise UserError(
-            f"This train is newer than the repair's, but has {rows:,} pairs of user and item where "
-            f"that had {known:,}. Is it whole? {mend}"
+            f"This train is newer than the repair's, but has {pairs:,} pairs of user and item "
+            f"where an earlier one had {most:,}. Is it whole? If so, give --force, or force=True."
         )
-
-
-def sampled_users(ids: pd.Series) -> pd.Series:
-    """At most MOST_USERS of these users, who are the same in whatever order they come."""
-    distinct = ids.drop_duplicates()
-    hashes = pd.util.hash_array(distinct.to_numpy(object))
-    return distinct.iloc[np.argsort(hashes)[:MOST_USERS]]
-
-
-def rows_of(users: pd.Series, candidates: pd.DataFrame) -> pd.DataFrame:
-    """The candidates of these users."""
-    return candidates[lookup(candidates["user_id"], users) >= 0]
+    return True
 
 
 def refreshed(
-    fitted: Fitted,
-    dataset: Dataset,
+    repair: R,
+    train: Dataset,
     until: float | None,
-    candidates: pd.DataFrame,
+    candidates: Candidates,
     excluded: list[str] | None,
-) -> Fitted:
-    """With the popularity, demand, clock and items of `dataset`, and multipliers that fit them.
+    force: bool = False,
+) -> R:
+    """With the popularity, demand, clock and items of `train`, and prices that fit them.
 
     The trees, their join with the other system's rank, the calibration and the strength are kept.
+    Unless it `needs_refresh`, the repair itself comes back.
     """
-    cell = fitted.cell
-    model = cell.model
-    assert isinstance(model, External)
-    require_match("item of the candidates", candidates["item_id"], dataset.item_ids, "train")
-    training = cell.own(_as_fitted(dataset.training, fitted.dataset))
-    dataset = replace(_as_fitted(dataset, training), catalog=training.catalog, orders=training)
-    sample = rows_of(sampled_users(candidates["user_id"]), candidates)
-    sample = without_longest_tails(without_items(sample, excluded or []))
-    widened, given = indexed(sample, dataset)
-    widened = with_request(widened, excluded, None, None, is_one_user=False)
-    given = model.eligible(given, widened)
-    weights = fitted.weights
+    if not needs_refresh(repair, train, until, force):
+        return repair
+    cell = repair.cell
+    assert isinstance(cell.model, External)
+    require_match("item of the candidates", candidates.rows["item_id"], train.item_ids, "train")
+    training = cell.own(_as_fitted(train.training, repair.dataset))
+    earlier = 0 if force else max(repair.schema.most_pairs, repair.dataset.popularity.sum())
+    known = {"known_until": until, "most_pairs": int(max(earlier, training.popularity.sum()))}
+    sample = without_longest_tails(candidates.only(sampled(candidates.askers)).by_request())
     with threadpool_limits(1):  # so that sums round alike on any machine
-        if model.rescore:
+        weights = repair.weights
+        if cell.model.rescore:
             task = Task(training, [], cell.mining, cell.objective, 0)
-            weights = weights | model.rescore.sources(task)
-        prices = cell.prices(model.rescored(weights, widened, given), widened, fitted.k, given)
-    kept = without_users(dataset, widened, prices)
-    schema = fitted.schema.model_copy(update={"known_until": until})
-    return fitted._replace(
-        dataset=kept, weights=weights, prices=prices[: kept.n_items], schema=schema
-    )
+            weights = weights | cell.model.rescore.sources(task)
+        schema = repair.schema.model_copy(update=known)
+        fresh = replace(
+            repair, dataset=training, weights=weights, prices=repair.prices[:0], schema=schema
+        )
+        given = listable(fresh, indexed(sample, training), Occasion(excluded))
+        return priced(fresh, given, rescored(fresh, given))
+
+
+def priced(repair: R, given: Listable, candidates: Lists) -> R:
+    """The repair with prices for these candidates, and without its users' rows.
+
+    The candidates' own new items stay in its catalog only if they have prices.
+    """
+    prices = repair.cell.prices(candidates, given.dataset, repair.k, given.lists)
+    has_prices = prices[repair.dataset.n_items :].any()
+    catalog = (given.dataset if has_prices else repair.dataset).catalog
+    kept = replace(repair.dataset.with_histories(NO_ROWS), catalog=catalog)
+    return replace(repair, dataset=kept, prices=prices[: kept.n_items])
 
 
 def _as_fitted(newer: Dataset, older: Dataset) -> Dataset:
-    """The trees read the clock only if they learnt to. Without a new item table, the old serves."""
+    """The clock is read only if it was in the fit. Without a new item table, the old serves."""
     if older.cut.clock is not None and not newer.ordered:
         raise UserError("This repair reads the clock, so its train needs times, as its first had.")
     catalog = newer.catalog
@@ -100,9 +99,3 @@ def _as_fitted(newer: Dataset, older: Dataset) -> Dataset:
         catalog = replace(catalog, recent=None)
     cut = older.cut.model_copy(update={"end": newer.cut.end})
     return replace(newer, catalog=catalog, cut=cut, repeatable=older.repeatable)
-
-
-def without_users(dataset: Dataset, widened: Dataset, prices: np.ndarray) -> Dataset:
-    """What a repair keeps. The candidates' own new items are in it only if they have prices."""
-    catalog = widened.catalog if prices[dataset.n_items :].any() else dataset.catalog
-    return replace(dataset.with_histories(NO_ROWS), catalog=catalog)

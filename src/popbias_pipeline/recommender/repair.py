@@ -1,60 +1,54 @@
-"""A repair: a recommender whose candidates come from another system."""
+"""A repair: a fitted treatment of the candidates that another system gives with each request."""
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from popbias_pipeline.core.overrides import merged, nested
+from popbias_pipeline.data.candidates import Candidates
 from popbias_pipeline.data.catalog import Catalog
-from popbias_pipeline.data.cut import Task
+from popbias_pipeline.data.cut import IN_TIME
 from popbias_pipeline.data.dataset import NO_ROWS, Dataset
 from popbias_pipeline.data.lists import Lists
-from popbias_pipeline.data.request import NO_ITEMS, Basket
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import checked_length
 from popbias_pipeline.io.columns.tables import source_of
 from popbias_pipeline.io.formats.folders import files_of, publish
-from popbias_pipeline.io.formats.values import as_texts
-from popbias_pipeline.io.inputs.exclusions import requested_exclusions
+from popbias_pipeline.io.formats.values import as_list, as_texts
+from popbias_pipeline.io.inputs.history import History
 from popbias_pipeline.io.inputs.list_order import MASK
-from popbias_pipeline.io.inputs.lists import read_lists
-from popbias_pipeline.io.inputs.log_rows import Kind
-from popbias_pipeline.io.inputs.requests import USER
 from popbias_pipeline.models import External
-from popbias_pipeline.models.ranking import discounted
-from popbias_pipeline.recommender.keyed import Keyed, read_keyed
 from popbias_pipeline.recommender.options import Options
-from popbias_pipeline.recommender.preparation import (
-    Table,
-    prepare_files,
-    requests_of,
-)
-from popbias_pipeline.recommender.recommender import Recommender
-from popbias_pipeline.recommender.refreshing import is_newer, refreshed, require_whole
+from popbias_pipeline.recommender.preparation import Table, prepare_files, requests_of
+from popbias_pipeline.recommender.reading import read_candidates
+from popbias_pipeline.recommender.refreshing import refreshed
 from popbias_pipeline.recommender.requests import (
-    as_list,
+    Indexed,
+    Occasion,
     as_scores,
     basket_of,
     best_first,
     by_length,
     indexed,
-    with_request,
-    without_items,
 )
+from popbias_pipeline.recommender.saving import Fitted
+from popbias_pipeline.recommender.serving import Listable, listable, rescored, treated
 from popbias_pipeline.rerankers import Balance, PopularityPower, Reranker
-from popbias_pipeline.rerankers.outliers import may_have_outliers, without_outliers
 
 log = logging.getLogger(__name__)
 
+ORIGINAL, RESCORED, RERANKED = "original", "rescored", "reranked"
 SPARE_ITEMS = 1024  # the least room that is made for a request's new items
 FIRST_USER = np.zeros(1, int)
-NO_BASKET = Basket(NO_ITEMS, NO_ITEMS)
+NO_HISTORY = History([], np.zeros(0, np.int32))
 
 
 class _Omitted(tuple[Any, ...]):
@@ -64,7 +58,14 @@ class _Omitted(tuple[Any, ...]):
 OMITTED = _Omitted()
 
 
-class Repair(Recommender):
+class Served(NamedTuple):
+    """A table's lists by the name of their system, and the candidates left out by cause."""
+
+    systems: dict[str, Candidates]
+    left_out: Counter[str]
+
+
+class Repair(Fitted):
     """It keeps the catalog, and no user's history. A new item is tail, and has no price."""
 
     _widened: tuple[Catalog, np.ndarray] | None = None
@@ -84,40 +85,29 @@ class Repair(Recommender):
 
     @cached_property
     def uses_history(self) -> bool:
-        """Whether a user's list depends on their own items."""
-        if self.model.gives_chances or self.model.drops_bought:
-            return True
-        return self.reranker.uses_history or self._tells_reorders_apart
+        """Whether a list depends on the items of its user, page or cart."""
+        reranker = self.reranker
+        tells_reorders = isinstance(reranker, Balance) and self.dataset.repeatable
+        tells_reorders |= reranker.keeps_discoveries(self.dataset)
+        needs_items = self.model.gives_chances or self.schema.drops_own or reranker.uses_history
+        return needs_items or tells_reorders
 
     @property
-    def leaves_out_bought(self) -> bool:
-        """Whether its lists lack the items that their users already have."""
-        return self.model.drops_bought or (self.model.gives_chances and not self.dataset.repeatable)
+    def needs_train(self) -> bool:
+        """Whether a batch needs the users' training rows. A page or a cart is its own history."""
+        return self.uses_history and self.dataset.cut.rule.task == "user"
 
     @property
     def items(self) -> pd.DataFrame:
         """Each item's `item_id`, `popularity`, `group` and `price`."""
         return self.dataset.catalog.stats.assign(price=self.prices)
 
-    @cached_property
-    def task(self) -> Task:
-        """Whether it serves users, product pages or carts."""
-        return self.dataset.cut.rule.task
-
-    @property
-    def needs_train(self) -> bool:
-        """Whether a batch needs the users' training rows. A page or a cart is its own history."""
-        return self.uses_history and self.task == "user"
-
-    @property
-    def kind_of_train(self) -> Kind:
-        """How its training rows are read. Re-scoring needs their times."""
-        return "timed split" if self.model.rescore else "split"
-
-    @property
-    def lowest_is_best(self) -> bool:
-        """Whether the other system's scores are distances."""
-        return self.model.best == "lowest"
+    def serve(self, given: Indexed, k: int, occasion: Occasion) -> tuple[Listable, Lists, Lists]:
+        """For one request or many: what may be listed, the same re-scored, and the lists of k."""
+        allowed = listable(self, given, occasion)
+        candidates = rescored(self, allowed)
+        prices = self._prices_in(given.dataset.catalog)
+        return allowed, candidates, treated(self.reranker, prices, allowed, candidates, k)
 
     def apply(
         self,
@@ -138,44 +128,34 @@ class Repair(Recommender):
         request, where it is later than both training and the history.
         """
         k = checked_length(k, math.inf)
-        self.schema.require_exclusions(exclude)
-        if history is OMITTED:
-            self._require_history("`history`, which is empty for a new user")
+        if history is OMITTED and self.uses_history:
+            raise UserError(
+                "This repair treats each list by what was bought, so give `history`: the user's "
+                "items, which are none for a new user, or else the page's item or the cart's items."
+            )
         given = as_list(items, "items")
         ids = as_texts(given)
         values = as_scores(scores)
         if values.shape != (len(ids),):
             raise UserError("Give one score for each item.")
-        if self.lowest_is_best:
+        if self.model.best == "lowest":
             values = np.where(values > MASK, -values, -np.inf)
-        if exclude is not None:
-            exclude = set(requested_exclusions(exclude, self.dataset.item_ids))
-        if self.task != "user" and not isinstance(history, pd.DataFrame):  # it may be new to us
-            history = as_texts(as_list(history, "history"))
-            values = np.where(np.isin(ids, history), -np.inf, values)
-        if exclude:
-            values = np.where([item in exclude for item in ids], -np.inf, values)
         order, values = best_first(ids, values)
         if not len(order):
             return []
-        if self.schema.are_too_few(len(ids)) and not self._has_warned:
+        if not self._has_warned and (complaint := self.schema.complaint_of(len(ids))):
             self._has_warned = True
-            log.warning("%s", self.schema.too_few_words(len(ids)))
+            log.warning("%s", complaint)
 
-        indices = self.dataset.catalog.indexer.of(ids)[order]
-        catalog, prices = self._make_room(indices, ids[0])
-        dataset = self._of_user(history, catalog)
-        if exclude or shown is not None or time is not None:
-            spare = dict(zip((ids[at] for at in order), indices.tolist(), strict=True))
-            dataset = with_request(dataset, exclude, shown, time, is_one_user=True, spare=spare)
-        values = without_outliers(values[None]) if may_have_outliers(values) else values[None]
-        original = Lists(FIRST_USER, indices[None], values)
-        chosen = self._lists_from(original, dataset, prices, k, self.reranker).shown
-        is_given = chosen[:, None] == indices
+        past = self.history_reader.read(history) if self.uses_history else NO_HISTORY
+        request = self._indexed(ids, order, values, past)
+        chosen = self.serve(request, k, Occasion(exclude, shown, time))[-1].shown
+        is_given = chosen[:, None] == request.lists.items
         found = [given[at] for at in order[is_given.argmax(axis=1)].tolist()]
         if self.model.add_candidates:
+            ours = self.dataset.catalog.id_array
             for place in np.flatnonzero(~is_given.any(axis=1)):
-                found[place] = _spelt_like(catalog.id_array[chosen[place]], given[order[0]])
+                found[place] = _spelt_like(ours[chosen[place]], given[order[0]])
         return found
 
     def apply_to_all(
@@ -196,14 +176,15 @@ class Repair(Recommender):
         """
         k = checked_length(k, math.inf)
         options = self.schema.options
-        table = self._read_candidates(candidates, options, requests_of(requests, options)[0])
-        histories = table.histories
-        if self.needs_train and train is None:
-            self._require_history("`train`")
-        elif self.needs_train and train is not None:
-            histories = prepare_files(train, None, options, kind=self.kind_of_train).parts.train
-        lists = self.lists_of(table.rows, histories, k, exclude=exclude, shown=shown, time=time)
-        return table.named(lists)
+        rows = NO_ROWS
+        if self.needs_train:
+            if train is None:
+                raise UserError(
+                    "This repair treats each user by what they bought, so give `train`."
+                )
+            rows = prepare_files(train, None, options, timed=self.model.gives_chances).parts.train
+        given = self._read(candidates, options, rows, requests_of(requests, options)[0])
+        return self.lists_of(given, k, Occasion(exclude, shown, time)).systems[RERANKED].table
 
     def refresh(
         self,
@@ -217,86 +198,59 @@ class Repair(Recommender):
     ) -> "Repair":
         """The same treatment, with today's popularity, demand and items. It needs no test rows.
 
-        Unless `train` is newer than the one that it knows, this repair itself comes back. One with
-        under half of that one's rows is refused, but for `force`.
+        Unless `train` is later or larger than the one that it knows, this repair itself comes back.
+        One with under half of the most rows that it has known is refused, but for `force`.
         """
-        self.schema.require_exclusions(exclude)
         options = Options.parse(merged(self.schema.settings, nested(settings or {})))
-        prepared = prepare_files(train, None, options, kind=self.kind_of_train, requests=requests)
-        dataset = prepared.dataset
-        until = prepared.until
-        if not is_newer(dataset, until, self.fitted):
-            log.info("This train is no newer than the repair's, so nothing is refreshed")
-            return self
-        if not force:
-            require_whole(dataset, self.fitted, "If so, give force=True.")
-        excluded = None if exclude is None else requested_exclusions(exclude, dataset.item_ids)
-        table = self._read_candidates(candidates, options, prepared.parts.requests)
-        rows = table.by_request(table.rows, prepared.parts.requests)
-        return Repair(*refreshed(self.fitted, dataset, until, rows, excluded))
+        timed = self.model.gives_chances
+        prepared = prepare_files(train, None, options, timed=timed, requests=requests)
+        given = self._read(candidates, options, prepared.parts.train, prepared.parts.requests)
+        return refreshed(self, prepared.dataset, prepared.until, given, exclude, force)
 
-    def _read_candidates(self, table: Table, options: Options, requests: pd.DataFrame) -> Keyed:
-        source = source_of(table, "the candidates")
-        if self.task == "user":
-            rows, reading = read_lists(source, options.lists, scored=True)
-            found = Keyed(USER, rows, None, reading)
-        else:
-            found = read_keyed(source, options, requests, scored=True)
-        if self.schema.are_too_few(depth := len(found.rows) / found.rows["user_id"].nunique()):
-            raise UserError(self.schema.too_few_words(depth))
-        return found
+    def lists_of(self, given: Candidates, k: int, occasion: Occasion, depth: int = 0) -> Served:
+        """The lists for a table of candidates. With a `depth`, also those to compare them with.
 
-    def lists_of(
-        self,
-        candidates: pd.DataFrame,
-        train: pd.DataFrame | None,
-        k: int,
-        *,
-        exclude: Any = None,
-        shown: Any = None,
-        time: Any = None,
-        treated: bool = True,
-    ) -> pd.DataFrame:
-        """The same for a table that `read_lists` gave, and a split's `train`.
-
-        Unless `treated`, the lists are only re-scored, with as many discoveries as the treated ones
-        must have.
+        These are the original lists down to that depth, less what the repair may not list, and any
+        that are only re-scored, with as many discoveries as the repaired ones must have.
         """
-        self.schema.require_exclusions(exclude)
-        rows = NO_ROWS if train is None else train
-        exclude = [] if exclude is None else requested_exclusions(exclude, self.dataset.item_ids)
-        known = self.dataset.with_histories(rows)
-        candidates = without_items(candidates, exclude)
-        if candidates["rank"].max() <= k and not self.model.add_candidates:
-            log.warning(
-                "No user has more than %d candidates, so lists can only change their order", k
-            )
-        reranker = self.reranker
-        if not treated:
-            reranker = PopularityPower(power=0, k=reranker.k, discoveries=reranker.discoveries)
-        parts = []
-        for alike in by_length(candidates):
-            dataset, lists = indexed(alike, known)
-            dataset = with_request(dataset, exclude or None, shown, time, is_one_user=False)
-            lists = self._lists_from(lists, dataset, self._prices_for(dataset.n_items), k, reranker)
-            parts.append(lists.frame(dataset.user_ids, dataset.item_ids))
-        if len(parts) == 1:
-            return parts[0]
-        return pd.concat(parts).sort_values("user_id", kind="stable", ignore_index=True)
+        if given.rows["rank"].max() <= k and not self.model.add_candidates:
+            log.warning("No list has more than %d candidates, so only their order can change", k)
+        untreated = PopularityPower(power=0, k=k, discoveries=self.reranker.discoveries)
+        tables = []
+        left_out: Counter[str] = Counter()
+        for alike in by_length(given):
+            allowed, candidates, lists = self.serve(indexed(alike, self.dataset), k, occasion)
+            own = {ORIGINAL: allowed.lists.first(depth)} if depth else {}
+            if depth and self.model.rescore:
+                own[RESCORED] = treated(untreated, self.prices, allowed, candidates, k)
+            own[RERANKED] = lists
+            ids = allowed.dataset.user_ids, allowed.dataset.item_ids
+            tables.append({name: own[name].frame(*ids) for name in own})
+            left_out += Counter(allowed.left_out)
+        if not any(len(table[RERANKED]) for table in tables):
+            raise UserError("Every candidate is left out. Check the items to exclude.")
+        systems = {}
+        for name in tables[0]:
+            rows = pd.concat([table[name] for table in tables])
+            rows = rows.sort_values("user_id", kind="stable", ignore_index=True)
+            systems[name] = given.with_rows(rows)
+        return Served(systems, left_out)
 
-    def _require_history(self, how: str) -> None:
-        if self.task != "user":
-            raise UserError("Give the page's item, or the cart's items, as `history`.")
-        if self.uses_history:
-            raise UserError(f"This repair treats each user by what they bought, so give {how}.")
+    def with_release_dates(self, items: pd.DataFrame) -> Self:
+        """Knowing of the items in tonight's item table that are yet to come out."""
+        if "released" not in items:
+            return self
+        catalog = self.dataset.catalog
+        later = items[items["released"] > catalog.until]
+        table = pd.concat([catalog.table, later]).drop_duplicates("item_id", keep="last")
+        return replace(self, dataset=replace(self.dataset, catalog=replace(catalog, table=table)))
 
     def warmed_up(self) -> Self:
         """Having served one made-up request, so that the first real one finds all compiled."""
         if self.model.gives_chances:
             bought, offered = self.dataset.item_ids[[0, -1]]
-            rows = pd.DataFrame({"item_id": [bought], "timestamp": pd.Timestamp("2030-01-01")})
             self._has_warned = True  # one candidate is too few
-            for history in [bought], rows:
+            for history in [bought], [{"item_id": bought, "timestamp": 2e9, IN_TIME: True}]:
                 self.apply([offered], [1.0], history, exclude=())
             self._has_warned = False
         return self
@@ -312,55 +266,59 @@ class Repair(Recommender):
             parts |= {"lists": {}, "audit": {}}
         publish(folder, parts)
 
-    def _make_room(self, indices: np.ndarray, example: str) -> tuple[Catalog, np.ndarray]:
-        """Give each new item, -1 in `indices`, a spare index in a wider catalog with its prices."""
+    def _read(
+        self, table: Table, options: Options, train: pd.DataFrame, requests: pd.DataFrame
+    ) -> Candidates:
+        source = source_of(table, "the candidates")
+        given, _ = read_candidates(source, options, train, requests, scored=True)
+        if complaint := self.schema.complaint_of(len(given.rows) / given.rows["user_id"].nunique()):
+            raise UserError(complaint)
+        return given
+
+    def _indexed(
+        self, ids: list[str], order: np.ndarray, scores: np.ndarray, past: History
+    ) -> Indexed:
+        """One request. Each new item, also of its history, gets a spare index for this request."""
         catalog = self.dataset.catalog
-        if indices.min() >= 0:
-            return catalog, self.prices
-        is_new = indices < 0
-        if is_new.all():
-            log.warning(
-                "The repair knows none of these items, such as %r, so it does little", example
-            )
-        size = len(self.prices) + np.count_nonzero(is_new)
-        indices[is_new] = np.arange(len(self.prices), size)
-        widened = self._widened  # it is kept, since making it takes time for each item
-        if widened is None or len(widened[1]) < size:
-            room = max(2 * int(is_new.sum()), SPARE_ITEMS)
-            spare = pd.Series([f" new {number}" for number in range(room)])  # no id starts so
-            widened = catalog.with_new_ids(spare), self._prices_for(len(self.prices) + room)
-            self._widened = widened
-        return widened
+        known = catalog.indexer
+        everything = ids + past.ids
+        indices = known.of(everything)
+        spare: dict[str, int] = {}
+        if indices.min() < 0:
+            if indices[: len(ids)].max() < 0:
+                log.warning("The repair knows none of these items, such as %r", ids[0])
+            for at in np.flatnonzero(indices < 0).tolist():
+                indices[at] = spare.setdefault(everything[at], len(self.prices) + len(spare))
+            catalog = self._with_room_for(len(spare))
 
-    def _lists_from(
-        self, given: Lists, dataset: Dataset, prices: np.ndarray, k: int, reranker: Reranker
-    ) -> Lists:
-        original = self.model.eligible(given, dataset)
-        candidates = self.model.rescored(self.weights, dataset, original)
-        candidates = discounted(candidates, dataset, self.model.gives_chances)
-        # A shorter list that was only cut from a longer one would lose its rare and new items.
-        if k != self.k and (isinstance(reranker, Balance) or reranker.keeps_discoveries(dataset)):
-            reranker = reranker.model_copy(update={"k": k})
-        return reranker.rerank(candidates, dataset, prices, k, original)
+        def index(others: Iterable[str]) -> np.ndarray:
+            return np.array(list(map(spare.get, others, known.of(others))), np.int32)
 
-    @property
-    def _tells_reorders_apart(self) -> bool:
-        is_balance = isinstance(self.reranker, Balance)
-        return self.reranker.keeps_discoveries(self.dataset) or (
-            is_balance and self.dataset.repeatable
-        )
+        dataset = self._of_anyone
+        if spare or past.ids:
+            dataset = self.dataset.of_basket(basket_of(past, indices[len(ids) :]), catalog)
+        lists = Lists(FIRST_USER, indices[order][None], scores[None])
+        return Indexed(lists, dataset, index if spare else known.of)
 
-    def _of_user(self, history: Any, catalog: Catalog) -> Dataset:
-        """The data set of one request. Most have no history or new item, and share theirs."""
-        if self.uses_history:
-            return self.dataset.of_basket(basket_of(history, self.dataset, self.schema)[0], catalog)
-        if catalog is self.dataset.catalog:
-            return self._of_anyone
-        return self.dataset.of_basket(NO_BASKET, catalog)
+    def _with_room_for(self, count: int) -> Catalog:
+        """A wider catalog. It is kept with its prices, since making it takes time for each item."""
+        widened = self._widened
+        if widened is None or len(widened[1]) < len(self.prices) + count:
+            room = range(max(2 * count, SPARE_ITEMS))
+            spare = pd.Series([f" new {number}" for number in room])  # no id starts so
+            catalog = self.dataset.catalog.with_new_ids(spare)
+            widened = self._widened = catalog, self.prices_for(len(catalog.ids))
+        return widened[0]
+
+    def _prices_in(self, catalog: Catalog) -> np.ndarray:
+        widened = self._widened
+        is_kept = widened is not None and widened[0] is catalog
+        return widened[1] if widened and is_kept else self.prices_for(len(catalog.popularity))
 
     @cached_property
     def _of_anyone(self) -> Dataset:
-        return self.dataset.of_basket(NO_BASKET)
+        """The data set of most requests, which have no history and no new item."""
+        return self.dataset.of_basket(basket_of(NO_HISTORY, NO_HISTORY.counts))
 
 
 def _spelt_like(item: str, example: Any) -> Any:

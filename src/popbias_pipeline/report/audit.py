@@ -8,6 +8,7 @@ import pandas as pd
 from popbias_pipeline.data.fold import values_of
 from popbias_pipeline.evaluation.opportunity import by_popularity
 from popbias_pipeline.io.columns.reading import as_tables, unused_table
+from popbias_pipeline.recommender.repair import RERANKED
 from popbias_pipeline.report.answer import answer, pitfalls
 from popbias_pipeline.report.budgets import broken
 from popbias_pipeline.report.burial import buried_words, newly_buried, newly_buried_words
@@ -31,7 +32,7 @@ from popbias_pipeline.report.tables import all_tables
 from popbias_pipeline.report.wording import Wording
 from popbias_pipeline.workflows.audit import Audited
 from popbias_pipeline.workflows.checks import faults, reorders, worded
-from popbias_pipeline.workflows.repair import RERANKED, RepairFacts
+from popbias_pipeline.workflows.repair import RepairFacts
 from popbias_pipeline.workflows.stock import buried_items
 
 TOLD = "data", "split", "groups", "evaluation", "lists"  # the settings that a report shows
@@ -89,7 +90,9 @@ def report_audit(audited: Audited, repair: RepairFacts | None = None) -> Audit:
     cautions = wording.said(cautions) + inputs.cautions()
     pages = None
     if options.split.task != "user":
-        pages = Pages.of(findings, parts.requests, titles, audited.pages)
+        systems = audited.systems.items()
+        by_anchor = {name: own.recommendations for name, own in systems if own.anchors is not None}
+        pages = Pages.of(findings, parts.requests, titles, by_anchor)
     test = parts.test if len(parts.test) else None
     report = page(
         findings,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from popbias_pipeline.data.candidates import Candidates
 from popbias_pipeline.evaluation.comparison import System, differences, summarise
 from popbias_pipeline.evaluation.measures import ratio
 from popbias_pipeline.evaluation.metrics import ieo_by_chance
@@ -124,9 +125,7 @@ def gather(
     users = {name: system.per_user.query(f"k == {k}") for name, system in systems.items()}
     chosen = _typical_users(next(iter(users.values())))
     later, earlier = (chosen.merge(rows)[["user_id", "item_id"]] for rows in (test, train))
-    samples = {
-        n: _lists_of(chosen, s.recommendations, earlier, later, k) for n, s in systems.items()
-    }
+    samples = {name: _lists_of(chosen, own, earlier, later, k) for name, own in systems.items()}
     no_losses = pd.DataFrame(columns=["epoch", "total", "accuracy", "bias"], dtype=float)
     return Findings(
         _with_chance(summarise(pd.concat([*metrics, references])), systems, test, k),
@@ -185,9 +184,11 @@ def _typical_users(users: pd.DataFrame) -> pd.DataFrame:
 
 
 def _lists_of(
-    users: pd.DataFrame, lists: pd.DataFrame, earlier: pd.DataFrame, later: pd.DataFrame, k: int
+    users: pd.DataFrame, system: System, earlier: pd.DataFrame, later: pd.DataFrame, k: int
 ) -> pd.DataFrame:
     """These users' lists, with each item that they had `bought` before or that is a `hit`."""
+    given = Candidates(system.recommendations, anchors=system.anchors)
+    lists = given.only(users["user_id"]).by_request().rows
     rows = users.merge(lists.loc[lists["rank"] <= k, ["user_id", "item_id", "rank"]])
     for name, pairs in {"hit": later, "bought": earlier}.items():
         rows[name] = rows.merge(pairs.assign(found=True), how="left")["found"].notna()

@@ -6,6 +6,7 @@ import pandas as pd
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.evaluation.opportunity import by_popularity
 from popbias_pipeline.recommender.fitting import FittedRepair
+from popbias_pipeline.recommender.repair import ORIGINAL, RERANKED, RESCORED
 from popbias_pipeline.report import next_steps
 from popbias_pipeline.report.answer import Opening, verdict
 from popbias_pipeline.report.budgets import Overrun, overruns
@@ -21,7 +22,7 @@ from popbias_pipeline.report.glossary import (
 from popbias_pipeline.report.sentences import Sentence, costs, discoveries, simpler_lists, trade
 from popbias_pipeline.report.tables import number, percent
 from popbias_pipeline.rerankers.auto import strength_of
-from popbias_pipeline.workflows.repair import ORIGINAL, RERANKED, RESCORED, RepairFacts
+from popbias_pipeline.workflows.repair import RepairFacts
 
 NOTABLE_RISE = 0.01  # of the opportunity Gini
 

@@ -6,21 +6,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from popbias_pipeline.data.candidates import ANCHOR, REQUEST, USER
 from popbias_pipeline.data.cut import DAY
 from popbias_pipeline.evaluation.budgets import as_settings
 from popbias_pipeline.evaluation.groups import distance
 from popbias_pipeline.evaluation.opportunity import N_BANDS
 from popbias_pipeline.io.formats.folders import Content, Files
 from popbias_pipeline.recommender.fitting import FittedRepair
-from popbias_pipeline.recommender.repair import Repair
+from popbias_pipeline.recommender.repair import RERANKED, Repair
 from popbias_pipeline.recommender.saving import chosen_on_file
 from popbias_pipeline.report.audit import Audit
 from popbias_pipeline.report.result import Result
 from popbias_pipeline.report.tables import percent
-from popbias_pipeline.workflows.batch_checks import Tally
-from popbias_pipeline.workflows.repair import RERANKED
+from popbias_pipeline.workflows.batch_checks import Night
 
 HELD_OUT = "held_out.parquet"  # the test rows that had no part in the choice
+NOUNS = {USER: "users", ANCHOR: "pages", REQUEST: "requests"}
 NO_FIGURES = pd.DataFrame({"cell": ["repair"], "metric": None, "value": None})
 
 
@@ -58,12 +59,18 @@ def report_fit(
     return result
 
 
-def batch_summary(tally: Tally, saved: Repair, size: tuple[int, int]) -> str:
+def batch_summary(night: Night, saved: Repair, size: tuple[int, int]) -> str:
     """What a batch read and made, how old its repair is, and how far its lists have drifted."""
-    lines = [f"Read:   {tally}", f"Made:   {size[1]:,} rows for {size[0]:,} {tally.noun}"]
-    lines.append(f"Age:    {_age(tally.repair, is_refreshed=tally.repair is not saved)}")
-    if (fitted := np.array(saved.schema.exposure)).any() and tally.slots.any():
-        today = tally.slots / tally.slots.sum()
+    read = night.read
+    noun = NOUNS[night.first.key]
+    words = f"{read.lists:,} {noun} with {read.candidates:,} candidates"
+    words += f", of which the repair knows {read.known:,}"
+    if night.first.key == USER and len(night.first.histories):
+        words += f"; {read.with_history:,} users have {read.history_rows:,} rows of history"
+    lines = [f"Read:   {words}", f"Made:   {size[1]:,} rows for {size[0]:,} {noun}"]
+    lines.append(f"Age:    {_age(night.repair, is_refreshed=night.repair is not saved)}")
+    if (fitted := np.array(saved.schema.exposure)).any() and night.slots.any():
+        today = night.slots / night.slots.sum()
         band = np.abs(today - fitted).argmax()
         lines.append(
             f"Drift:  {percent(distance(fitted, today))} of the places would have to change band "

@@ -13,6 +13,8 @@ def without_outliers(scores: np.ndarray) -> np.ndarray:
     A step far beyond that shrinks: to one spread near the top, where scores often stand apart, and
     to a usual step below.
     """
+    if len(scores) == 1 and not _may_have_outliers(scores[scores > -np.inf]):
+        return scores
     with np.errstate(invalid="ignore"):
         steps = np.nan_to_num(scores[:, :-1] - scores[:, 1:], posinf=0)
     if not steps.size:
@@ -33,7 +35,7 @@ def without_outliers(scores: np.ndarray) -> np.ndarray:
     return np.where(is_outlier.any(axis=1, keepdims=True) & (scores > -np.inf), drawn_in, scores)
 
 
-def may_have_outliers(scores: np.ndarray) -> bool:
+def _may_have_outliers(scores: np.ndarray) -> bool:
     """A quick look at one user's falling scores. If false, `without_outliers` changes nothing."""
     steps = scores[:-1] - scores[1:]
     steps = steps[steps > 0]

@@ -25,6 +25,7 @@ from popbias_pipeline.io.formats.storage import first_rows, load_table, save_blo
 from popbias_pipeline.io.inputs.log import read_raw
 from popbias_pipeline.models import Weights
 from popbias_pipeline.recommender import Recommender, open_recommender
+from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.recommender.saving import DESCRIPTIONS
 
 # kedro-viz picks a preview's look by the name of its type.
@@ -52,7 +53,7 @@ class LogDataset(AbstractDataset[None, pd.DataFrame]):
         return {"filepath": self.settings.path or self.settings.label}
 
 
-class RecommenderDataset(AbstractDataset[Recommender, Recommender]):
+class RecommenderDataset(AbstractDataset[Recommender | Repair, Recommender | Repair]):
     """A saved recommender or repair, in the folder that its `save` writes. Nothing is pickled."""
 
     def __init__(self, filepath: str, metadata: Metadata = None) -> None:
@@ -61,11 +62,11 @@ class RecommenderDataset(AbstractDataset[Recommender, Recommender]):
         self.filepath = Path(filepath)
         self.metadata = metadata
 
-    def load(self) -> Recommender:
+    def load(self) -> Recommender | Repair:
         """What `open_recommender` gives."""
         return open_recommender(self.filepath)
 
-    def save(self, data: Recommender) -> None:
+    def save(self, data: Recommender | Repair) -> None:
         """An earlier one in the folder is replaced whole."""
         data.save(self.filepath)
 

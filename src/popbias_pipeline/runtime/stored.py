@@ -17,9 +17,9 @@ from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.formats.folders import opened
 from popbias_pipeline.io.formats.storage import load_table
+from popbias_pipeline.recommender.migrations import cut_of_format_4
 from popbias_pipeline.recommender.options import Options, Schema
 from popbias_pipeline.recommender.recommender import Recommender
-from popbias_pipeline.recommender.saving import cut_of_format_4
 from popbias_pipeline.runtime import datasets
 from popbias_pipeline.store.manifest import Manifest
 from popbias_pipeline.workflows.significance import Results, Stored

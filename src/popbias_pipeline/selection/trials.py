@@ -10,7 +10,7 @@ from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.fold import Fold, Shown
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.evaluation.bootstrap import shown_draws
+from popbias_pipeline.evaluation.bootstrap import metric_draws
 from popbias_pipeline.evaluation.budgets import ROUNDING
 from popbias_pipeline.evaluation.estimate import Estimate
 from popbias_pipeline.evaluation.groups import distance
@@ -194,7 +194,7 @@ class Trials:
 
         def draws(number: int) -> np.ndarray:
             hits = self.tried[number].hits
-            return shown_draws(self.fold, hits, self.k, RESAMPLES)["ieo"].to_numpy()
+            return metric_draws(self.fold, hits, self.k, RESAMPLES)["ieo"].to_numpy()
 
         highest = draws(best)
         # The error of a difference is at most twice that of either side, so the rest need no draws.

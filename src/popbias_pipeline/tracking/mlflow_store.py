@@ -176,7 +176,7 @@ class Store:
         with self._reported():
             return self._client.get_run(run).info.experiment_id == self._left_behind
 
-    def log_model(self, run: str, name: str, recommender: Recommender) -> str:
+    def log_model(self, run: str, name: str, recommender: Recommender | Repair) -> str:
         """Returns the model's URI."""
         import mlflow
 
@@ -222,7 +222,7 @@ def _sqlite(file: Path) -> str:
     return f"sqlite:///{quote(file.as_posix(), safe='/: ')}"
 
 
-def _signature(recommender: Recommender) -> Any:
+def _signature(recommender: Recommender | Repair) -> Any:
     """Ids and scores may be of any type: MLflow would refuse a whole number for text or a float."""
     from mlflow.models import ModelSignature
     from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema

@@ -7,7 +7,7 @@ import mlflow
 import pandas as pd
 
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.recommender import Recommender, open_repair
+from popbias_pipeline.recommender import Occasion, Recommender, open_repair
 
 
 class Served(mlflow.pyfunc.PythonModel):
@@ -46,29 +46,25 @@ class Served(mlflow.pyfunc.PythonModel):
         return lists.assign(score=lists["score"].astype(object).where(~lists["fallback"], None))
 
     def _repaired(self, request: dict[str, Any], how: dict[str, Any]) -> list[Any]:
-        history = _history_in(request, "history")
+        history = _list_in(request, "history")
         how = how | _occasion_of(request)
         return self.repair.apply(request["items"], request["scores"], history, **how)
 
     def _list(self, number: int, request: dict[str, Any], how: dict[str, Any]) -> pd.DataFrame:
         user = request.get("user_id")
-        basket = _history_in(request, "items")
+        basket = _list_in(request, "items")
         if pd.notna(user) and not len(basket):
             return self.recommender.recommend([user], **how).assign(unknown_items=0)
-        found = self.recommender.recommend_for(basket, **how, **_occasion_of(request))
+        occasion = Occasion(how["exclude"], **_occasion_of(request))
+        found, unknown = self.recommender.basket_list(basket, how["k"], occasion)
         found.insert(0, "user_id", str(user if pd.notna(user) else number))
-        return found.assign(fallback=found["score"].isna(), **found.attrs)
+        return found.assign(fallback=found["score"].isna(), unknown_items=unknown)
 
 
 def _list_in(request: dict[str, Any], name: str) -> list[Any]:
     """A field that some rows of a request lack is NaN or None in those."""
     value: Any = request.get(name)
     return list(value) if pd.api.types.is_list_like(value) else []
-
-
-def _history_in(request: dict[str, Any], name: str) -> list[Any] | pd.DataFrame:
-    entries = _list_in(request, name)
-    return pd.DataFrame(entries) if entries and isinstance(entries[0], dict) else entries
 
 
 def _occasion_of(request: dict[str, Any]) -> dict[str, Any]:

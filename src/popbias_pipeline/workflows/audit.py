@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from popbias_pipeline.core.ids import lookup
+from popbias_pipeline.data.candidates import USER, Candidates
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.items import item_groups_of
@@ -19,12 +21,11 @@ from popbias_pipeline.evaluation.metrics import evaluate
 from popbias_pipeline.evaluation.references import REFERENCES, reference_metrics
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.io.columns.matching import require_match
-from popbias_pipeline.io.columns.tables import Source, source_of
-from popbias_pipeline.io.inputs.requests import ANCHOR
-from popbias_pipeline.recommender.keyed import read_keyed
+from popbias_pipeline.io.columns.reading import Reading
+from popbias_pipeline.io.columns.tables import source_of
 from popbias_pipeline.recommender.options import Options
 from popbias_pipeline.recommender.preparation import Prepared, Table, prepare_files
-from popbias_pipeline.workflows.blocks import list_blocks
+from popbias_pipeline.recommender.reading import candidate_blocks
 from popbias_pipeline.workflows.checks import DeepRows, list_checks, worded
 from popbias_pipeline.workflows.chosen_rows import chosen_on_beside, without_chosen_rows
 
@@ -46,7 +47,6 @@ class Audited(NamedTuple):
     on_shared_users: pd.DataFrame | None
     apart: bool
     rows: dict[str, int]  # of each system's lists
-    pages: Mapping[str, pd.DataFrame]  # lists by anchor, with those of pages that nobody viewed
 
 
 def audit_files(
@@ -62,39 +62,38 @@ def audit_files(
     sources = {name: source_of(table, name) for name, table in tables.items()}
     for name, source in sources.items():
         prepared = without_chosen_rows(prepared, chosen_on_beside(source), name)
-    if prepared.options.split.task != "user":
-        return _audit_pages(prepared, sources)
+    options = prepared.options
+    parts = prepared.parts
+    depth = max(options.evaluation.cutoffs)
+    whole = options.evaluation.keeps_dislikes  # a rated item may stand anywhere in a list
     lists = {}
     deep = {}
     readings = list(prepared.readings)
-    needs_every_row = options.evaluation.keeps_dislikes
     for name, source in sources.items():
-        with list_blocks(source, options, prepared.log.rows, whole=needs_every_row) as blocks:
-            parts: Iterable[pd.DataFrame] = blocks
-            if blocks.is_large:
-                deep[name] = DeepRows(Fold(prepared.dataset, prepared.parts.test))
-                depth = max(options.evaluation.cutoffs)
-                parts = (deep[name].cut_off(rows, depth) for rows in blocks)
-            lists[name] = pd.concat(list(parts))
+        with candidate_blocks(source, options, parts.train, parts.requests, whole=whole) as blocks:
+            rows: Iterable[pd.DataFrame] = (block.rows for block in blocks)
+            if blocks.first.key != USER:
+                rows = [_without_own_items(blocks.first, blocks.reading, depth) for _ in blocks]
+            elif blocks.pool:
+                deep[name] = DeepRows(Fold(prepared.dataset, parts.test))
+                rows = map(partial(deep[name].cut_off, depth=depth), rows)
+            lists[name] = blocks.first.with_rows(pd.concat(list(rows)))
         readings.append(blocks.reading)
     return audit_lists(prepared._replace(readings=readings), lists, deep)
 
 
-def _audit_pages(prepared: Prepared, sources: Mapping[str, Source]) -> Audited:
-    """Each request is scored as a user is, with its page's or its cart's list."""
-    requests = prepared.parts.requests
-    depth = max(prepared.options.evaluation.cutoffs)
-    lists = {}
-    pages = {}
-    readings = list(prepared.readings)
-    for name, source in sources.items():
-        table = read_keyed(source, prepared.options, requests, scored=False)
-        top = table.rows[table.rows["rank"] <= depth]
-        lists[name] = table.by_request(top, requests)
-        if table.key == ANCHOR:
-            pages[name] = top
-        readings.append(table.reading)
-    return audit_lists(prepared._replace(readings=readings), lists, {})._replace(pages=pages)
+def _without_own_items(lists: Candidates, reading: Reading, depth: int) -> pd.DataFrame:
+    """No shop would show a page's or a cart's own items there. The first `depth` others count."""
+    pair = ["user_id", "item_id"]
+    is_own = pd.MultiIndex.from_frame(lists.rows[pair]).isin(
+        pd.MultiIndex.from_frame(lists.histories[pair])
+    )
+    if is_own.all():
+        raise UserError(f"{reading.name} lists only each page's or cart's own items.")
+    rows = reading.keep(lists.rows, ~is_own, "of a page's or a cart's own items")
+    if is_own.any():
+        rows = rows.assign(rank=rows.groupby("user_id")["rank"].rank().astype(int))
+    return rows[rows["rank"] <= depth]
 
 
 def check_names(names: Collection[str]) -> None:
@@ -106,7 +105,7 @@ def check_names(names: Collection[str]) -> None:
 
 
 def audit_lists(
-    prepared: Prepared, lists: Mapping[str, pd.DataFrame], deep: Mapping[str, DeepRows]
+    prepared: Prepared, lists: Mapping[str, Candidates], deep: Mapping[str, DeepRows]
 ) -> Audited:
     """Check that the files' ids match, and score each system's lists as they are given.
 
@@ -117,73 +116,79 @@ def audit_lists(
     rated = prepared.parts.rated
     dataset = prepared.dataset.with_pool(rated)
     if len(rated):
-        lists = {name: _among(rated, rows) for name, rows in lists.items()}
+        lists = {name: own.with_rows(_among(rated, own.rows)) for name, own in lists.items()}
     if len(test):
         require_match(
             "item of the test data", test["item_id"], dataset.item_ids, "the training data"
         )
     users = test["user_id"] if len(test) else dataset.user_ids
     against = "the test data" if len(test) else "the training data"
-    everyone = pd.concat([rows["user_id"].drop_duplicates() for rows in (test, *lists.values())])
+    askers = {name: own.askers for name, own in lists.items()}
+    everyone = pd.concat([test["user_id"].drop_duplicates(), *askers.values()])
     whole = Fold(dataset, test, everyone)
     groups = item_groups_of(dataset.catalog.table)
-    apart = _are_apart([set(rows["user_id"].unique()) for rows in lists.values()])
+    apart = _are_apart(list(askers.values()))
     systems = {}
     checks = {}
-    sizes = {name: len(rows) for name, rows in lists.items()}
-    for name, rows in lists.items():
-        require_match(f"user of {name}", rows["user_id"], users, against)
-        require_match(
-            f"item of {name}", rows["item_id"], whole.item_ids, "the training or test data"
-        )
-        fold = Fold(dataset, _of_users(test, rows["user_id"]), everyone) if apart else whole
-        checks[name] = list_checks(fold, rows, settings.k)
+    sizes = {}
+    for name, own in lists.items():
+        require_match(f"user of {name}", askers[name], users, against)
+        where = "the training or test data"
+        require_match(f"item of {name}", own.rows["item_id"], whole.item_ids, where)
+        fold = Fold(dataset, _of_users(test, askers[name]), everyone) if apart else whole
+        shown = fold.match(own.rows, own.anchors)
+        checks[name] = list_checks(fold, shown, settings.k)
+        sizes[name] = len(shown.users)
         if name in deep:
             sizes[name] += deep[name].rows
             for check, count in deep[name].counts.items():
                 checks[name][check] += count
         log.info("%s: %s", name, worded(checks[name]))
-        metrics, per_user, per_item = evaluate(fold, rows, settings.cutoffs)
-        draws = metric_draws(fold, rows, settings.k, settings.resamples)
-        systems[name] = System(
-            per_user, per_item, rows, by_group(per_item, groups), [metrics], [draws]
-        )
+        metrics, per_user, per_item = evaluate(fold, shown, settings.cutoffs)
+        draws = metric_draws(fold, shown.top(settings.k), settings.k, settings.resamples)
+        tables = per_user, per_item, own.rows, by_group(per_item, groups)
+        systems[name] = System(*tables, [metrics], [draws], anchors=own.anchors)
         log.info("%s is scored", name)
     shared = [] if apart else list(_on_shared_users(dataset, test, lists, settings))
     references = reference_metrics(whole, settings.cutoffs)
     on_shared_users = pd.concat(shared) if shared else None
-    return Audited(prepared, systems, checks, references, on_shared_users, apart, sizes, {})
+    return Audited(prepared, systems, checks, references, on_shared_users, apart, sizes)
 
 
-def _are_apart(users: list[set[str]]) -> bool:
+def _are_apart(users: list[pd.Series]) -> bool:
     """Whether some system and the first have few of their users in common."""
     first, *others = users
-    return any(len(first & own) < MOST_SHARED * min(len(first), len(own)) for own in others)
+    shared = [(lookup(own, first) >= 0).sum() / min(len(first), len(own)) for own in others]
+    return min(shared, default=1) < MOST_SHARED
 
 
-def _of_users(rows: pd.DataFrame, users: Iterable[str]) -> pd.DataFrame:
-    return rows[rows["user_id"].isin(users)]
+def _of_users(rows: pd.DataFrame, users: pd.Series) -> pd.DataFrame:
+    return rows[lookup(rows["user_id"], users) >= 0]
 
 
 def _on_shared_users(
     dataset: Dataset,
     test: pd.DataFrame,
-    lists: Mapping[str, pd.DataFrame],
+    lists: Mapping[str, Candidates],
     settings: EvaluationSettings,
 ) -> Iterator[pd.DataFrame]:
     """Where a system has full lists for other users than the first, compare on those of both."""
+    k = settings.k
     full = {}
-    for name, rows in lists.items():
-        lengths = rows["user_id"][rows["rank"] <= settings.k].value_counts()
-        full[name] = set(lengths.index[lengths == lengths.max()])
-        full[name] &= set(test["user_id"]) if len(test) else full[name]
+    for name, own in lists.items():
+        top = own.rows[own.rows["rank"] <= k]
+        lengths = top.groupby("user_id")["rank"].transform("size")
+        users = own.with_rows(top[lengths == lengths.max()]).askers
+        full[name] = users[lookup(users, test["user_id"]) >= 0] if len(test) else users
     first, *others = lists
     for name in others:
-        if (both := full[first] & full[name]) and full[first] != full[name]:
-            fold = Fold(dataset, _of_users(test, both), pd.Series(list(both), dtype="str"))
-            draw = partial(metric_draws, fold, k=settings.k, resamples=settings.resamples)
-            after = draw(_of_users(lists[name], both))
-            before = draw(_of_users(lists[first], both))
+        both = full[name][lookup(full[name], full[first]) >= 0]
+        if 0 < len(both) < max(len(full[name]), len(full[first])):
+            fold = Fold(dataset, _of_users(test, both), both)
+            after, before = (
+                metric_draws(fold, fold.match(own.rows, own.anchors).top(k), k, settings.resamples)
+                for own in (lists[name].only(both), lists[first].only(both))
+            )
             yield difference([after], [before]).assign(cell=name, against=first, users=len(both))
 
 

@@ -5,25 +5,24 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.data.candidates import Candidates
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.budgets import outcome
 from popbias_pipeline.evaluation.comparison import difference
 from popbias_pipeline.evaluation.references import reference_metrics
 from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.tables import source_of
-from popbias_pipeline.io.inputs.exclusions import read_exclusions
 from popbias_pipeline.io.inputs.items import read_items
 from popbias_pipeline.recommender.fitting import fit_repair
 from popbias_pipeline.recommender.options import Options, Schema
 from popbias_pipeline.recommender.preparation import Table
+from popbias_pipeline.recommender.reading import read_candidates
 from popbias_pipeline.recommender.refreshing import refreshed
-from popbias_pipeline.recommender.repair import Repair
-from popbias_pipeline.recommender.requests import without_items
-from popbias_pipeline.workflows.blocks import whole_lists
-from popbias_pipeline.workflows.repair import ORIGINAL, RERANKED, as_served
+from popbias_pipeline.recommender.repair import ORIGINAL, RERANKED, Repair
+from popbias_pipeline.recommender.requests import Occasion
+from popbias_pipeline.workflows.repair import exclusions_of
 from popbias_pipeline.workflows.stock import BESTSELLERS, are_newly_buried, sales_places, still_sell
 from popbias_pipeline.workflows.treatment import Treatment
 from popbias_pipeline.workflows.trend import (
@@ -91,19 +90,16 @@ def backtest(
     rows, readings = read_dated_log(log_table, None, options)
     item_table, of_items = read_items(options.data, rows["item_id"])
     source = source_of(candidates, "the candidates")
-    served, reading = whole_lists(source, options, rows, scored=True, dated=True)
-    excluded = None
-    if exclude is not None:
-        known = pd.Index(pd.concat([rows["item_id"], served["item_id"]]).unique())
-        excluded = read_exclusions(exclude, known, options.exclude)
-    periods = periods_of(rows, served, by, "the candidates")
+    dated, reading = read_candidates(source, options, rows, scored=True, dated=True)
+    excluded = exclusions_of(exclude, dated, pd.Index(rows["item_id"].unique()), options)
+    periods = periods_of(rows, dated.rows, by, "the candidates")
     if len(periods) < 2:
         raise UserError(
             f"A backtest needs candidates of two {by}s or more, with rows of the log before them: "
             f"the first only chooses. These have {len(periods)}."
         )
-    schema = Schema.of(options, reading.lowest_is_best)
-    steps = _Steps(rows, item_table, treatment, k, options, schema, excluded)
+    cell = treatment.cell(True, reading.lowest_is_best)
+    steps = _Steps(rows, item_table, cell, k, options, excluded)
     found = []
     for before, now in pairwise(periods):
         log.info("The %s of %s, with a repair chosen on the one before", by, now.start.date())
@@ -123,10 +119,9 @@ class _Steps(NamedTuple):
 
     rows: pd.DataFrame
     item_table: pd.DataFrame
-    treatment: Treatment
+    cell: Cell
     k: int
     options: Options
-    schema: Schema
     excluded: list[str] | None
 
     def chosen(self, period: Period, following: Period) -> Repair:
@@ -138,35 +133,33 @@ class _Steps(NamedTuple):
             raise UserError(
                 f"The log has no row to choose on after the lists of {period.start.date()}."
             )
-        fold = fold_between(period, rows, later, self.options.protocol, self.item_table)
-        candidates = self._candidates(period)
-        arguments = candidates, self.k, self.schema, fold.test, self.excluded
-        cell = self.treatment.cell(True, self.schema.options.lists.best == "lowest")
-        with threadpool_limits(1):
-            return fit_repair(cell, fold.dataset, *arguments).repair
+        fold = fold_between(period, rows, later, self.options, self.item_table)
+        past = fold.dataset
+        schema = Schema.of(self.options, until=past.cut.end)
+        candidates = Candidates(period.lists, past.train)
+        return fit_repair(
+            self.cell, past, candidates, self.k, schema, fold.test, self.excluded
+        ).repair
 
     def served_and_scored(self, chosen: Repair, period: Period) -> Served:
         """Refresh the repair with all rows before a period, and serve that period."""
-        protocol = self.options.protocol
-        past = fold_between(period, self.rows, self.rows[:0], protocol, self.item_table).dataset
-        candidates = self._candidates(period)
-        repair = Repair(*refreshed(chosen.fitted, past, past.cut.end, candidates, self.excluded))
-        lists = repair.lists_of(candidates, past.train, self.k, exclude=self.excluded)
-        original = as_served(candidates, repair, past.train)
+        evaluation = self.options.evaluation
+        past = fold_between(period, self.rows, self.rows[:0], self.options, self.item_table).dataset
+        candidates = Candidates(period.lists, past.train)
+        repair = refreshed(chosen, past, past.cut.end, candidates, self.excluded)
+        systems, _ = repair.lists_of(candidates, self.k, Occasion(self.excluded), evaluation.k)
 
-        fold = fold_of(period, self.rows, protocol)
+        fold = fold_of(period, self.rows, self.options)
         before, after = (
-            scored(name, period._replace(lists=own), fold, self.rows, protocol.evaluation)
-            for name, own in {ORIGINAL: original, RERANKED: lists}.items()
+            scored(name, period._replace(lists=systems[name].rows), fold, self.rows, evaluation)
+            for name in (ORIGINAL, RERANKED)
         )
+        lists = systems[RERANKED].rows
         times = period.lists.groupby("user_id")["time"].first()
         lists["time"] = pd.to_datetime(lists["user_id"].map(times), unit="s")
-        is_buried = are_newly_buried(before.items, after.items, protocol.evaluation)
+        is_buried = are_newly_buried(before.items, after.items, evaluation)
         is_buried &= still_sell(before.items)
         bestsellers = int(is_buried[sales_places(before.items) <= BESTSELLERS].sum())
-        references = reference_metrics(fold, [protocol.evaluation.k]).query("metric == 'ndcg'")
+        references = reference_metrics(fold, [evaluation.k]).query("metric == 'ndcg'")
         ndcg = dict(zip(references["cell"], references["value"], strict=True))
         return Served(period, repair.cell, lists, before, after, bestsellers, ndcg)
-
-    def _candidates(self, period: Period) -> pd.DataFrame:
-        return without_items(period.lists.drop(columns="time"), self.excluded or [])

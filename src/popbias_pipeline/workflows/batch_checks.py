@@ -1,18 +1,20 @@
 """What a nightly batch must pass before its lists take the place of yesterday's."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from popbias_pipeline.core.ids import lookup
+from popbias_pipeline.data.candidates import Candidates
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.opportunity import N_BANDS, slots_by_band
 from popbias_pipeline.io.columns.matching import require_match
 from popbias_pipeline.io.formats.databases import DatabaseTable, Location
 from popbias_pipeline.io.formats.storage import load_blocks
 from popbias_pipeline.recommender.repair import Repair
+from popbias_pipeline.recommender.tally import Tally
 
 LEAST_KEPT = 0.8  # of the users and the rows of the lists that are replaced
 LEAST_HISTORY = 0.5  # of what the repair was fitted with
@@ -21,86 +23,53 @@ MEND = "The earlier lists are kept. If this is meant, give --force."
 
 
 @dataclass
-class Tally:
-    """Counts over the blocks of a batch. `train` has the rows of the users' histories, if given."""
+class Night:
+    """What a batch read and made. `first` is its first block, with all the histories."""
 
     repair: Repair
-    train: pd.DataFrame | None
-    users: int = 0
-    with_history: int = 0
-    history_rows: int = 0
-    candidates: int = 0
-    known_candidates: int = 0
-    examples: pd.DataFrame = field(default_factory=pd.DataFrame)
-    slots: np.ndarray = field(default_factory=lambda: np.zeros(N_BANDS, int))  # by band
+    first: Candidates
+    read: Tally = field(default_factory=Tally)
+    slots: np.ndarray = field(default_factory=lambda: np.zeros(N_BANDS))  # by band
 
-    def __post_init__(self) -> None:
-        self._lengths = None if self.train is None else self.train["user_id"].value_counts()
+    def add(self, block: Candidates) -> None:
+        """Count a block of candidates."""
+        self.read = self.read.plus(Tally.of(block, self.repair.dataset))
 
-    def add(self, candidates: pd.DataFrame) -> None:
-        """Count a block of whole users."""
-        users = candidates["user_id"].unique()
-        self.users += len(users)
-        self.candidates += len(candidates)
-        is_known = lookup(candidates["item_id"], self.repair.dataset.item_ids) >= 0
-        self.known_candidates += int(is_known.sum())
-        if self._lengths is not None:
-            lengths = self._lengths.reindex(users).dropna()
-            self.with_history += len(lengths)
-            self.history_rows += int(lengths.sum())
-        if self.examples.empty:
-            self.examples = candidates
-
-    def add_lists(self, lists: pd.DataFrame) -> pd.DataFrame:
-        """Count a block's lists by band, and hand them on."""
+    def add_lists(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Count a block's lists by band, and hand them on under the name of their key."""
+        lists = self.first.with_rows(rows)
         dataset = self.repair.dataset
-        items = lookup(lists["item_id"], dataset.item_ids)
-        self.slots += slots_by_band(dataset.popularity_now, items)
-        return lists
-
-    @property
-    def noun(self) -> str:
-        """What the lists are for."""
-        return {"user": "users", "together": "pages", "cart": "carts"}[self.repair.task]
-
-    def __str__(self) -> str:
-        words = f"{self.users:,} {self.noun} with {self.candidates:,} candidates"
-        words += f", of which the repair knows {self.known_candidates:,}"
-        if self.train is None or self.repair.task != "user":
-            return words
-        return f"{words}; {self.with_history:,} users have {self.history_rows:,} rows of history"
+        items = lookup(rows["item_id"], dataset.item_ids)
+        self.slots += slots_by_band(dataset.popularity_now, items, lists.views)
+        return lists.table
 
     def require_known_ids(self) -> None:
         """Refuse candidates with no known item, or no known user, as an audit does."""
-        if not self.known_candidates:
+        rows = self.first.rows
+        if not self.read.known:
             items = self.repair.dataset.item_ids
-            require_match("item of the candidates", self.examples["item_id"], items, "the repair")
-        if self.train is not None and not self.with_history:
-            users = self.examples["user_id"], self.train["user_id"]
-            require_match("user of the candidates", *users, "the training data")
+            require_match("item of the candidates", rows["item_id"], items, "the repair")
+        if len(users := self.first.histories["user_id"]) and not self.read.with_history:
+            require_match("user of the candidates", rows["user_id"], users, "the training data")
 
-    def require_candidates(self) -> None:
-        """Refuse far fewer candidates for each user than the repair was fitted on."""
-        depth = self.candidates / self.users
-        if self.repair.schema.are_too_few(depth):
-            raise UserError(f"{self.repair.schema.too_few_words(depth)} {MEND}")
-
-    def require_history(self) -> None:
-        """Refuse to serve mostly without the history that the repair needs."""
-        if not self.repair.needs_train or self.users < FEWEST_USERS:
-            return
-        usual = self.repair.schema.history
-        rows = self.history_rows / self.users
-        if usual is not None and rows < LEAST_HISTORY * usual:
-            raise UserError(
-                f"These users have {rows:.1f} rows of history each, and the repair was fitted with "
-                f"{usual:.1f}. Is --train whole? {MEND}"
-            )
-        if usual is None and self.with_history < LEAST_HISTORY * self.users:
-            raise UserError(
-                f"Only {self.with_history:,} of {self.users:,} users have a history, which the "
-                f"repair needs. Is --train whole? {MEND}"
-            )
+    @property
+    def complaints(self) -> Iterator[str]:
+        """Each way in which tonight's inputs fall far short of those of the fit."""
+        schema = self.repair.schema
+        read = self.read
+        if self.repair.needs_train and read.lists >= FEWEST_USERS:
+            if schema.history is not None and read.history < LEAST_HISTORY * schema.history:
+                yield (
+                    f"These users have {read.history:.1f} rows of history each, and the repair was "
+                    f"fitted with {schema.history:.1f}. Is --train whole?"
+                )
+            if schema.history is None and read.with_history < LEAST_HISTORY * read.lists:
+                yield (
+                    f"Only {read.with_history:,} of {read.lists:,} users have a history, which the "
+                    "repair needs. Is --train whole?"
+                )
+        if complaint := schema.complaint_of(read.depth):
+            yield complaint
 
 
 def size_of(blocks: Iterable[pd.DataFrame], k: int) -> tuple[int, int]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.core.ids import Indexer
-from popbias_pipeline.data.fold import Fold, has
+from popbias_pipeline.data.fold import Fold, Shown, has
 
 NOTABLE = 0.1  # of the listed rows
 ODDITIES = {  # for one, and for several
@@ -21,9 +21,8 @@ ODDITIES = {  # for one, and for several
 REORDERS = "slots", "reorder_slots", "hits", "reorder_hits"
 
 
-def list_checks(fold: Fold, lists: pd.DataFrame, k: int) -> dict[str, int]:
+def list_checks(fold: Fold, shown: Shown, k: int) -> dict[str, int]:
     """Counts of what is odd. Where buying again counts, also of re-orders in the first k."""
-    shown = fold.match(lists)
     dataset = fold.dataset
     is_top = shown.ranks <= k
     has_list = np.bincount(shown.users, minlength=fold.shape[0]) > 0

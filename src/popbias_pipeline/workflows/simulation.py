@@ -124,7 +124,7 @@ class _System:
         """The user, item and rank of each place in this round's lists."""
         train = hold_out(clicks, SplitSettings(seed=self.seed, score_on="nothing")).train
         known = Dataset.of(train, cut=Cut(ordered=False))
-        everyone = known.with_new_ids(self.user_ids.to_series(), self.item_ids.to_series())
+        everyone = known.with_new_ids(self.item_ids.to_series(), self.user_ids.to_series())
         users = lookup(everyone.user_ids, self.user_ids)
         items = lookup(everyone.item_ids, self.item_ids)
         if not self.how.show_again:

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from popbias_pipeline.data.catalog import Catalog
 from popbias_pipeline.data.cut import DAY
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import values_of
@@ -76,15 +75,6 @@ def buried_items(
     table = table[was_buried | table["newly_buried"]].reset_index()
     order = ["newly_buried", "sales", "due"]
     return table.sort_values(order, ascending=False, ignore_index=True)
-
-
-def unreleased_items(catalog: Catalog, last_sales: pd.Series) -> list[str]:
-    """The items that never sold, and whose release comes after the last sale of any item."""
-    table = catalog.table
-    if "released" not in table:
-        return []
-    is_later = table["released"] > last_sales.max() if len(last_sales) else False
-    return table["item_id"][is_later & ~table["item_id"].isin(last_sales.index)].tolist()
 
 
 def stale_promotion(

@@ -10,9 +10,9 @@ import pandas as pd
 from popbias_pipeline.core.blocks import progress
 from popbias_pipeline.data.cut import DAY, IN_TIME, SplitSettings
 from popbias_pipeline.data.fold import Fold
-from popbias_pipeline.data.split import hold_out
+from popbias_pipeline.data.split import hold_out, in_core
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.evaluation.bootstrap import shown_draws
+from popbias_pipeline.evaluation.bootstrap import metric_draws
 from popbias_pipeline.evaluation.estimate import Estimate
 from popbias_pipeline.evaluation.metrics import ACCURACY, NEED_TEST, item_results
 from popbias_pipeline.evaluation.settings import EvaluationSettings
@@ -22,9 +22,8 @@ from popbias_pipeline.io.columns.tables import source_of
 from popbias_pipeline.io.inputs.log import read_log
 from popbias_pipeline.recommender.options import Options
 from popbias_pipeline.recommender.preparation import Table
-from popbias_pipeline.selection.folds import Protocol
+from popbias_pipeline.recommender.reading import read_candidates
 from popbias_pipeline.workflows.audit import check_names
-from popbias_pipeline.workflows.blocks import whole_lists
 from popbias_pipeline.workflows.checks import faults, list_checks
 
 log = logging.getLogger(__name__)
@@ -44,21 +43,24 @@ def trend_of_files(
     rows, readings = read_dated_log(train, test, options)
     served = {}
     for name, table in tables.items():
-        served[name], reading = whole_lists(source_of(table, name), options, rows, dated=True)
+        lists, reading = read_candidates(source_of(table, name), options, rows, dated=True)
+        served[name] = lists.rows
         readings.append(reading)
-    return trend(rows, served, by, options.protocol), readings
+    return trend(rows, served, by, options), readings
 
 
 def read_dated_log(
     train: Table, test: Table | None, options: Options
 ) -> tuple[pd.DataFrame, list[Reading]]:
-    """All the rows that periods are cut from."""
+    """All the rows that periods are cut from. Each period takes its own k-core, of its past."""
     if options.split.task != "user":
         raise UserError("--by follows lists for users, so leave out split.task.")
     if options.data.order != "time":
         raise UserError("--by needs the log's times, so leave data.order at time.")
     later = None if test is None else source_of(test, "test")
-    found = read_log(source_of(train, "train"), later, options.data)
+    found = read_log(
+        source_of(train, "train"), later, options.data.model_copy(update={"k_core": 1})
+    )
     rows = pd.concat([found.rows, found.given_test], ignore_index=True)
     return rows.drop(columns=IN_TIME, errors="ignore"), found.readings
 
@@ -109,7 +111,7 @@ def periods_of(rows: pd.DataFrame, lists: pd.DataFrame, by: str, name: str) -> l
 
 
 def trend(
-    rows: pd.DataFrame, served: Mapping[str, pd.DataFrame], by: str, protocol: Protocol
+    rows: pd.DataFrame, served: Mapping[str, pd.DataFrame], by: str, options: Options
 ) -> pd.DataFrame:
     """One row a system, period and metric, with the audit's checks of that period's lists.
 
@@ -120,8 +122,8 @@ def trend(
     tables = []
     for name, lists in served.items():
         for period in progress(periods_of(rows, lists, by, name), by):
-            fold = fold_of(period, rows, protocol)
-            tables.append(scored(name, period, fold, rows, protocol.evaluation).table)
+            fold = fold_of(period, rows, options)
+            tables.append(scored(name, period, fold, rows, options.evaluation).table)
     return joined(tables)
 
 
@@ -135,28 +137,30 @@ def joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def fold_of(period: Period, rows: pd.DataFrame, protocol: Protocol) -> Fold:
+def fold_of(period: Period, rows: pd.DataFrame, options: Options) -> Fold:
     """The rows before a period, and those that followed each of its lists."""
     waited = period.waited(rows)
-    return fold_between(period, rows, rows[(waited >= 0) & (waited < period.length)], protocol)
+    return fold_between(period, rows, rows[(waited >= 0) & (waited < period.length)], options)
 
 
 def fold_between(
     period: Period,
     rows: pd.DataFrame,
     later: pd.DataFrame,
-    protocol: Protocol,
+    options: Options,
     item_table: pd.DataFrame | None = None,
 ) -> Fold:
     """The rows before a period as a data set that is cut in time, with these `later` rows."""
     past = period.past(rows).assign(**{IN_TIME: True})
-    parts = hold_out(past, SplitSettings(seed=protocol.split.seed), later)
+    if (k := options.data.k_core) > 1 and (past := past[in_core(past, k)]).empty:
+        raise UserError(f"No row before {period.start.date()} is in the {k}-core (data.k_core).")
+    parts = hold_out(past, SplitSettings(seed=options.split.seed), later)
     train, test, *_ = parts
-    if protocol.repeats == "drop":
+    if options.data.repeats == "drop":
         test = test.merge(train[["user_id", "item_id"]], how="left_anti")
-    if protocol.evaluation.users == "known":
+    if options.evaluation.users == "known":
         test = test[test["user_id"].isin(train["user_id"])]
-    return Fold(protocol.dataset_of(parts, item_table), test, period.lists["user_id"])
+    return Fold(options.protocol.dataset_of(parts, item_table), test, period.lists["user_id"])
 
 
 class Scored(NamedTuple):
@@ -175,14 +179,15 @@ def scored(
     lists = period.lists
     first = period.first
     test = fold.test
-    top = fold.match(lists).top(k)
-    draws = shown_draws(fold, top, k, evaluation.resamples)
+    shown = fold.match(lists)
+    top = shown.top(k)
+    draws = metric_draws(fold, top, k, evaluation.resamples)
     found = Estimate.of_draws(draws.to_numpy())
     figures = {"metric": draws.columns, "k": k, "value": found.value}
     table = pd.DataFrame({"cell": name, "period": period.start} | figures)
     hits = int(top.hit.sum())
     test_users = test["user_id"].nunique()
-    checks = list_checks(fold, lists, k)
+    checks = list_checks(fold, shown, k)
     # An item that the log has only later is new, and no sign of other ids.
     checks["unknown_items"] = int((~lists["item_id"].isin(rows["item_id"])).sum())
     is_thin = pd.Series(len(first) < FEWEST_USERS, table.index)
@@ -203,4 +208,4 @@ def scored(
         known=checks["unknown_items"] <= MOST_UNKNOWN * len(lists),
         faults=", and ".join(faults(checks, len(lists), test_users, k)),
     )
-    return Scored(table, draws, item_results(fold, top, k)[lambda items: items["popularity"] > 0])
+    return Scored(table, draws, item_results(fold, top, k).query("popularity > 0"))

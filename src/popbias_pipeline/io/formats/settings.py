@@ -121,6 +121,7 @@ class ListSettings(FileSettings):
 
     best: Literal["highest", "lowest"] | None = None  # of the scores
     where: dict[str, Text] = {}  # noqa: RUF012
+    key: Literal["anchor", "request"] | None = None  # for pages, where no column's name tells
 
 
 class TableSettings(FileSettings):

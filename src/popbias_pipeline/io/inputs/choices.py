@@ -7,6 +7,8 @@ from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.formats.settings import DataSettings
 from popbias_pipeline.io.formats.values import as_ids, as_numbers, parse_numbers
 
+NO_WORDS = "false", "f", "no", "n"  # as a label
+
 
 def of_chosen_events(
     rows: pd.DataFrame, settings: DataSettings, reading: Reading, must_filter: bool
@@ -48,7 +50,7 @@ def are_liked(
     liked = pd.Series(True, rows.index)
     reasons = []
     if "label" in rows:
-        is_no = rows["label"].astype("str").str.lower().isin(["false", "f", "no", "n"])
+        is_no = rows["label"].astype("str").str.lower().isin(NO_WORDS)
         liked &= ~(is_no | (parse_numbers(rows["label"]) <= 0))
         if not liked.all():
             reasons.append(f"with the label 0 or false in {reading.columns['label']} (data.labels)")

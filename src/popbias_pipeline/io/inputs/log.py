@@ -11,6 +11,7 @@ import pandas as pd
 from popbias_pipeline.core.ids import pair_codes
 from popbias_pipeline.data.cut import IN_TIME, Task
 from popbias_pipeline.data.items import titles_of
+from popbias_pipeline.data.split import in_core
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.columns.header import read_frame
 from popbias_pipeline.io.columns.matching import mismatches
@@ -165,7 +166,7 @@ def _filtered_together(
             rows, _is_earliest(rows), REPEATS if task == "user" else "repeats within an order"
         )
     if (k := settings.k_core) > 1 and IN_TIME not in tables[TRAIN]:
-        rows = keep(rows, _in_core(rows, k), f"outside the {k}-core (data.k_core)")
+        rows = keep(rows, in_core(rows, k), f"outside the {k}-core (data.k_core)")
     return {
         part: rows.loc[rows["part"] == part, list(own)].reset_index(drop=True)
         for part, own in tables.items()
@@ -185,18 +186,3 @@ def _is_earliest(rows: pd.DataFrame) -> np.ndarray:
     pairs = pair_codes(rows)
     repeats = rows[pairs.duplicated(keep=False)].sort_values(["part", "timestamp"]).index
     return ~rows.index.isin(repeats[pairs[repeats].duplicated()])
-
-
-def _in_core(rows: pd.DataFrame, k: int) -> np.ndarray:
-    """Drop users and items with fewer than k pairs, again and again, until none is left to drop."""
-    users = pd.factorize(rows["user_id"])[0]
-    items = pd.factorize(rows["item_id"])[0]
-    is_first = ~pair_codes(rows).duplicated().to_numpy()
-    inside = np.ones(len(rows), bool)
-    size = -1
-    while inside.sum() != size:
-        size = inside.sum()
-        counted = inside & is_first
-        for ids in (users, items):
-            inside &= np.bincount(ids, counted)[ids] >= k
-    return inside

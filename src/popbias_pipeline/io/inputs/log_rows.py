@@ -2,15 +2,16 @@
 
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 
 from popbias_pipeline.core.ids import random_times
-from popbias_pipeline.data.cut import EARLIEST_DATE, IN_TIME, Task
+from popbias_pipeline.data.cut import DAY, EARLIEST_DATE, IN_TIME, Task
 from popbias_pipeline.data.repeats import expanded
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.columns.reading import Reading
-from popbias_pipeline.io.columns.roles import LOG, matches, names_of
-from popbias_pipeline.io.columns.tables import Source, cells_of, read_table, source_of
+from popbias_pipeline.io.columns.roles import LOG
+from popbias_pipeline.io.columns.tables import Source, cells_of, read_table
 from popbias_pipeline.io.columns.times import as_seconds, has_offsets
 from popbias_pipeline.io.formats.files import blamed_on
 from popbias_pipeline.io.formats.settings import Columns, DataSettings
@@ -21,24 +22,14 @@ from popbias_pipeline.io.inputs.requests import by_order
 from popbias_pipeline.io.inputs.titles import titles_beside, titles_in
 
 TRAIN, VALIDATION, TEST = range(3)  # of two rows of one pair, the earlier part's is kept
+MOST_STRAYS = 1000  # one row in so many
+FEWEST_ROWS = 100  # among which a stray can be told
+LONGEST_GAP = 7 * DAY
 TRUE = "true", "t", "1", "1.0"  # as files and databases write it
 OWN_SETTINGS = {VALIDATION: "validation_file", TEST: "test_file"}
 # A `log` has times, and the columns that its filters need. `likes` have no times. Another system's
 # `split` may have been filtered already. Times that cannot be read stop only a `timed split`.
 Kind = Literal["log", "likes", "split", "timed split"]
-
-
-def read_history(rows: pd.DataFrame, settings: DataSettings) -> tuple[pd.DataFrame, bool]:
-    """One user's rows, read quietly; and whether they have times."""
-    names = names_of(rows)
-    if not matches(names, "user", settings):
-        rows = rows.assign(user_id="the user")
-    has_times = settings.order == "time" and bool(matches(names, "time", settings))
-    kind: Kind = "timed split" if has_times else "split"
-    found, _ = read_rows(source_of(rows, "the history"), settings, TRAIN, kind, False, False)
-    if settings.repeats == "drop":
-        found = found.sort_values("timestamp", kind="stable").drop_duplicates("item_id")
-    return found, has_times
 
 
 def read_rows(
@@ -81,7 +72,7 @@ def _rows(
         cells = cells_of(source, layout if by_time else layout.without("time"), settings)
         is_split = IN_TIME in cells and bool(cells[IN_TIME].notna().all())
         if is_split:
-            settings = _for_a_split(settings, cells)
+            settings = for_a_split(settings, cells)
             by_time = with_times
         elif task != "user":
             settings = by_order(cells, settings, is_raw_log=kind == "log")
@@ -108,6 +99,8 @@ def _rows(
         pairs = pd.DataFrame({"user_id": rows["user"], "item_id": rows["item"]})
         if "time" in rows and len(rows):
             pairs["timestamp"] = as_seconds(rows["time"], settings.time_format)
+            if kind != "log" and part == TRAIN:
+                pairs["timestamp"] = _without_strays(pairs["timestamp"], reading)
             reading.has_offsets = has_offsets(rows["time"])
             reading.dates = _dates_of(pairs["timestamp"])
         elif settings.order == "random" or (by_time and part == TRAIN and kind != "split"):
@@ -127,6 +120,20 @@ def _rows(
         return expanded(kept), reading
 
 
+def _without_strays(times: pd.Series, reading: Reading) -> pd.Series:
+    """A few rows that are dated far past all others would make all others look old."""
+    latest = np.sort(times.to_numpy())[-max(len(times) // MOST_STRAYS, 1) - 1 :]
+    gaps = np.flatnonzero(np.diff(latest) > LONGEST_GAP)
+    if len(times) < FEWEST_ROWS or latest[0] < EARLIEST_DATE or not len(gaps):
+        return times
+    end = latest[gaps[0]]
+    reading.cautions.append(
+        f"{(times > end).sum():,} rows are dated over a week after all others, up to "
+        f"{pd.Timestamp(latest[-1], unit='s').year}. They count as of the others' last day."
+    )
+    return times.clip(upper=end)
+
+
 def _dates_of(times: pd.Series) -> tuple[str, str] | None:
     """The first and the last date, where the times are dates."""
     if not times.min() >= EARLIEST_DATE:
@@ -135,9 +142,10 @@ def _dates_of(times: pd.Series) -> tuple[str, str] | None:
     return first, last
 
 
-def _for_a_split(settings: DataSettings, cells: pd.DataFrame) -> DataSettings:
+def for_a_split(settings: DataSettings, cells: pd.DataFrame) -> DataSettings:
     """A split writes our own columns. A filter still applies where its column was joined back."""
     present = {role: name for role, name in settings.columns if name in cells}
-    columns = Columns(**present | {"user": "user_id", "item": "item_id", "time": None})
+    user = "user_id" if "user_id" in cells else None  # one user's history needs none
+    columns = Columns(**present | {"user": user, "item": "item_id", "time": None})
     own = {"columns": columns, "time_format": "s", "order": "time", "shape": "rows", "decimal": "."}
     return settings.model_copy(update=own)

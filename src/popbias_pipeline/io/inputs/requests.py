@@ -4,6 +4,7 @@ import re
 
 import pandas as pd
 
+from popbias_pipeline.data.candidates import ANCHOR, REQUEST
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.roles import Layout, matches, names_of, squeezed
@@ -16,7 +17,6 @@ from popbias_pipeline.io.formats.settings import (
     ListSettings,
 )
 
-USER, REQUEST, ANCHOR = "user_id", "request_id", "anchor_id"  # what lists may be keyed by
 REQUESTS = Layout(("user", "item"), ())
 _ITEM = "(item|product|sku|stock)"
 _ID = "(id|code|no)?"
@@ -83,14 +83,21 @@ def read_requests(source: Source, settings: DataSettings) -> tuple[pd.DataFrame,
 
 
 def key_by_names(cells: pd.DataFrame, settings: ListSettings) -> tuple[str | None, ListSettings]:
-    """What the names of its columns say that lists are keyed by, and how they are then read."""
-    names = names_of(cells)
+    """What the names of its columns say that lists are keyed by, and how they are then read.
+
+    A column that is just named `order` may be a rank, so it is the request only if no other is.
+    """
+    taken = {name for role, name in settings.columns if role != "user"}
+    names = [name for name in names_of(cells) if name not in taken - {settings.columns.item}]
     related = _named(RELATED_NAMES, names)
     anchor = _named(ANCHOR_NAMES, names)
     items = [names[at] for at in matches(names, "item", settings) if names[at] != related]
     if anchor is None and related and items:  # as in item_id, similar_item_id
         anchor = items[0]
-    if request := _named(REQUEST_NAMES, names):
+    request = _named(REQUEST_NAMES, [name for name in names if squeezed(name) != "order"])
+    if not (request or anchor or matches(names, "user", settings)):
+        request = _named("order", names)
+    if request and not (anchor and settings.key == "anchor"):
         key, found = REQUEST, {"user": request}
     elif anchor:
         key, found = ANCHOR, {"user": anchor} | ({"item": related} if related else {})

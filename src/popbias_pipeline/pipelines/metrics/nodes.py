@@ -26,8 +26,9 @@ def score_lists(
 ) -> tuple[pd.DataFrame, ...]:
     """The metrics, and the results by user, by item, by resample, by group and by band."""
     fold = Fold(dataset, test)
-    draws = metric_draws(fold, recommendations, evaluation.k, evaluation.resamples)
-    found = evaluate(fold, recommendations, evaluation.cutoffs)
+    shown = fold.match(recommendations)
+    draws = metric_draws(fold, shown.top(evaluation.k), evaluation.k, evaluation.resamples)
+    found = evaluate(fold, shown, evaluation.cutoffs)
     return (
         *found,
         draws,
