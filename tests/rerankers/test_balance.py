@@ -10,9 +10,10 @@ from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.items import no_items
 from popbias_pipeline.data.lists import Lists
+from popbias_pipeline.data.request import Request
 from popbias_pipeline.evaluation.metrics import evaluate
 from popbias_pipeline.evaluation.opportunity import by_popularity
-from popbias_pipeline.rerankers import Balance, PopularityPower
+from popbias_pipeline.rerankers import Balance, ExposureCalibration, PopularityPower
 from popbias_pipeline.rerankers.calibration import Calibration
 
 USERS, ITEMS, K = 1500, 300, 10
@@ -111,6 +112,29 @@ def test_no_item_is_shown_more_than_the_originals_most_shown(world, strength, by
     alone = [reranker.rerank(candidates.block([u]), dataset, prices, K) for u in range(USERS - 1)]
     shown = np.bincount(Lists.joined(alone).shown)
     assert shown.max() <= cap and shown[250] > 0
+
+
+def test_a_new_item_is_lifted_as_the_rarest_are(world):
+    validation, test, candidates = world
+    dataset = test.dataset
+    prices = Balance(strength=2).calibrated(candidates, validation, True).fit(candidates, dataset)
+    assert prices[dataset.popularity.argmin()] == 0  # which is what an item with no price pays
+    assert prices[0] > 1
+
+
+def test_an_excluded_item_has_no_demand(world):
+    """With the whole top band out of stock, no other band should wait for it."""
+    _, test, candidates = world
+    dataset = test.dataset
+    is_gone = Calibration().bands(dataset.popularity) == 9
+    asked = dataset.asked(Request(np.flatnonzero(is_gone)))
+    demand = Calibration().item_demand(asked)
+    assert demand == pytest.approx(np.where(is_gone, 0, dataset.popularity / len(dataset.train)))
+    in_stock = candidates.where(~is_gone[candidates.items])
+    exposure = ExposureCalibration()
+    lists = exposure.rerank(in_stock, asked, exposure.fit(in_stock, asked), K)
+    due = demand / demand.sum() * len(lists.shown)
+    assert np.bincount(lists.shown, minlength=ITEMS)[-100:].sum() > 0.9 * due[-100:].sum()
 
 
 def test_only_the_order_of_outside_scores_counts(world):

@@ -14,9 +14,9 @@ from popbias_pipeline.evaluation.estimate import Estimate
 from popbias_pipeline.evaluation.metrics import METRICS, NEED_TEST
 from popbias_pipeline.recommender.options import Options
 from popbias_pipeline.report.trend import STEADY, cautions, opening
-from popbias_pipeline.workflows.gate import Condition, Size, judged
+from popbias_pipeline.workflows.gate import Condition, Size, judged, verdicts
 from popbias_pipeline.workflows.trend import trend
-from support import EASE, popbias, skewed_log, top_lists
+from support import EASE, lists_of, log_of, popbias, skewed_log, top_lists
 
 WEEK, MONDAY = 7 * 86400, int(pd.Timestamp("2024-01-01").timestamp())
 
@@ -221,3 +221,19 @@ def test_each_week_is_an_audit_against_what_came_next(files, tmp_path):
     client = mlflow.MlflowClient(f"sqlite:///{tmp_path}/out/mlflow.db")
     (run,) = client.search_runs([client.get_experiment_by_name("popbias").experiment_id])
     assert len(client.get_metric_history(run.info.run_id, "opportunity_gap_at_10")) == 4
+
+
+def test_a_change_must_pass_over_all_users_and_over_those_whom_both_serve():
+    """The new lists are worse for every user of the old, but serve twice as many."""
+    users = [f"u{n}" for n in range(200)]
+    train = log_of(dict.fromkeys(users, "xy"))
+    test = log_of(dict.fromkeys(users, "a") | {"u0": "ax"})
+    lists = {
+        "old": lists_of(dict.fromkeys(users[:100], "ay")),
+        "new": lists_of(dict.fromkeys(users, "ya")),
+    }
+    found = audit(train, test, lists, settings={"evaluation.resamples": 40, "data.repeats": "keep"})
+    assert found.differences.set_index("metric")["relative"]["ndcg"] > 0.2
+    (verdict,) = verdicts([Condition.parse("ndcg<-5%")], found.audited, found.differences, 10)
+    assert verdict["outcome"] == "met"
+    assert verdict["value"] == pytest.approx(1 / np.log2(3) - 1, abs=0.01)

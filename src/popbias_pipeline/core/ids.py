@@ -57,10 +57,10 @@ def pair_hash(rows: pd.DataFrame, seed: int) -> np.ndarray:
     return pd.util.hash_array(pd.util.hash_array(hashed("user_id")) ^ hashed("item_id"))
 
 
-def hash_of_pairs(users: list[str], items: list[str], seed: int) -> np.ndarray:
-    """The same for the few rows of one request. One user stands for all."""
-    hashes = _hashed(np.array([*users, *items], object), seed)
-    return pd.util.hash_array(pd.util.hash_array(hashes[: len(users)]) ^ hashes[len(users) :])
+def hash_of_pairs(user: str, items: list[str], seed: int) -> np.ndarray:
+    """The same for the few rows of one user."""
+    hashes = _hashed(np.array([user, *items], object), seed)
+    return pd.util.hash_array(pd.util.hash_array(hashes[:1]) ^ hashes[1:])
 
 
 def _hashed(ids: np.ndarray, seed: int) -> np.ndarray:

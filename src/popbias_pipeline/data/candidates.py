@@ -33,11 +33,14 @@ class Candidates:
         keys = self.rows["user_id"].drop_duplicates()
         if self.anchors is None:
             return keys
-        return self.anchors.index.to_series()[lookup(self.anchors, keys) >= 0]
+        return pd.Series(self.anchors.index[lookup(self.anchors, keys) >= 0])
 
     def keys_of(self, askers: pd.Series) -> pd.Series:
         """The key of the list that each of these users or requests gets."""
-        return askers if self.anchors is None else askers.map(self.anchors)
+        if self.anchors is None:
+            return askers
+        keys = self.anchors.array.take(lookup(askers, self.anchors.index), allow_fill=True)
+        return pd.Series(keys, askers.index)
 
     @property
     def views(self) -> np.ndarray:
@@ -63,8 +66,8 @@ class Candidates:
         """
         if self.anchors is None:
             return self
-        anchors = self.anchors.loc[sampled(self.askers)]
-        requests = pd.DataFrame({REQUEST: anchors.index, "item_id": anchors.array})
+        askers = sampled(self.askers)
+        requests = pd.DataFrame({REQUEST: askers, "item_id": self.keys_of(askers)})
         rows = requests.rename(columns={"item_id": "user_id"}).merge(self.rows)
         rows = rows.drop(columns="user_id").rename(columns={REQUEST: "user_id"})
         return replace(self, rows=rows, histories=as_histories(requests), key=REQUEST, anchors=None)

@@ -16,6 +16,7 @@ from popbias_pipeline.data.orders import as_histories
 from popbias_pipeline.data.popularity import GROUPS, GroupSettings, popularity_stats
 from popbias_pipeline.data.request import Basket, Request
 
+FEW_PAIRS = 10_000
 NO_REQUEST = Request()
 ONE_USER = pd.Index([""])
 NO_ROWS = pd.DataFrame({"user_id": [], "item_id": []}, dtype="str").assign(timestamp=0)
@@ -183,8 +184,15 @@ class Dataset:
 
     def has(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Whether each of these pairs is an interaction."""
-        wanted = users.astype(np.int64) << 32 | items
-        return self._pairs[self._pairs.searchsorted(wanted)] == wanted
+        if items.size > FEW_PAIRS:  # SciPy searches each user's own row, but is slow to start
+            rows, columns = (part.ravel() for part in np.broadcast_arrays(users, items))
+            return self.seen[rows, columns].reshape(items.shape) > 0
+        if not len(self.items):
+            return np.zeros(items.shape, bool)
+        pairs, wanted = self.items, items
+        if self.user_ids is not ONE_USER:
+            pairs, wanted = self._pairs, users.astype(np.int64) << 32 | items
+        return pairs.take(pairs.searchsorted(wanted), mode="clip") == wanted
 
     def are_reorders(self, lists: Lists) -> np.ndarray:
         """For each place of these lists, whether its user would be buying the item again."""
@@ -194,8 +202,8 @@ class Dataset:
 
     @cached_property
     def _pairs(self) -> np.ndarray:
-        """One number a pair, ascending, and then one that is larger than any."""
-        return np.append(self.users.astype(np.int64) << 32 | self.items, np.iinfo(np.int64).max)
+        """One number a pair, ascending."""
+        return self.users.astype(np.int64) << 32 | self.items
 
     @cached_property
     def group_shares(self) -> np.ndarray:

@@ -13,6 +13,8 @@ from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.data.popularity import GroupSettings, popularity_stats, with_popularity_now
 from popbias_pipeline.data.split import hold_out_again
 
+TASTES = "niche", "mixed", "mainstream"
+
 
 class Fold:
     """Every user and item of `dataset` and `test`. Those of the data set keep their indices.
@@ -100,8 +102,9 @@ class Fold:
         low, high = np.quantile(head, [0.2, 0.8])
         niche = (head <= low) & (head < high)
         mainstream = (head >= high) & (head > low)
-        known = np.select([niche, mainstream], ["niche", "mainstream"], "mixed")
-        return pd.Index(np.concatenate([known, np.full(self.shape[0] - len(known), "new")]))
+        codes = np.full(self.shape[0], 3)
+        codes[: len(head)] = np.select([niche, mainstream], [0, 2], 1)
+        return pd.Index([*TASTES, "new"]).take(codes)
 
     def match(self, lists: pd.DataFrame, anchors: pd.Series | None = None) -> "Shown":
         """Index a table of lists, and mark its hits and repeats.

@@ -29,7 +29,7 @@ class Lists(NamedTuple):
 
     def pick(self, columns: np.ndarray) -> "Lists":
         """Each user's entries at that user's row of `columns`."""
-        rows = np.arange(len(columns))[:, None]
+        rows = np.arange(len(columns))[:, None] if len(columns) != 1 else 0  # which is quicker
         return Lists(self.users, self.items[rows, columns], self.scores[rows, columns])
 
     @property
@@ -43,7 +43,7 @@ class Lists(NamedTuple):
 
     def trimmed(self) -> "Lists":
         """Without the last places, where no list has an item in them."""
-        return self.first(np.count_nonzero(self.scores > -np.inf, axis=1).max(initial=1))
+        return self.first((self.scores > -np.inf).sum(axis=1).max(initial=1))
 
     def where(self, keep: np.ndarray) -> "Lists":
         """The kept places, closed up."""
@@ -59,7 +59,7 @@ class Lists(NamedTuple):
         is_same = (
             chosen.items[:, :, None] == np.where(self.scores > -np.inf, self.items, -1)[:, None]
         )
-        scores = np.take_along_axis(self.scores, is_same.argmax(axis=2), axis=1)
+        scores = self.pick(is_same.argmax(axis=2)).scores
         return np.where(chosen.scores > -np.inf, scores, -np.inf)
 
     def followed_by(self, longer: "Lists") -> "Lists":
@@ -72,8 +72,11 @@ class Lists(NamedTuple):
 
     def places(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The user, item and rank of each filled place."""
-        row, column = np.nonzero(self.scores > -np.inf)
-        return self.users[row], self.items[row, column], column.astype(np.int32) + 1
+        is_filled = self.scores > -np.inf
+        ranks = np.broadcast_to(
+            np.arange(1, is_filled.shape[1] + 1, dtype=np.int32), is_filled.shape
+        )
+        return self.users.repeat(is_filled.sum(axis=1)), self.items[is_filled], ranks[is_filled]
 
     def frame(self, user_ids: pd.Index, item_ids: pd.Index) -> pd.DataFrame:
         """The `recommendations` table, with the user's own ids."""

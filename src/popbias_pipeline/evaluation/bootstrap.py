@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from popbias_pipeline.core.blocks import blocks, progress
 from popbias_pipeline.data.fold import Fold, Shown
@@ -29,7 +30,8 @@ Statistic = Callable[[np.ndarray], Mapping[str, np.ndarray]]
 
 def draws(statistic: Statistic, shape: tuple[int, int], resamples: int) -> pd.DataFrame:
     """One column a statistic. The first row is the estimate itself, and the rest are resamples."""
-    parts = [pd.DataFrame(statistic(weights)) for weights in _weights(shape, resamples)]
+    with threadpool_limits(1):  # these products are too small to share out
+        parts = [pd.DataFrame(statistic(weights)) for weights in _weights(shape, resamples)]
     return pd.concat(parts, ignore_index=True)
 
 

@@ -1,6 +1,7 @@
 """Lists that need no model, which every figure is read against."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -29,9 +30,9 @@ def reference_lists(dataset: Dataset, name: str, k: int, seed: int = 0) -> Lists
             return luck if name == "random" else 0 * luck + dataset.catalog.relative_popularity
 
         return rank(scorer, dataset, k)
-    users = np.arange(dataset.n_users)
+    users = np.arange(dataset.n_users, dtype=np.int32)
     real = np.arange(k) < line.length[:, None]
-    places = np.tile(np.arange(k), (len(users), 1))
+    places = np.tile(np.arange(k, dtype=np.int32), (len(users), 1))
     if name == "random":
         # Floyd's way to draw k distinct places, for all users at once; then a shuffle.
         size = np.minimum(line.length, k)
@@ -42,7 +43,8 @@ def reference_lists(dataset: Dataset, name: str, k: int, seed: int = 0) -> Lists
             places[:, column] = np.where(taken, last, drawn)
         places = np.take_along_axis(places, np.argsort(rng.random(real.shape) + ~real), axis=1)
     items = [line.item_at(users[b, None], (places * real)[b]) for b in blocks(len(users), 4096)]
-    return Lists(users, np.vstack(items), np.where(real, k - np.arange(k), -np.inf))
+    scores = np.where(real, np.arange(k, 0, -1, dtype=np.float32), -np.inf)
+    return Lists(users, np.vstack(items, dtype=np.int32), scores)
 
 
 def buy_again_lists(dataset: Dataset, k: int) -> Lists:
@@ -62,10 +64,10 @@ def buy_again_lists(dataset: Dataset, k: int) -> Lists:
 def reference_metrics(fold: Fold, cutoffs: Sequence[int]) -> pd.DataFrame:
     """The metrics of the references that apply, with their names in the column `cell`."""
     dataset = fold.dataset
-    references = {name: reference_lists(dataset, name, max(cutoffs)) for name in REFERENCES}
-    if dataset.repeatable:
-        references[BUY_AGAIN] = buy_again_lists(dataset, max(cutoffs))
+    k = max(cutoffs)
     tables = []
-    for name, lists in references.items():
-        tables.append(evaluate(fold, fold.match_indices(lists), cutoffs).metrics.assign(cell=name))
+    for name in (*REFERENCES, BUY_AGAIN) if dataset.repeatable else REFERENCES:
+        make = buy_again_lists if name == BUY_AGAIN else partial(reference_lists, name=name)
+        shown = fold.match_indices(make(dataset, k=k))
+        tables.append(evaluate(fold, shown, cutoffs).metrics.assign(cell=name))
     return pd.concat(tables, ignore_index=True)[["cell", "metric", "k", "value"]]

@@ -11,12 +11,13 @@ from popbias_pipeline.core.spec import Spec
 from popbias_pipeline.errors import UserError
 
 MAX_K = 1000
+NUMBERS = int, Real  # the first is far quicker to test
 Cutoff = Annotated[int, Field(ge=1, le=MAX_K)]
 
 
 def checked_length(k: Any, most: float = MAX_K) -> int:
     """The length of a list as an int, if it is a whole number within the limits."""
-    if not (isinstance(k, int | Real) and 1 <= k <= most and k % 1 == 0):  # type: ignore[operator]
+    if not (isinstance(k, NUMBERS) and 1 <= k <= most and k % 1 == 0):  # type: ignore[operator]
         limits = f"from 1 to {most}" if math.isfinite(most) else "of 1 or more"
         raise UserError(f"k must be a whole number {limits}, not {k!r}.")
     return int(k)  # type: ignore[arg-type]

@@ -1,5 +1,6 @@
 """Another system, as a source of candidates."""
 
+from collections.abc import Sequence
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -94,9 +95,10 @@ class External(Model):
 
         def of_block(block: slice) -> Lists:
             lists, terms, is_own = self._terms(scorer, candidates.block(block))
-            odds = _joined_odds(join[0], terms)
-            if len(join) > 1:
-                odds = np.where(is_own, _joined_odds(join[1], terms), odds)
+            with np.errstate(invalid="ignore"):  # in the places that are not filled
+                odds = _joined_odds(join[0], terms)
+                if len(join) > 1:
+                    odds[is_own] = _joined_odds(join[1], [term[is_own] for term in terms])
             chances = expit(odds)
             if not history.repeatable:
                 chances[is_own] = FILLER
@@ -112,14 +114,13 @@ class External(Model):
         """All candidates, the terms of the join, and which candidates their user already has."""
         lists = scorer.log_odds(given.users, given, self.add_candidates)
         places = np.arange(lists.items.shape[1], dtype=np.float32)
-        counts = np.count_nonzero(given.scores > -np.inf, axis=1)[:, None].astype(np.float32)
+        counts = (given.scores > -np.inf).sum(axis=1, dtype=np.float32, keepdims=True)
         is_added = places >= counts
         log_ranks = np.log1p(np.minimum(places, counts))
         is_own = scorer.history.has(lists.users[:, None], lists.items)
         return lists, (lists.scores, log_ranks, is_added.astype(np.float32)), is_own
 
 
-def _joined_odds(factors: np.ndarray, terms: tuple[np.ndarray, ...]) -> np.ndarray:
+def _joined_odds(factors: np.ndarray, terms: Sequence[np.ndarray]) -> np.ndarray:
     start, *slopes = factors
-    with np.errstate(invalid="ignore"):  # in the places that are not filled
-        return start + sum(slope * term for slope, term in zip(slopes, terms, strict=True))
+    return start + sum(slope * term for slope, term in zip(slopes, terms, strict=True))

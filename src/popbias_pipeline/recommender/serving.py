@@ -40,7 +40,9 @@ def listable(repair: Fitted, given: Indexed, occasion: Occasion) -> Listable:
         withheld += requested_exclusions(occasion.exclude, dataset.item_ids)
     if now := as_seconds(occasion.time) or schema.known_until:
         withheld += repair.dataset.catalog.unreleased(now)
-    dataset = with_request(dataset, occasion._replace(exclude=withheld or None), index)
+    dataset = with_request(
+        dataset, Occasion(withheld or None, occasion.shown, occasion.time), index
+    )
 
     rules = {}
     if len(dataset.request.unavailable):
@@ -48,13 +50,15 @@ def listable(repair: Fitted, given: Indexed, occasion: Occasion) -> Listable:
     if schema.drops_own:
         rules[OWN] = dataset.has(lists.users[:, None], lists.items)
     left_out = {}
-    is_kept = lists.scores > -np.inf
     for cause, is_barred in rules.items():
-        left_out[cause] = int(np.count_nonzero(is_barred & is_kept))
-        is_kept &= ~is_barred
+        left_out[cause] = int(np.count_nonzero(is_barred & (lists.scores > -np.inf)))
+        if left_out[cause]:
+            lists = Lists(lists.users, lists.items, np.where(is_barred, -np.inf, lists.scores))
     if any(left_out.values()):
-        lists = lists.where(is_kept)
-    return Listable(Lists(*lists[:2], without_outliers(lists.scores)), dataset, left_out)
+        lists = lists.where(lists.scores > -np.inf)
+    return Listable(
+        Lists(lists.users, lists.items, without_outliers(lists.scores)), dataset, left_out
+    )
 
 
 def rescored(repair: Fitted, given: Listable) -> Lists:

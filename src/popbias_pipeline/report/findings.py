@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.data.candidates import Candidates
+from popbias_pipeline.data.fold import TASTES
 from popbias_pipeline.evaluation.comparison import System, differences, summarise
 from popbias_pipeline.evaluation.measures import ratio
 from popbias_pipeline.evaluation.metrics import ieo_by_chance
 from popbias_pipeline.evaluation.opportunity import by_popularity, gini_by_chance, of_discoveries
 from popbias_pipeline.evaluation.pairs import PAIRS
 from popbias_pipeline.report.glossary import BY_CHANCE, GINI_BY_CHANCE
-
-TASTES = ("niche", "mixed", "mainstream")
 
 
 class Findings(NamedTuple):

@@ -28,6 +28,7 @@ ROUNDS = 30
 FIRST_STEP = 0.3
 GROWTH = 1.2
 SHRINKING = 0.5
+SETTLED = 0.01  # a move that changes a multiplier by under a hundredth
 ROOM = 0.98  # of the cap on an item's lists, so that it holds for users outside a sample too
 FIRST_RISE = 0.01  # of the price of an item that is still over the cap
 
@@ -130,6 +131,8 @@ class Balance(Reranker):
             of_cells.move(errors - errors @ cells.demand)  # a constant would change no list
             excess = np.log((lists + 1) / (ROOM * cap + 1))
             surcharges.move(np.maximum(excess, -surcharges.values))
+            if of_cells.have_settled and surcharges.have_settled:
+                break
         cell_prices = of_cells.values
         if self.by == "popularity":
             # An item that is added later has no price, and so is lifted as the rarest are.
@@ -215,6 +218,11 @@ class _Prices:
         self.values = np.zeros(count)
         self._errors = np.zeros(count)
         self._steps = np.full(count, FIRST_STEP)
+
+    @property
+    def have_settled(self) -> bool:
+        """Whether the last move was too small to matter."""
+        return bool(np.minimum(np.abs(self._errors), self._steps).max() < SETTLED)
 
     def move(self, errors: np.ndarray) -> None:
         """Go by at most one step toward the values that lie `errors` away."""

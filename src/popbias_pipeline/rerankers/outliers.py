@@ -13,7 +13,7 @@ def without_outliers(scores: np.ndarray) -> np.ndarray:
     A step far beyond that shrinks: to one spread near the top, where scores often stand apart, and
     to a usual step below.
     """
-    if len(scores) == 1 and not _may_have_outliers(scores[scores > -np.inf]):
+    if len(scores) == 1 and not _may_have_outliers(scores[0]):
         return scores
     with np.errstate(invalid="ignore"):
         steps = np.nan_to_num(scores[:, :-1] - scores[:, 1:], posinf=0)
@@ -37,6 +37,8 @@ def without_outliers(scores: np.ndarray) -> np.ndarray:
 
 def _may_have_outliers(scores: np.ndarray) -> bool:
     """A quick look at one user's falling scores. If false, `without_outliers` changes nothing."""
+    if scores[-1] == -np.inf:
+        scores = scores[scores > -np.inf]
     steps = scores[:-1] - scores[1:]
     steps = steps[steps > 0]
     steps.sort()

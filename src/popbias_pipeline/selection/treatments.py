@@ -24,6 +24,7 @@ from popbias_pipeline.selection.trials import Choice, Trial, Trials
 
 SHARES = 0, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 3 / 4, 1  # of a dial's full strength
 HALVINGS = 4
+PRECISION = 0.08  # of a strength; the figures that choose it are noisier than that
 PEAK_POINTS = 17
 
 
@@ -104,6 +105,8 @@ class _Search:
             if self.has_room(dial.at(high)):
                 continue
             for _ in range(HALVINGS):
+                if high - low < PRECISION * high:
+                    break
                 middle = (low + high) / 2
                 if self.has_room(dial.at(middle)):
                     low = middle

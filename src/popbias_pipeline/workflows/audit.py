@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from popbias_pipeline.core.ids import lookup
+from popbias_pipeline.core.workers import free_unused_memory
 from popbias_pipeline.data.candidates import USER, Candidates
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
@@ -149,6 +150,8 @@ def audit_lists(
         tables = per_user, per_item, own.rows, by_group(per_item, groups)
         systems[name] = System(*tables, [metrics], [draws], anchors=own.anchors)
         log.info("%s is scored", name)
+        del shown
+        free_unused_memory()
     shared = [] if apart else list(_on_shared_users(dataset, test, lists, settings))
     references = reference_metrics(whole, settings.cutoffs)
     on_shared_users = pd.concat(shared) if shared else None

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from popbias_pipeline.core.ids import lookup
 from popbias_pipeline.data.candidates import Candidates
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import checked_length
@@ -84,7 +85,8 @@ def fit_for(shop: Shop, treatment: Treatment, k: int) -> tuple[FittedRepair, Sho
     prepared = shop.prepared
     test = prepared.parts.test
     has_validation = prepared.log.given_validation is not None
-    has_rows = has_validation or shop.candidates.askers.isin(test["user_id"]).sum() >= FEWEST_USERS
+    judged = (lookup(shop.candidates.askers, test["user_id"]) >= 0).sum()
+    has_rows = has_validation or judged >= FEWEST_USERS
     cell = treatment.cell(has_rows, shop.lowest_is_best)
     assert cell.reranker
     can_learn = treatment.rescore or cell.reranker.needs_later_rows

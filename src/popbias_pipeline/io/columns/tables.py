@@ -90,7 +90,8 @@ def _ids(column: pd.Series, role: str, reading: Reading) -> pd.Series:
             f"{name} seems to hold several items in a cell, such as {ids.dropna().iloc[0][:40]!r}, "
             "and each cell is read as one item. To part them, set data.shape=lines."
         )
-    doubtful = ids[ids.str.fullmatch(NULL_WORDS)]
+    distinct = ids.drop_duplicates()
+    doubtful = ids[ids.isin(distinct[distinct.str.fullmatch(NULL_WORDS)])]
     if len(doubtful) > 1:
         reading.cautions.append(
             f"{name} has the id {doubtful.iloc[0]} in {len(doubtful):,} rows, read as one {role}. "

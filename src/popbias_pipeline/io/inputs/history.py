@@ -1,10 +1,11 @@
 """One user's history at serving. A request cannot wait for all that the reader of a log asks."""
 
 import math
+from bisect import bisect
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,9 @@ from popbias_pipeline.io.formats.values import as_list, as_texts
 from popbias_pipeline.io.inputs.choices import NO_WORDS
 from popbias_pipeline.io.inputs.log_rows import for_a_split
 
-HISTORY = LOG._replace(required=("item",), optional=("user", *LOG.optional))
+HISTORY = LOG._replace(required=("item",), optional=("user", *LOG.without("cost").optional))
+EPOCH = datetime(1970, 1, 1)
+UTC_EPOCH = EPOCH.replace(tzinfo=UTC)
 UNIX_TIMES = 3e8, 1e10  # from 1979 to 2286, in any unit: no date in digits lies between
 
 
@@ -48,12 +51,13 @@ class HistoryReader:
     def read(self, history: Any) -> History:
         """From item ids, oldest first; or from one user's rows, as a DataFrame or as records."""
         if isinstance(history, pd.DataFrame):
-            names = history.columns.tolist()
-            return self._of_rows(dict(zip(names, history.to_numpy(object).T.tolist(), strict=True)))
+            if not len(history):
+                return self.read([])
+            return self._of_rows(history.columns.tolist(), partial(_cells_of, history))
         entries = as_list(history, "history")
         if entries and all(isinstance(entry, dict) for entry in entries):
             names = list(dict.fromkeys(name for entry in entries for name in entry))
-            return self._of_rows({name: [entry.get(name) for entry in entries] for name in names})
+            return self._of_rows(names, partial(_fields_of, entries))
         ids = as_texts(entries)
         if not self._repeatable:
             distinct = list(dict.fromkeys(ids))
@@ -63,49 +67,53 @@ class HistoryReader:
 
     def _find_roles(self, names: tuple[str, ...]) -> dict[str, str]:
         header = pd.DataFrame(columns=list(names))
-        settings = for_a_split(self._settings, header) if IN_TIME in names else self._settings
-        layout = HISTORY if settings.order == "time" else HISTORY.without("time")
+        settings = self._settings
+        layout = HISTORY
+        if IN_TIME in names:  # a split has no returns
+            settings = for_a_split(settings, header)
+            layout = layout.without("quantity")
+        layout = layout if settings.order == "time" else layout.without("time")
         layout = layout if settings.labels == "use" else layout.without("label")
         try:
-            return {role: names[at] for role, at in positions(header, layout, settings, {}).items()}
+            found = positions(header, layout, settings, {})
         except UserError as error:
             raise UserError(f"Cannot use the history: {error.message}") from None
+        return {role: names[at] for role, at in found.items()}
 
-    def _of_rows(self, columns: dict[str, list[Any]]) -> History:
-        if not any(columns.values()):
-            return self.read([])
-        cells = {role: columns[name] for role, name in self._roles(tuple(columns)).items()}
+    def _of_rows(self, names: list[str], column: Callable[[str], np.ndarray]) -> History:
+        cells = {role: column(name) for role, name in self._roles(tuple(names)).items()}
         ids = as_texts(cells["item"])
-        users = set(as_texts(cells.get("user", ["the user"])))
+        users = set(cells["user"].tolist()) if "user" in cells else {"the user"}
         if len(users) > 1:
             raise UserError(
                 f"A history is one user's, and these rows have {len(users):,} users. Give that "
                 "user's rows alone."
             )
-        is_kept = self._are_choices(cells) & np.fromiter(map(bool, ids), bool)
-        time_format = None if IN_TIME in columns else self._settings.time_format
-        first = _seconds(cells.get("time", [None] * len(ids)), time_format)
-        last = first
+        is_split = IN_TIME in names
+        first = last = np.full(len(ids), np.nan)
+        if "time" in cells:
+            first = last = _seconds(cells["time"], None if is_split else self._settings.time_format)
         counts = [1] * len(ids)
-        if self._repeatable and "last_time" in columns and "count" in columns:  # as in a split
-            last = _seconds(columns["last_time"], None)
-            counts = columns["count"]
+        if self._repeatable and "last_time" in names and "count" in names:  # as in a split
+            last = _seconds(column("last_time"), None)
+            counts = column("count").astype(float).tolist()
         order = np.arange(len(ids))
         if has_times := not np.isnan(last).all():  # a row with no time comes first
-            ties = hash_of_pairs(list(users), ids, seed=0)
-            order = np.lexsort((ties, np.nan_to_num(last, nan=-np.inf)))
+            ties = order if is_split else hash_of_pairs(as_texts(users)[0], ids, seed=0)
+            order = np.lexsort((ties, np.fmax(last, -np.inf)))
+        is_kept = self._are_choices(cells)
 
         found: dict[str, tuple[float, float, float]] = {}
         firsts = first.tolist()
         lasts = last.tolist()
         for row in order[is_kept[order]].tolist():
-            if self._repeatable or ids[row] not in found:
+            if ids[row] and (self._repeatable or ids[row] not in found):
                 count, earliest, _ = found.pop(ids[row], (0, firsts[row], 0))
-                found[ids[row]] = count + float(counts[row]), earliest, lasts[row]
+                found[ids[row]] = count + counts[row], earliest, lasts[row]
         totals, first, last = np.reshape(list(found.values()), (-1, 3)).T
         return History(list(found), totals.astype(np.int32), (first, last) if has_times else None)
 
-    def _are_choices(self, cells: dict[str, list[Any]]) -> np.ndarray:
+    def _are_choices(self, cells: dict[str, np.ndarray]) -> np.ndarray:
         """Which rows are no returns, and pass the log's filters on events, labels and ratings."""
         settings = self._settings
         events = {event.casefold() for event in settings.events}
@@ -117,8 +125,19 @@ class HistoryReader:
         } | dict.fromkeys(("quantity", "price", "total"), _is_no_return)
         is_choice = np.ones(len(cells["item"]), bool)
         for role in tests.keys() & cells.keys():
-            is_choice &= np.fromiter(map(tests[role], cells[role]), bool)
+            is_choice &= np.fromiter(map(tests[role], cells[role].tolist()), bool)
         return is_choice
+
+
+def _cells_of(rows: pd.DataFrame, name: str) -> np.ndarray:
+    column = rows[name]
+    return (
+        column.to_numpy("datetime64[us]") if column.dtype.kind == "M" else np.asarray(column.array)
+    )
+
+
+def _fields_of(records: list[dict[str, Any]], name: str) -> np.ndarray:
+    return np.fromiter((record.get(name) for record in records), object)
 
 
 def _is_no_return(cell: Any) -> bool:
@@ -132,26 +151,28 @@ def _number(cell: Any) -> float:
         return math.nan
 
 
-def _seconds(cells: Sequence[Any], time_format: str | None) -> np.ndarray:
+def _seconds(cells: np.ndarray, time_format: str | None) -> np.ndarray:
     """Unix seconds, and NaN for an empty cell. A rare form goes to the reader of logs."""
+    if cells.dtype.kind == "M":
+        return (cells - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    if cells.dtype.kind in "if" and UNIX_TIMES[0] <= cells.min() <= cells.max() < UNIX_TIMES[1]:
+        return cells.astype(float)
     try:
-        return np.array([_plain_seconds(cell, time_format) for cell in cells], float)
+        return np.array([_plain_seconds(cell, time_format) for cell in cells.tolist()], float)
     except (TypeError, ValueError):
-        column = pd.Series(cells, range(1, len(cells) + 1)).replace("", None)
+        column = pd.Series(cells.tolist(), range(1, len(cells) + 1)).replace("", None)
         return as_seconds(column.dropna(), time_format).reindex(column.index).to_numpy(float)
 
 
 def _plain_seconds(cell: Any, time_format: str | None) -> float:
     if cell is None or cell is pd.NaT or cell is pd.NA or cell != cell or cell == "":
         return math.nan
-    if isinstance(cell, pd.Timestamp):
-        return cell.timestamp()
     if isinstance(cell, str) and not cell.isdecimal():
         cell = datetime.strptime(cell, time_format) if time_format else datetime.fromisoformat(cell)
     if isinstance(cell, datetime):
-        return (cell if cell.tzinfo else cell.replace(tzinfo=UTC)).timestamp()
+        return (cell - (UTC_EPOCH if cell.tzinfo else EPOCH)).total_seconds()
     number = float(cell)
-    seconds = number / list(UNITS.values())[sum(number >= least for least in SMALLEST)]
-    if time_format not in (None, *UNITS) or not UNIX_TIMES[0] <= seconds < UNIX_TIMES[1]:
+    seconds = number / 1000 ** bisect(SMALLEST, number)
+    if (time_format and time_format not in UNITS) or not UNIX_TIMES[0] <= seconds < UNIX_TIMES[1]:
         raise ValueError("it is no plain Unix time")
     return seconds

@@ -70,7 +70,7 @@ class ChanceScorer:
         sizes = np.zeros(len(users), np.int64)
         if given is not None:
             found[:, :width] = given.items
-            sizes += np.count_nonzero(given.scores > -np.inf, axis=1)
+            sizes += (given.scores > -np.inf).sum(axis=1)
         rows = np.empty((found.size, len(SIGNALS)), np.float32)
         views = SOURCE_OF_VIEW, weights["view_weights"]
         by_items = weights["item_signals"], weights["item_vectors"], weights["rarity"][0]
@@ -141,14 +141,11 @@ class ChanceScorer:
     def _histories(self) -> tuple[np.ndarray, ...]:
         history = self.history
         now = _times_of_asking(history)[history.users]
-
-        def days(times: np.ndarray) -> np.ndarray:
-            ago = np.maximum((now - times) / DAY, 0)
-            return np.where(np.isnan(ago), kernels.UNKNOWN, ago).astype(np.float32)
-
+        times = np.array([history.first_times, history.last_times])
+        days = np.maximum((now - times) / DAY, 0).astype(np.float32)
+        days[np.isnan(days)] = kernels.UNKNOWN
         counts = history.counts.astype(np.float32)
-        times = days(history.first_times), days(history.last_times)
-        return history.starts, history.items, history.age, counts, *times
+        return history.starts, history.items, history.age, counts, days[0], days[1]
 
 
 def _times_of_asking(history: Dataset) -> np.ndarray:
