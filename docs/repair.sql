@@ -1,14 +1,14 @@
 -- The lists of a saved `exposure` or `power` repair, in DuckDB's SQL.
---   candidates: user_id, item_id, score, and position, which orders equal scores
+--   candidates: user_id, item_id, and score. A hash of the item's id orders equal scores.
 --   items:      the repair's items.parquet
 --   $power, $shrink and $k: from its repair.json. Where that has "best": "lowest", negate the scores.
 WITH real AS (
     SELECT * REPLACE (least(score::DOUBLE, 1e30) AS score) FROM candidates
     WHERE score > -0.99e9 AND NOT isnan(score) AND item_id <> '-1'
-    QUALIFY row_number() OVER (PARTITION BY user_id, item_id ORDER BY score DESC, position) = 1
+    QUALIFY row_number() OVER (PARTITION BY user_id, item_id ORDER BY score DESC) = 1
 ), steps AS (
     SELECT *, nullif(lag(score) OVER falling - score, 0) AS step, row_number() OVER falling AS place
-    FROM real WINDOW falling AS (PARTITION BY user_id ORDER BY score DESC, position)
+    FROM real WINDOW falling AS (PARTITION BY user_id ORDER BY score DESC, md5(item_id))
 ), spreads AS (
     SELECT *, count(step) OVER own AS n, quantile_disc(step, 0.5) OVER own AS usual,
         count(step) OVER (own ORDER BY place) <= count(step) OVER own // 2 AS is_upper

@@ -139,7 +139,9 @@ def follow(page):
             exec(code, names)
             continue
         for line in code.replace("\\\n", "").splitlines():
-            printed.append(popbias(*shlex.split(line)[1:]).stdout)
+            program, *args = shlex.split(line)
+            is_ours = program == "popbias"
+            printed.append(popbias(*args).stdout if is_ours else finish(start(program, *args)))
     return names, printed
 
 

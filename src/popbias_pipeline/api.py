@@ -17,7 +17,13 @@ from popbias_pipeline.io.columns.tables import source_of
 from popbias_pipeline.recommender import Recommender
 from popbias_pipeline.recommender.fitting import chosen_cell
 from popbias_pipeline.recommender.options import Schema
-from popbias_pipeline.recommender.preparation import Table, cut_log, prepare, read_whole_log
+from popbias_pipeline.recommender.preparation import (
+    Table,
+    cut_log,
+    prepare,
+    read_whole_log,
+    split_options,
+)
 from popbias_pipeline.recommender.repair import RERANKED, Repair
 from popbias_pipeline.report.audit import Audit, report_audit
 from popbias_pipeline.workflows.audit import audit_files
@@ -37,7 +43,8 @@ def split(
     0.2
     """
     options = FileOptions.of(settings)
-    parts = cut_log(read_whole_log(interactions, options), options, options.split)
+    log = read_whole_log(interactions, options)
+    parts = cut_log(log, options, split_options(log, options).split)
     if options.split.task == "user":
         return parts.train, parts.rated_test
     return parts.train, parts.rated_test, parts.requests

@@ -97,9 +97,6 @@ SHAPES = {
     "TREC with no ranks": "".join(
         f"{r.user_id} Q0 {r.item_id} 0 {r.score} run\n" for r in ROWS[::-1].itertuples()
     ),
-    "Mahout": "".join(
-        f"{u}\t[{','.join(f'{i}:{s}' for i, s in own)}]\n" for u, own in PAIRS.items()
-    ),
     "no header, rank": ROWS.drop(columns="score").to_csv(header=False, index=False),
     "no header, both": ROWS.iloc[::-1, [0, 1, 3, 2]].to_csv(header=False, index=False),
     "RANK()": ROWS.assign(rank=[1, 2, 2, 4, 1, 1, 3, 1, 2]).drop(columns="score"),

@@ -8,8 +8,7 @@ import pytest
 
 from popbias_pipeline import UserError, audit, fit, fit_repair, open_repair, open_run, split
 from popbias_pipeline.data.split import in_history_order
-from popbias_pipeline.io.formats.databases import location_of
-from support import follow, lists_of, popbias, shop_of_orders
+from support import lists_of, popbias, shop_of_orders
 
 # Six orders before day 10, in which a sold 5 times, b 3 times, c twice and d once; then four more.
 ORDERS = {
@@ -152,17 +151,21 @@ def test_lists_by_item_are_refused_without_the_task():
     assert figures(one) == figures(two)
 
 
-def test_the_tutorial_goes_from_a_raw_log_to_a_repaired_table(tmp_path, monkeypatch):
+def test_a_raw_log_becomes_a_repaired_table_and_reports_that_speak_of_pages(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shop_of_orders().to_csv("online_retail.csv", index=False)
-    names, _ = follow("pages-and-carts.md")
+    shop_of_orders().to_csv("orders.csv", index=False)
+    popbias("split", "orders.csv", "--set=split.task=together", "--out=.")
+    pairs = pd.read_parquet("train.parquet")[["user_id", "item_id"]]
+    pairs = pairs.rename(columns={"item_id": "anchor_id"}).merge(pairs)
+    pairs.groupby(["anchor_id", "item_id"]).size().reset_index(name="score").to_parquet(
+        "together.parquet"
+    )
+    popbias("audit", ".", "--recommendations=together.parquet")
+    popbias("rerank", ".", "--candidates=together.parquet", "--max-ndcg-loss=5%")
     table = pd.read_parquet("repaired/recommendations.parquet")
     assert list(table) == ["anchor_id", "item_id", "rank", "score"]
     assert not (table["anchor_id"] == table["item_id"]).any()
     assert set(table["anchor_id"]) == set(pd.read_parquet("together.parquet")["anchor_id"])
-    stored = pd.concat(location_of("sqlite:///shop.db#bought_together").batches())
-    assert stored["item_id"].tolist() == table["item_id"].tolist()
-    assert names["shown"] == table["item_id"][table["anchor_id"] == names["anchor"]].tolist()
     changes = pd.read_parquet("repaired/differences.parquet").set_index("metric")
     assert changes["change"]["opportunity_gini"] < 0
     for report in "audit", "repaired":

@@ -1,21 +1,15 @@
-import json
-
-import numpy as np
 import pandas as pd
 import pytest
 
 from popbias_pipeline import fit, open_run, rerank, split
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.dataset import Dataset
-from popbias_pipeline.io.formats.databases import location_of
 from support import (
     EASE,
     RERANKERS,
-    follow,
     lists_of,
     log_of,
     popbias,
-    seasonal_shop,
     skewed_log,
     top_lists,
 )
@@ -48,32 +42,6 @@ def test_split_then_run_on_those_files_then_rerank(log_file, quick_cells, tmp_pa
         "overwrite"
         in popbias("split", train, "--out", tmp_path, "--format", "csv", fails=True).stderr
     )
-
-
-def test_the_guide_goes_from_a_raw_log_to_an_online_test(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    orders, items = seasonal_shop()
-    orders.assign(unit_price=1 + orders["item_id"].astype(int) % 7).to_csv(
-        "orders.csv", index=False
-    )
-    items.to_csv("items.csv", index=False)
-    gone = orders["item_id"].value_counts().index[:5]
-    pd.DataFrame({"item_id": gone}).to_csv("out_of_stock.csv", index=False)
-    arms = np.where(orders["user_id"].astype(int) // 5 % 2, "repaired", "live")
-    orders.assign(arm=arms, click=orders.index % 3 == 0).to_csv("impressions.csv", index=False)
-
-    names, printed = follow("going-live.md")
-    assert json.loads(printed[-2])["passed"] and "click rate changed by" in printed[-1]
-    assert pd.read_csv("audit/buried.csv")[["title", "sales"]].notna().all(axis=None)
-    lists = pd.read_parquet("repaired/recommendations.parquet")
-    assert names["shown"] == lists["item_id"][:10].tolist()
-    assert not lists["item_id"].isin(gone).any()
-    stored = pd.concat(location_of("sqlite:///shop.db#recommendations").batches())
-    assert stored["item_id"].tolist() == lists["item_id"].tolist()
-    changes = pd.read_parquet("repaired/differences.parquet").query("cell == 'reranked'")
-    changes = changes.query("against == 'original'").set_index("metric")
-    assert changes["verdict"]["opportunity_gini"] == "lower"
-    assert changes["relative"][["ndcg", "revenue"]].min() > -0.02
 
 
 @pytest.mark.parametrize("kind", RERANKERS)

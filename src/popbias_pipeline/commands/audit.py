@@ -10,7 +10,8 @@ from popbias_pipeline.commands import shared
 
 
 @click.command()
-@shared.train(required=True)
+@shared.shop
+@shared.train()
 @click.option("--test", type=shared.TABLE, help="What its users chose later, for accuracy and IEO.")
 @click.option(
     "--recommendations",
@@ -20,7 +21,7 @@ from popbias_pipeline.commands import shared
     help="User, item, and rank or score. Repeat it to compare systems with the first.",
 )
 @shared.requests
-@shared.results
+@shared.results_of_shop
 @click.option(
     "--fail-if",
     multiple=True,
@@ -37,7 +38,19 @@ from popbias_pipeline.commands import shared
 @shared.dask
 @shared.tracked
 @shared.settings
-def audit(
+def audit(**flags: Any) -> None:
+    """Measure the accuracy and bias of any system's lists.
+
+    SHOP is a folder that `popbias split` wrote. It gives train, test, requests, items and settings.
+    """
+    flags = shared.with_shop(flags, "trend" if flags["by"] else "audit")
+    for name in "train", "out":
+        if flags[name] is None:
+            raise click.UsageError(f"Missing option '--{name}', or a shop's folder.")
+    _audit(**flags)
+
+
+def _audit(
     train: Path,
     test: Path | None,
     recommendations: tuple[Path, ...],
@@ -50,7 +63,6 @@ def audit(
     tracked: bool,
     settings: dict[str, Any],
 ) -> None:
-    """Measure the accuracy and bias of any system's lists."""
     from popbias_pipeline.commands.delivery import deliver
     from popbias_pipeline.config.files import FileOptions
     from popbias_pipeline.report.audit import report_audit

@@ -147,7 +147,9 @@ def over_time(job: Job, treatment: Treatment, by: str) -> None:
     """The backtest: choose, refresh, serve and score, period after period."""
     assert job.file and job.train
     job.refuse_to_spoil("backtest")
-    found = backtest(job.train, job.candidates, by, treatment, job.k, job.options, job.exclude)
+    found = backtest(
+        job.train, job.test, job.candidates, by, treatment, job.k, job.options, job.exclude
+    )
     result = report_backtest(found, by, job.file.name)
     _deliver(job, result, None)
     shared.close_budgets(result.broken_budgets)

@@ -36,8 +36,11 @@ class _InSections(click.Command):
 
 
 @click.command(cls=_InSections)
+@shared.shop
 @shared.train()
-@click.option("--candidates", type=shared.TABLE, required=True, help="User, item and score.")
+@click.option(
+    "--candidates", type=shared.TABLE, required=True, help="User, item, and score or rank."
+)
 @click.option(
     "--reranker", help="balance (the default), exposure, power, xquad, calibrated or compensation."
 )
@@ -73,7 +76,7 @@ class _InSections(click.Command):
 )
 @click.option("-k", "--k", type=int, help="The length of a list: 10, or the saved repair's.")
 @click.option("--test", type=shared.TABLE, help="With it, the cost is measured too.")
-@click.option("--out", type=shared.FOLDER, help="The folder to write to.")
+@shared.results_of_shop
 @click.option("--to", type=shared.TABLE, help="A file, or a database's table, for the lists.")
 @click.option(
     "--force", is_flag=True, help="Publish a batch that has far fewer lists, candidates or history."
@@ -83,7 +86,9 @@ class _InSections(click.Command):
 @shared.tracked
 @shared.settings
 def rerank(**flags: Any) -> None:
-    """Make fairer lists from any system's scored candidates, and save the repair.
+    """Make fairer lists from any system's candidates, and save the repair.
+
+    SHOP is a folder that `popbias split` wrote. It gives train, test, requests, items and settings.
 
     The re-ranker's own settings go under `reranker`: --set reranker.strength=0.5
 
@@ -97,6 +102,8 @@ def rerank(**flags: Any) -> None:
     from popbias_pipeline.workflows.treatment import Treatment
 
     _refuse_misfits(flags)
+    result = "backtest" if flags["by"] else "batch" if flags["saved"] else "repaired"
+    flags = shared.with_shop(flags, result)
     saved, by, out, form, k = (flags.pop(name) for name in ("saved", "by", "out", "form", "k"))
     repair = open_repair(saved) if saved else None
     if not flags["train"] and (not repair or repair.needs_train or flags["test"]):
@@ -105,7 +112,7 @@ def rerank(**flags: Any) -> None:
         k = repair.k if repair else 10
     settings = flags.pop("settings") | shared.given(dask=flags.pop("dask"))
     if flags["test"] or by or k < 1:
-        settings = {"evaluation.cutoffs": [checked_length(k)]} | settings
+        settings = merged({"evaluation": {"cutoffs": [checked_length(k)]}}, nested(settings))
     wishes = {name: flags.pop(name) for name in TREATMENT}
     treatment, settings = Treatment.of(settings=settings, **wishes)
     if repair:
@@ -135,5 +142,5 @@ def _refuse_misfits(flags: dict[str, Any]) -> None:
         if unused := [spelt[name] for name in UNUSED[mode] if name in given]:
             raise click.UsageError(f"With {spelt[mode]}, leave out {' and '.join(unused)}.")
     is_table_enough = {"saved", "to"} <= given and given.isdisjoint({"test", "tracked"})
-    if "out" not in given and not is_table_enough:
+    if given.isdisjoint({"out", "shop"}) and not is_table_enough:
         raise click.UsageError("Missing option '--out'.")

@@ -69,6 +69,10 @@ home = click.option("--out", type=FOLDER, default=".", help="The folder of data/
 results = click.option("--out", type=FOLDER, required=True, help="The folder to write to.")
 form = click.option("--format", "form", type=click.Choice(["parquet", "csv"]), default="parquet")
 tracked = click.option("--mlflow", "tracked", is_flag=True, help="Log it to MLflow too.")
+shop = click.argument("shop", type=FOLDER, required=False)
+results_of_shop = click.option(
+    "--out", type=FOLDER, help="The folder to write to. With SHOP, one inside it unless set."
+)
 log_file = click.argument("file", type=TABLE, required=False)
 own_test = click.option(
     "--test", type=TABLE, help="Your own test file. FILE is then the training file."
@@ -102,6 +106,21 @@ def given(**values: Any) -> dict[str, str]:
         for key, value in values.items()
         if value is not None
     }
+
+
+def with_shop(flags: dict[str, Any], result: str) -> dict[str, Any]:
+    """The flags, where a shop's folder stands in for those not given. Its `result` goes inside."""
+    from popbias_pipeline.config.shop import open_shop
+    from popbias_pipeline.core.overrides import merged, nested
+
+    flags = dict(flags)
+    if (folder := flags.pop("shop")) is None:
+        return flags
+    shop = open_shop(folder)
+    for name, place in (shop.files | {"out": folder / result}).items():
+        if name in flags and flags[name] is None:
+            flags[name] = place
+    return flags | {"settings": merged(shop.settings, nested(flags["settings"]))}
 
 
 def close_gate(failed: list[dict[str, Any]]) -> None:

@@ -18,10 +18,13 @@ class FileOptions(Options):
 
     @classmethod
     def of(cls, settings: Mapping[str, Any] | None) -> Self:
-        """From dotted keys. Lists and impressions are read as the data is, but for their own."""
-        values = nested(settings or {})
+        """From dotted keys. Lists and impressions are read as the data is, but for their own.
+
+        Unless it is set, the log itself tells whether repeats are kept.
+        """
+        values = merged({"data": {"repeats": "auto"}}, nested(settings or {}))
         data = Options.parse({"data": values.get("data", {})}).data
-        inherited = data.model_dump(include=set(FileSettings.model_fields) - {"shape"})
+        inherited = data.model_dump(include=set(FileSettings.model_fields) - {"shape", "query"})
         inherited["columns"] = data.columns.model_dump(include=set(ListColumns.model_fields))
         for name in "lists", "experiment":
             values[name] = merged(inherited, values.get(name, {}))

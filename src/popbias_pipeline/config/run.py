@@ -54,6 +54,12 @@ class Settings(Options):
         return self
 
     @model_validator(mode="after")
+    def _repeats_are_stated(self) -> Self:
+        if self.data.repeats == "auto":
+            raise ValueError("data.repeats: a run states its protocol, so give drop or keep")
+        return self
+
+    @model_validator(mode="after")
     def _cells_exist(self) -> Self:
         lists = {f"pipelines.{name}": cells for name, cells in self.pipelines.items()}
         lists |= {f"cells.{name}.against": cell.against for name, cell in self.cells.items()}

@@ -1,6 +1,7 @@
 """Ids are text. These functions turn them into indices without making Python strings."""
 
 from collections.abc import Iterable
+from hashlib import md5
 from itertools import repeat
 
 import numpy as np
@@ -65,6 +66,12 @@ def hash_of_pairs(user: str, items: list[str], seed: int) -> np.ndarray:
 
 def _hashed(ids: np.ndarray, seed: int) -> np.ndarray:
     return pd.util.hash_array(ids, hash_key=f"{seed:016d}", categorize=False)
+
+
+def tie_breakers(ids: Iterable[str]) -> np.ndarray:
+    """A number for each id that orders equal scores. SQL's `md5` orders them alike."""
+    digests = b"".join(md5(text.encode(), usedforsecurity=False).digest()[:8] for text in ids)
+    return np.frombuffer(digests, ">u8").astype(np.uint64)
 
 
 def random_times(rows: pd.DataFrame) -> np.ndarray:

@@ -5,14 +5,17 @@ from typing import Any
 import pandas as pd
 
 from popbias_pipeline.core.ids import has_order
+from popbias_pipeline.core.overrides import merged
 from popbias_pipeline.data.cut import DAY, Cut
 from popbias_pipeline.models import Weights
 
 
 def to_format_6(about: dict[str, Any]) -> dict[str, Any]:
-    """Whether a repair drops a user's own items was among its model's settings."""
+    """A schema now says what was taken for granted, or was among the model's settings."""
     drops_own = about["model"].get("drops_bought", False)
-    return about | {"schema": about["schema"] | {"drops_own": drops_own}}
+    granted = {"data": {"repeats": "drop"}, "lists": {"by": "score"}}
+    settings = merged(granted, about["schema"].get("settings", {}))
+    return about | {"schema": about["schema"] | {"drops_own": drops_own, "settings": settings}}
 
 
 def to_format_5(

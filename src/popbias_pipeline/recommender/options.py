@@ -12,12 +12,13 @@ from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.io.formats.settings import DataSettings, FileSettings, ListSettings
 from popbias_pipeline.io.inputs.exclusions import ExclusionSettings
+from popbias_pipeline.io.inputs.log import Log
 from popbias_pipeline.selection.folds import Protocol
 
 # Of `data`, these say what a row means. How a file is encoded may differ from night to night.
 MEANINGS = {
     *("events", "min_rating", "labels", "repeats", "k_core"),
-    *("order", "time_format", "decimal", "rates"),
+    *("order", "time_format", "decimal", "rates", "query", "not_products", "checks"),
 }
 LEAST_CANDIDATES = 0.5  # of those that a repair was fitted on
 
@@ -39,6 +40,11 @@ class Options(Spec):
         """The part of these that a validation split follows."""
         shared = {name: getattr(self, name) for name in ("split", "groups", "evaluation")}
         return Protocol(**shared, repeats=self.data.repeats)
+
+    def as_read(self, log: Log) -> Self:
+        """The same, with what reading this log has settled."""
+        data = self.data.model_copy(update={"repeats": log.repeats})
+        return self.model_copy(update={"data": data})
 
     def for_task(self, task: Task) -> Self:
         """The same, for lists of this kind."""
@@ -75,7 +81,9 @@ class Schema(Spec):
     def of(cls, options: Options, lowest_is_best: bool = False, until: float | None = None) -> Self:
         """The names of the columns, and the filters, under these options."""
         data = options.data.model_dump(mode="json", include=MEANINGS, exclude_defaults=True)
-        lists = options.lists.model_dump(include={"key"}, exclude_defaults=True)
+        data["repeats"] = options.data.repeats
+        of_lists = {"key", "by", "query", "not_products", "checks"}
+        lists = options.lists.model_dump(mode="json", include=of_lists, exclude_defaults=True)
         lists |= {"best": "lowest"} if lowest_is_best else {}
         settings = {
             "data": data | {"usual_names": _names(options.data)},

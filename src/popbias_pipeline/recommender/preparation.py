@@ -1,5 +1,6 @@
 """Read, cut, index and fold: the steps from the user's files to a data set, outside the DAG."""
 
+import logging
 from collections import Counter
 from typing import NamedTuple, TypeAlias
 
@@ -16,7 +17,7 @@ from popbias_pipeline.io.columns.matching import require_match
 from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.tables import Source, source_of
 from popbias_pipeline.io.inputs.items import read_items
-from popbias_pipeline.io.inputs.log import Log, read_log
+from popbias_pipeline.io.inputs.log import COMMON, Log, read_log, share_bought_again
 from popbias_pipeline.io.inputs.requests import read_requests
 from popbias_pipeline.recommender.options import Options
 from popbias_pipeline.selection.folds import validation_fold
@@ -56,6 +57,17 @@ def read_whole_log(table: Table, options: Options) -> Log:
     dislikes = options.evaluation.keeps_dislikes
     source = source_of(table, "the log")
     return read_log(source, None, options.data, dislikes=dislikes, task=options.split.task)
+
+
+def split_options(log: Log, options: Options) -> Options:
+    """A shop's log, in which customers buy again, is cut in time unless another cut is set."""
+    split = options.split
+    options = options.as_read(log)
+    has_rule = split.is_by_time or split.by or split.last or split.balanced
+    if has_rule or log.given_test is not None or share_bought_again(log.rows) < COMMON:
+        return options
+    logging.getLogger(__name__).info("Customers buy again, so the log is cut in time (split.by)")
+    return options.model_copy(update={"split": split.model_copy(update={"by": "global"})})
 
 
 def cut_log(log: Log, options: Options, split: SplitSettings) -> Split:
@@ -102,6 +114,7 @@ def prepare_files(
         validation=None if validation is None else source_of(validation, "validation"),
         task=options.split.task,
     )
+    options = options.as_read(log)
     parts = _cut_as_given(log, options, log.given_test)
     if len(asked):
         parts = parts._replace(requests=asked)

@@ -24,7 +24,8 @@ from popbias_pipeline.io.columns.roles import LISTS
 from popbias_pipeline.io.columns.tables import Source, cells_of
 from popbias_pipeline.io.columns.user_blocks import user_blocks
 from popbias_pipeline.io.formats.files import blamed_on
-from popbias_pipeline.io.inputs.lists import read_lists
+from popbias_pipeline.io.inputs.checks import check_both_directions
+from popbias_pipeline.io.inputs.lists import about_lists, read_lists
 from popbias_pipeline.io.inputs.requests import NEEDS_TASK, key_by_names
 from popbias_pipeline.recommender.options import Options
 
@@ -128,7 +129,7 @@ def _of_users(
 def _of_requests(
     source: Source, options: Options, requests: pd.DataFrame, scored: bool = False
 ) -> tuple[Candidates, Reading]:
-    with blamed_on(source):
+    with blamed_on(source), about_lists():
         cells = cells_of(source, LISTS, options.lists)
     named, settings = key_by_names(cells, options.lists)
     rows, reading = read_lists(cells, settings, scored)
@@ -136,6 +137,11 @@ def _of_requests(
     key = _key_of(keys, named, options, requests, reading.name)
     reading.columns[key] = reading.columns.pop("user")
     if key == ANCHOR:
+        if options.lists.checks:
+            with blamed_on(source):
+                check_both_directions(rows)
+        is_product = ~rows["user_id"].isin(options.lists.not_products)
+        rows = reading.keep(rows, is_product, "on the page of what is not a product")
         anchors = requests.set_index(REQUEST)["item_id"]
         if len(requests):
             require_match("anchor of the lists", keys, anchors, "the requests")

@@ -36,6 +36,7 @@ from popbias_pipeline.recommender.requests import (
     as_scores,
     basket_of,
     best_first,
+    best_ranked_first,
     by_length,
     indexed,
 )
@@ -112,7 +113,7 @@ class Repair(Fitted):
     def apply(
         self,
         items: Sequence[Any],
-        scores: Sequence[float],
+        scores: Sequence[float] | None = None,
         history: Iterable[Any] | None = OMITTED,
         k: int = 10,
         *,
@@ -122,6 +123,7 @@ class Repair(Fitted):
     ) -> list[Any]:
         """One user's best k of `items`, best first.
 
+        A repair that was fitted on ranks takes ranks as `scores`, or none and `items` best first.
         `history` is the user's item ids, oldest first, or their rows as a DataFrame. It is required
         where `uses_history` says so, and is empty for a new user. `exclude` names items to leave
         out, and `shown` those that this user passed over, once for each time. `time` is that of the
@@ -135,12 +137,7 @@ class Repair(Fitted):
             )
         given = as_list(items, "items")
         ids = as_texts(given)
-        values = as_scores(scores)
-        if values.shape != (len(ids),):
-            raise UserError("Give one score for each item.")
-        if self.model.best == "lowest":
-            values = np.where(values > MASK, -values, -np.inf)
-        order, values = best_first(ids, values)
+        order, values = self._best_first(ids, scores)
         if not len(order):
             return []
         if not self._has_warned and (complaint := self.schema.complaint_of(len(ids))):
@@ -274,6 +271,16 @@ class Repair(Fitted):
         if complaint := self.schema.complaint_of(len(given.rows) / given.rows["user_id"].nunique()):
             raise UserError(complaint)
         return given
+
+    def _best_first(self, ids: list[str], scores: Any) -> tuple[np.ndarray, np.ndarray]:
+        if self.schema.options.lists.by == "rank":
+            return best_ranked_first(ids, scores)
+        values = as_scores(scores)
+        if values.shape != (len(ids),):
+            raise UserError("Give one score for each item.")
+        if self.model.best == "lowest":
+            values = np.where(values > MASK, -values, -np.inf)
+        return best_first(ids, values)
 
     def _indexed(
         self, ids: list[str], order: np.ndarray, scores: np.ndarray, past: History

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from popbias_pipeline.core.ids import lookup, place_in_run
+from popbias_pipeline.core.ids import lookup, place_in_run, tie_breakers
 from popbias_pipeline.data.candidates import Candidates
 from popbias_pipeline.data.dataset import ONE_USER, Dataset
 from popbias_pipeline.data.lists import Lists
@@ -16,7 +16,7 @@ from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.formats.values import as_list
 from popbias_pipeline.io.inputs.exclusions import requested_exclusions
 from popbias_pipeline.io.inputs.history import History
-from popbias_pipeline.io.inputs.list_order import MASK
+from popbias_pipeline.io.inputs.list_order import MASK, scores_of
 from popbias_pipeline.io.inputs.lists import LARGEST
 from popbias_pipeline.io.inputs.serving import read_shown
 
@@ -88,9 +88,23 @@ def as_scores(scores: Any) -> np.ndarray:
         raise UserError("Scores must be numbers.") from None
 
 
+def best_ranked_first(ids: list[str], ranks: Any) -> tuple[np.ndarray, np.ndarray]:
+    """As `best_first`, for a repair of ranks. With none, the items are in their order already."""
+    places = np.arange(len(ids), dtype=float) if ranks is None else as_scores(ranks)
+    if places.shape != (len(ids),) or (places % 1 > 0).any() or (places < 0).any():
+        raise UserError(
+            "This repair was fitted on ranks. Give the items best first and no scores, or give "
+            "each item's rank."
+        )
+    order, _ = best_first(ids, -places)
+    return order, scores_of(np.arange(1, len(order) + 1))
+
+
 def best_first(ids: list[str], scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The positions of a request's real candidates by falling score, and those scores."""
     order = (-scores).argsort(kind="stable")
+    if (scores[order[1:]] == scores[order[:-1]]).any():
+        order = np.lexsort((tie_breakers(ids), -scores))
     scores = scores[order]
     distinct = set(ids)
     is_clean = len(distinct) == len(ids) and distinct.isdisjoint(NO_CANDIDATES)

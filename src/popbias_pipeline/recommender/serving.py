@@ -29,13 +29,13 @@ class Listable(NamedTuple):
 def listable(repair: Fitted, given: Indexed, occasion: Occasion) -> Listable:
     """Every rule of what a repair may list.
 
-    No list has an item that is excluded, or that comes out after the request. Where the repair
-    drops them, none has its user's own items, or those of its page or cart.
+    No list has an item that is excluded, is no product, or comes out after the request. Where the
+    repair drops them, none has its user's own items, or those of its page or cart.
     """
     lists, dataset, index = given
     schema = repair.schema
     schema.require_exclusions(occasion.exclude)
-    withheld = []
+    withheld = list(schema.options.data.not_products)
     if occasion.exclude is not None:
         withheld += requested_exclusions(occasion.exclude, dataset.item_ids)
     if now := as_seconds(occasion.time) or schema.known_until:

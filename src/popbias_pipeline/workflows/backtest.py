@@ -31,6 +31,7 @@ from popbias_pipeline.workflows.trend import (
     fold_between,
     fold_of,
     joined,
+    on_the_logs_clock,
     periods_of,
     read_dated_log,
     scored,
@@ -79,6 +80,7 @@ class Served(NamedTuple):
 
 def backtest(
     log_table: Table,
+    later: Table | None,
     candidates: Table,
     by: str,
     treatment: Treatment,
@@ -86,13 +88,16 @@ def backtest(
     options: Options,
     exclude: Any,
 ) -> Backtest:
-    """For each period: choose on the one before, refresh, serve, and score on what followed."""
-    rows, readings = read_dated_log(log_table, None, options)
+    """For each period: choose on the one before, refresh, serve, and score on what followed.
+
+    The log may come in two parts, as a split wrote it.
+    """
+    rows, readings, options = read_dated_log(log_table, later, options)
     item_table, of_items = read_items(options.data, rows["item_id"])
     source = source_of(candidates, "the candidates")
     dated, reading = read_candidates(source, options, rows, scored=True, dated=True)
     excluded = exclusions_of(exclude, dated, pd.Index(rows["item_id"].unique()), options)
-    periods = periods_of(rows, dated.rows, by, "the candidates")
+    periods = periods_of(rows, on_the_logs_clock(dated.rows, readings[0]), by, "the candidates")
     if len(periods) < 2:
         raise UserError(
             f"A backtest needs candidates of two {by}s or more, with rows of the log before them: "
@@ -155,7 +160,7 @@ class _Steps(NamedTuple):
             for name in (ORIGINAL, RERANKED)
         )
         lists = systems[RERANKED].rows
-        times = period.lists.groupby("user_id")["time"].first()
+        times = period.lists.groupby("user_id")["made"].first()
         lists["time"] = pd.to_datetime(lists["user_id"].map(times), unit="s")
         is_buried = are_newly_buried(before.items, after.items, evaluation)
         is_buried &= still_sell(before.items)

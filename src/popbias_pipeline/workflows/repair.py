@@ -65,8 +65,10 @@ def read_shop(
     options = prepared.options
     given, reading = read_candidates(source, options, parts.train, parts.requests, scored=True)
     excluded = exclusions_of(exclude, given, prepared.dataset.item_ids, options)
-    prepared = prepared._replace(readings=[*prepared.readings, reading])
-    return Shop(prepared, given, reading.lowest_is_best, excluded)
+    lists = options.lists.model_copy(update={"by": "rank" if reading.by_rank else "score"})
+    options = options.model_copy(update={"lists": lists})
+    prepared = prepared._replace(readings=[*prepared.readings, reading], options=options)
+    return Shop(prepared, given, reading.lowest_is_best and not reading.by_rank, excluded)
 
 
 def exclusions_of(

@@ -19,6 +19,7 @@ from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.io.columns.matching import require_match
 from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.tables import source_of
+from popbias_pipeline.io.columns.times import on_the_clock
 from popbias_pipeline.io.inputs.log import read_log
 from popbias_pipeline.recommender.options import Options
 from popbias_pipeline.recommender.preparation import Table
@@ -28,7 +29,7 @@ from popbias_pipeline.workflows.checks import faults, list_checks
 
 log = logging.getLogger(__name__)
 
-PERIODS = {"day": "D", "week": "W", "month": "M"}  # weeks start on Monday, and all is in UTC
+PERIODS = {"day": "D", "week": "W", "month": "M"}  # weeks start on Monday
 NEARLY_WHOLE = 0.9
 FEWEST_USERS = 20
 FEWEST_HITS = 20  # with fewer, the bootstrap's intervals of the Gini and the gap are too narrow
@@ -40,19 +41,22 @@ def trend_of_files(
 ) -> tuple[pd.DataFrame, list[Reading]]:
     """The trend of each system's dated lists, and the account of the files."""
     check_names(tables)
-    rows, readings = read_dated_log(train, test, options)
+    rows, readings, options = read_dated_log(train, test, options)
     served = {}
     for name, table in tables.items():
         lists, reading = read_candidates(source_of(table, name), options, rows, dated=True)
-        served[name] = lists.rows
+        served[name] = on_the_logs_clock(lists.rows, readings[0])
         readings.append(reading)
     return trend(rows, served, by, options), readings
 
 
 def read_dated_log(
     train: Table, test: Table | None, options: Options
-) -> tuple[pd.DataFrame, list[Reading]]:
-    """All the rows that periods are cut from. Each period takes its own k-core, of its past."""
+) -> tuple[pd.DataFrame, list[Reading], Options]:
+    """All the rows that periods are cut from, with times as the log's own clock shows them.
+
+    Each period takes its own k-core, of its past. The options come back as the log settled them.
+    """
     if options.split.task != "user":
         raise UserError("--by follows lists for users, so leave out split.task.")
     if options.data.order != "time":
@@ -62,14 +66,23 @@ def read_dated_log(
         source_of(train, "train"), later, options.data.model_copy(update={"k_core": 1})
     )
     rows = pd.concat([found.rows, found.given_test], ignore_index=True)
-    return rows.drop(columns=IN_TIME, errors="ignore"), found.readings
+    if found.given_test is not None:  # whose days may have other offsets
+        offsets = [own.offsets for own in found.readings if own.offsets is not None]
+        found.readings[0].offsets = pd.concat(offsets).sort_index() if offsets else None
+    rows["timestamp"] = on_the_clock(rows["timestamp"], found.readings[0].offsets)
+    return rows.drop(columns=IN_TIME, errors="ignore"), found.readings, options.as_read(found)
+
+
+def on_the_logs_clock(lists: pd.DataFrame, of_log: Reading) -> pd.DataFrame:
+    """Dated lists whose `time` is as the log's clock shows it. `made` keeps the Unix time."""
+    return lists.assign(time=on_the_clock(lists["time"], of_log.offsets), made=lists["time"])
 
 
 class Period(NamedTuple):
     """The first list that each user got in a day, week or month, and when it counts from."""
 
     start: pd.Timestamp
-    since: float  # the Unix time at which the rows before it end
+    since: float  # the time of its first list, at which the rows before it end
     length: float  # in seconds
     lists: pd.DataFrame
     first: pd.Series  # by user
@@ -94,13 +107,12 @@ def periods_of(rows: pd.DataFrame, lists: pd.DataFrame, by: str, name: str) -> l
     labels = pd.to_datetime(lists["time"], unit="s").dt.to_period(PERIODS[by])
     found = []
     for label, own in lists.groupby(labels):
-        start = label.start_time.timestamp()
-        length = (label + 1).start_time.timestamp() - start
+        length = ((label + 1).start_time - label.start_time).total_seconds()
         first = own.groupby("user_id")["time"].min()
         own = own[own["time"] == own["user_id"].map(first)]
         if has_dates_only:  # a list counts from its day's start
             first -= (first - hours[0]) % DAY
-            start = min(start, first.min())
+        start = first.min()
         if times.min() >= start:
             date = label.start_time.date()
             log.warning("%s: the log has nothing before %s, so that %s is left out", name, date, by)
@@ -116,7 +128,8 @@ def trend(
     """One row a system, period and metric, with the audit's checks of that period's lists.
 
     A user's first list of a period is scored, on their rows from then until one period's length
-    later. Popularity, and what a user already has, come from before the period. `whole` is false
+    later. Popularity, and what a user already has, come from before the period's first list.
+    `whole` is false
     where the log ends too early, and `thin` is true where a figure rests on too little.
     """
     tables = []

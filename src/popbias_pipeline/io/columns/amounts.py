@@ -13,7 +13,8 @@ from popbias_pipeline.io.formats.settings import FileSettings
 from popbias_pipeline.io.formats.values import parse_numbers, refuse_first, without_nulls
 
 PLAIN = r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?"
-DIGITS = r"[.,]?[0-9](?:[0-9.,]*[0-9])?"
+# A dot after a letter ends the name of a currency, as in Rs.499, and is no decimal mark.
+DIGITS = r"(?:(?<![^\W\d])[.,])?[0-9](?:[0-9.,]*[0-9])?"
 BETWEEN_THOUSANDS = "(?<=[0-9])[ \u00a0\u202f'\u2019](?=[0-9]{3})"
 NEGATIVE = re.compile(r"^\(.*\)$|^[^0-9]*[-\u2212\u2013]|(?<![.,])[-\u2212]$")
 SIGNS = re.compile(r"[-+\u2212\u2013()'.,\s]")
@@ -64,11 +65,8 @@ def as_money(
 ) -> pd.Series:
     """Amounts in one currency. A file of several, by its cells or by a column, needs `rates`."""
     amounts, currencies = as_amounts(column, what, mark)
-    for at, name in enumerate(others):
-        if re.fullmatch(CURRENCY_NAMES, squeezed(str(name))):
-            named = without_nulls(others.iloc[:, at].astype("str").str.strip())
-            currencies = named.reindex(column.index)
-            break
+    if name := currency_column(others):
+        currencies = without_nulls(others[name].astype("str").str.strip()).reindex(column.index)
     currencies = currencies.str.upper().where(amounts.fillna(0) != 0)
     found = sorted(currencies.dropna().unique())
     rates = {name.upper(): rate for name, rate in settings.rates.items()}
@@ -81,6 +79,12 @@ def as_money(
             f"of each is worth, as in data.rates={{{example}}}."
         )
     return amounts * currencies.map(rates).astype("float64").fillna(1)
+
+
+def currency_column(others: pd.DataFrame) -> str | None:
+    """The name of the first column that names each row's currency, if there is one."""
+    names = others.columns.drop_duplicates(keep=False)
+    return next((n for n in names if re.fullmatch(CURRENCY_NAMES, squeezed(str(n)))), None)
 
 
 def _is_typed(column: pd.Series) -> bool:

@@ -22,7 +22,7 @@ def require_match(what: str, ids: pd.Series, known: pd.Series | pd.Index, where:
         raise UserError(
             f"No {what} is in {where}: {list(ids.unique()[:3])} against "
             f"{list(known.unique()[:3])}.{hint} Use the same ids in every file, and not a model's "
-            "own indices."
+            "own indices. To respell them, give data.query or lists.query."
         )
 
 

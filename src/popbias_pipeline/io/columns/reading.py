@@ -24,9 +24,10 @@ class Reading:
     rows: int = 0
     unused: Counter[str] = field(default_factory=Counter)
     cautions: list[str] = field(default_factory=list)
-    coverage: str = ""  # of a file of items: how much of the log it describes
-    has_offsets: bool = False  # whether its times are written in a zone other than UTC
+    remark: str = ""  # such as how much of the log a file of items describes
+    offsets: pd.Series | None = None  # from UTC, by time, where its times are in another zone
     lowest_is_best: bool = False  # of a list's scores
+    by_rank: bool = False  # whether candidates' scores were made from their ranks
     dates: tuple[str, str] | None = None  # the first and last, where its times are dates
     titles: pd.DataFrame | None = None  # by item, where a log has a column of them
 
@@ -51,7 +52,7 @@ class Reading:
 
     def __str__(self) -> str:
         roles = ", ".join(f"{role} from {column}" for role, column in self.columns.items())
-        return "; ".join(filter(None, [f"{self.form}, {self.shape}", roles, self.coverage]))
+        return "; ".join(filter(None, [f"{self.form}, {self.shape}", roles, self.remark]))
 
     def warn(self, cautions: Iterable[str]) -> None:
         """Add and log cautions that come up after the account was announced."""

@@ -39,6 +39,10 @@ USUAL_NAMES = {
         f"{_ids('transaction|receipt|checkout')}",
         f"{_ids('session|visit')}|session",
     ),
+    "position": (
+        "addtocart(order|position|index)|positionin(cart|basket|order)",
+        "(cart|basket|order|line|item)?(position|seq|sequence)|line(item)?(no|nr|num|number)",
+    ),
     "rating": ("ratings?", "overall|stars|learnerrating", "score"),
     "event": ("event(type|name)?|(action|behaviou?r|interaction|activity)(type|name)?",),
     "quantity": (

@@ -56,6 +56,8 @@ def reshape(cells: pd.DataFrame, layout: Layout, settings: FileSettings) -> Shap
     cells, lists = _opened(cells)
     if lists and not _claimed(cells, "item", settings):
         return _unnested(cells, lists, settings)
+    if lists and not _claimed(cells, "user", settings):
+        raise UserError(f"it has a list in {next(iter(lists))} beside its item, and no user.")
     lists_named = [n for n, name in enumerate(cells) if re.fullmatch(LIST_NAMES, squeezed(name))]
     found = None if _claimed(cells, "item", settings) else _wide(cells, settings)
     return found or _joined(cells, lists_named, layout, settings) or Shaped(cells)

@@ -12,10 +12,13 @@ from popbias_pipeline.io.columns.roles import Layout, names_of, positions
 from popbias_pipeline.io.columns.shapes import PLACE, SEVERAL_IDS, reshape
 from popbias_pipeline.io.formats.cells import Cells, Origin, origin_of
 from popbias_pipeline.io.formats.databases import Location, location_of
+from popbias_pipeline.io.formats.nested import is_nested
+from popbias_pipeline.io.formats.query import queried
 from popbias_pipeline.io.formats.settings import FileSettings
 from popbias_pipeline.io.formats.values import NULL_WORDS, as_ids, without_nulls
 
 Source: TypeAlias = Location | pd.DataFrame
+NO_ROWS = "it has no rows of data. Export it again, with its rows."
 
 
 class Table(NamedTuple):
@@ -36,14 +39,19 @@ def read_table(source: Source, layout: Layout, settings: FileSettings) -> Table:
         cells = cells.set_axis(pd.RangeIndex(1, len(cells) + 1))
     if names_of(cells):
         cells = cells.set_axis(names_of(cells), axis=1)
-    if not cells.empty:
-        cells = _without_bytes(cells)
-        cells, reading.shape, fixed, lines = reshape(cells, layout, settings)
     if cells.empty:
-        raise UserError("it has no rows of data. Export it again, with its rows.")
+        raise UserError(f"{layout.prefix}.query leaves no rows." if origin.is_queried else NO_ROWS)
+    try:
+        cells, reading.shape, fixed, lines = reshape(_without_bytes(cells), layout, settings)
+        if cells.empty:
+            raise UserError(NO_ROWS)
+        found = positions(cells, layout, settings, fixed)
+        _refuse_nested_keys(cells, found)
+    except UserError as error:
+        way_out = f"A file of any other shape can be reshaped by {layout.prefix}.query."
+        raise UserError(f"{error.message} {way_out}") from None
     settings.check("max_rows", len(cells))
 
-    found = positions(cells, layout, settings, fixed)
     names = names_of(cells)
     if PLACE in names and "rank" in layout.roles:
         found.setdefault("rank", names.index(PLACE))
@@ -61,13 +69,32 @@ def read_table(source: Source, layout: Layout, settings: FileSettings) -> Table:
 
 
 def cells_of(source: Source, layout: Layout, settings: FileSettings) -> pd.DataFrame:
-    """A table's cells under its own columns."""
+    """A table's cells under its own columns, or under those of its query."""
+    return queried(raw_cells(source, layout, settings), settings)
+
+
+def raw_cells(source: Source, layout: Layout, settings: FileSettings) -> pd.DataFrame:
+    """A table's cells before any query."""
     return source if isinstance(source, pd.DataFrame) else read_frame(source, layout, settings)
+
+
+def only_products(rows: pd.DataFrame, settings: FileSettings, reading: Reading) -> pd.DataFrame:
+    """The rows whose `item` is not named as postage, a fee or the like."""
+    is_product = ~rows["item"].isin(settings.not_products)
+    return reading.keep(rows, is_product, "of things that are not products (data.not_products)")
 
 
 def source_of(table: Source | str, name: str) -> Source:
     """A path, a database's table, or a DataFrame that goes by `name` in messages."""
     return Cells.of(table, Origin(name)) if isinstance(table, pd.DataFrame) else location_of(table)
+
+
+def _refuse_nested_keys(cells: pd.DataFrame, found: dict[str, int]) -> None:
+    for role in found.keys() & {"user", "item"}:
+        column = cells.iloc[:, found[role]]
+        if is_nested(column):
+            example = str(column.dropna().iloc[0])[:40]
+            raise UserError(f"{column.name} holds lists or records, such as {example}, not ids.")
 
 
 def _without_bytes(cells: pd.DataFrame) -> pd.DataFrame:

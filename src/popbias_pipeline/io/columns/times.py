@@ -20,6 +20,7 @@ EXCEL_DAYS = 30_000, 60_000  # 1982 to 2064
 NOT_A_TIME = "is not a time like the others. Mend that row, or set data.time_format"
 # Without a year, the parser would fill in today's.
 HAS_A_YEAR = r"\d{4}|\d\d?[./ -](?:\d\d?|[A-Za-z]{3,})[./ -]\d\d(?:$|[^:\d])"
+OFFSET = r":\d\d.*([+-])(\d\d?):?(\d\d)?$"
 NUMERIC_DATE = r"^(\d{1,2})[./ -](\d{1,2})(?:[./-]|, |\. | )(\d{4}|\d{2})\b"
 
 
@@ -39,12 +40,26 @@ def as_seconds(column: pd.Series, time_format: str | None) -> pd.Series:
     return seconds.astype("int64") if (seconds % 1 == 0).all() else seconds
 
 
-def has_offsets(column: pd.Series) -> bool:
-    """Whether times are written in a zone other than UTC."""
+def offsets_of(column: pd.Series, seconds: pd.Series) -> pd.Series | None:
+    """How far the clock of these times is ahead of UTC, from each day's first time on.
+
+    It is None where they are written in UTC, or in no zone.
+    """
     if pd.api.types.is_numeric_dtype(column):
-        return False
-    sample = column.iloc[:: max(len(column) // 1000, 1)].astype("str")
-    return bool(sample.str.contains(r":\d\d.*[+-](?:0[1-9]|1\d|[1-9]\b)").any())
+        return None
+    firsts = seconds.groupby(seconds // DAY).idxmin()
+    parts = column[firsts].astype("str").str.extract(OFFSET)
+    hours = parts[1].astype(float) + parts[2].astype(float).fillna(0) / 60
+    offsets = (3600 * hours.where(parts[0] == "+", -hours)).fillna(0).set_axis(seconds[firsts])
+    return offsets if offsets.any() else None
+
+
+def on_the_clock(seconds: pd.Series, offsets: pd.Series | None) -> pd.Series:
+    """Unix times, moved so that their days and hours are those of a clock with these offsets."""
+    if offsets is None:
+        return seconds
+    latest = offsets.index.searchsorted(seconds, side="right") - 1
+    return seconds + offsets.to_numpy()[np.maximum(latest, 0)]
 
 
 def _since_1970(times: pd.Series) -> pd.Series:

@@ -39,9 +39,10 @@ CSV = """read_csv(getvariable('files'), header = true, all_varchar = true, comme
 def user_blocks(source: Source, settings: ListSettings) -> Iterator[Source]:
     """Tables that `read_lists` takes, in the order of their users. A small source is its own.
 
-    So is one that needs our own reader: a workbook, JSON, or text with no plain header.
+    So is one with a query, or that needs our own reader: a workbook, JSON, or text with no plain
+    header.
     """
-    if isinstance(source, pd.DataFrame):
+    if isinstance(source, pd.DataFrame) or settings.query:
         yield source
         return
     with scratch_folder() as folder, blamed_on(source), faults_named(settings):

@@ -11,6 +11,7 @@ class Origin(NamedTuple):
     name: str = "the DataFrame"
     form: str | None = None
     titles: int = 0  # rows of titles or repeated headers, which were left out
+    is_queried: bool = False
 
 
 class Cells(pd.DataFrame):

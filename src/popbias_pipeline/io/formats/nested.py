@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 from popbias_pipeline.errors import UserError
 
 MOST_FIELDS = 12  # a record with more is a map from items to scores
-SCORED_ITEM = r"^.+:-?\d*\.\d+([eE]-?\d+)?$"  # as Mahout writes its lists
 LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.MapType
 
 
@@ -79,11 +78,7 @@ def _flat(text: pa.Array, db: duckdb.DuckDBPyConnection) -> pa.Array:
         inner = pc.replace_substring_regex(pc.utf8_trim_whitespace(inner), between, r"\1,")
     db.register("given", pa.table({"cell": inner}))
     query = "SELECT ('[' || cell || ']')::VARCHAR[] FROM given"
-    lists = db.sql(query).to_arrow_table()[0].combine_chunks()
-    if pc.all(pc.match_substring_regex(lists.flatten(), SCORED_ITEM)).as_py():
-        pairs = pc.split_pattern(lists.flatten(), ":", max_splits=1, reverse=True)
-        return pa.ListArray.from_arrays(lists.offsets, pairs, mask=lists.is_null())
-    return lists
+    return db.sql(query).to_arrow_table()[0].combine_chunks()
 
 
 def _of_text(structure: Any) -> Any:

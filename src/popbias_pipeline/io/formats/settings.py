@@ -27,7 +27,9 @@ def _position_if_digits(value: Any) -> Any:
 
 def _names(value: Any) -> Any:
     """Names with commas or bars between them. Spaces may be part of a name."""
-    return [name.strip() for name in re.split("[,|]", value)] if isinstance(value, str) else value
+    if not isinstance(value, str | int):
+        return value
+    return [name.strip() for name in re.split("[,|]", str(value)) if name.strip()]
 
 
 def _absolute(value: Any) -> Location:
@@ -62,6 +64,7 @@ class Columns(ListColumns):
     """The same, with the columns that only a log or a file of items has."""
 
     session: Column = None  # the order that a row is of
+    position: Column = None  # of a row in its order's cart
     rating: Column = None
     event: Column = None
     quantity: Column = None
@@ -88,6 +91,9 @@ class FileSettings(Spec):
     time_format: str | None = None
     decimal: Literal[".", ","] | None = None  # the mark, in prices and quantities
     rates: dict[Text, PositiveFloat] = {}  # what one of each currency is worth  # noqa: RUF012
+    query: str | None = None  # one SELECT over the table `file`, whose result is read instead
+    not_products: Annotated[tuple[Text, ...], BeforeValidator(_names)] = ()  # such as postage
+    checks: bool = True  # whether to refuse what no sound log or table of pairs could be
     max_megabytes: int = Field(2000, ge=1)
     max_rows: int = Field(50_000_000, ge=1)
     # By role, a column's name that is tried before the usual ones. Unlike `columns` it may be
@@ -120,6 +126,7 @@ class ListSettings(FileSettings):
     """How another system's lists are read."""
 
     best: Literal["highest", "lowest"] | None = None  # of the scores
+    by: Literal["score", "rank"] | None = None  # what a repair reads; a score, if there is one
     where: dict[str, Text] = {}  # noqa: RUF012
     key: Literal["anchor", "request"] | None = None  # for pages, where no column's name tells
 
@@ -147,7 +154,7 @@ class DataSettings(TableSettings):
     order: Literal["time", "row", "random"] = "time"
     min_rating: float | None = None
     events: Annotated[tuple[Text, ...], WORDS] = ()
-    repeats: Literal["drop", "keep"] = "drop"
+    repeats: Literal["drop", "keep", "auto"] = "drop"  # `auto` keeps them if they are common
     k_core: int = Field(1, ge=1)
     base_url: str = "https://files.grouplens.org/datasets/movielens"
     cache: Path = Path("~/.cache/popbias")
@@ -168,7 +175,7 @@ class DataSettings(TableSettings):
         shared = self.model_dump()
         if name == "item_file":
             shared |= dict.fromkeys(
-                ("header", "separator", "sheet", "quote", "shape", "time_format")
+                ("header", "separator", "sheet", "quote", "shape", "time_format", "query")
             )
             shared["columns"] = self.columns.model_dump(include=set(ITEM_COLUMNS))
         return self.model_validate(

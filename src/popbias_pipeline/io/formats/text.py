@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.formats.arrow import cells_of
 from popbias_pipeline.io.formats.scratch import scratch_folder
 from popbias_pipeline.io.formats.settings import FileSettings
 
@@ -19,6 +20,7 @@ SPARE_ROWS = 50  # for the header, and titles above it
 SNIFFED_WHOLE = 20e6  # bytes
 WIDEST = 32  # columns of text that spaces separate; the last one has the rest of its line
 JSON = "read_json($path, sample_size = -1, maximum_depth = 1, map_inference_threshold = -1)"
+TYPED_JSON = "read_json($path, sample_size = -1)"
 CSV = """read_csv($path, header = false, all_varchar = true, null_padding = true,
     parallel = false, comment = '', quote = $quote, escape = $escape, sample_size = $sample{})"""
 QUOTES = {"double": ('"', '"'), "backslash": ('"', "\\"), "none": ("", "")}
@@ -75,6 +77,8 @@ class _Parser:
 
     def json(self) -> pd.DataFrame:
         try:
+            if self.settings.query:  # which may reach into its records and lists
+                return cells_of(self.query("*", TYPED_JSON))
             return self.query("COLUMNS(*) ->> '$'", JSON).to_pandas()
         except duckdb.InvalidInputException as error:
             raise UserError(
@@ -86,10 +90,6 @@ class _Parser:
         separator = self.settings.separator
         if separator is None and len(re.findall(r"(?m)^[^,;\t|\n]+::", head)) > 1:
             separator = "::"
-        # Among tabs, commas within cells would mislead it.
-        tabs = {line.count("\t") for line in head.splitlines()[:SPARE_ROWS] if line.endswith("]")}
-        if separator is None and tabs == {1} and "\t[" in head:
-            separator = "\t"
         if separator is None and not re.search(r"[,;\t|]", head):
             separator = " "
         if separator == " " and '"' not in head:

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -17,10 +17,11 @@ from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.columns.amounts import NEGATIVE
 from popbias_pipeline.io.columns.roles import LOG, positions
 from popbias_pipeline.io.columns.times import SMALLEST, UNITS, as_seconds
+from popbias_pipeline.io.formats.query import queried
 from popbias_pipeline.io.formats.settings import DataSettings
 from popbias_pipeline.io.formats.values import as_list, as_texts
 from popbias_pipeline.io.inputs.choices import NO_WORDS
-from popbias_pipeline.io.inputs.log_rows import for_a_split
+from popbias_pipeline.io.inputs.log_rows import KEYS_OF_A_SPLIT, for_a_split
 
 HISTORY = LOG._replace(required=("item",), optional=("user", *LOG.without("cost").optional))
 EPOCH = datetime(1970, 1, 1)
@@ -51,19 +52,31 @@ class HistoryReader:
     def read(self, history: Any) -> History:
         """From item ids, oldest first; or from one user's rows, as a DataFrame or as records."""
         if isinstance(history, pd.DataFrame):
+            if len(history) and self._needs_query(history.columns):
+                history = queried(history, self._settings)
             if not len(history):
                 return self.read([])
             return self._of_rows(history.columns.tolist(), partial(_cells_of, history))
         entries = as_list(history, "history")
         if entries and all(isinstance(entry, dict) for entry in entries):
             names = list(dict.fromkeys(name for entry in entries for name in entry))
+            if self._needs_query(names):
+                return self.read(pd.DataFrame(entries))
             return self._of_rows(names, partial(_fields_of, entries))
         ids = as_texts(entries)
+        if barred := self._settings.not_products:
+            ids = [item for item in ids if item not in barred]
         if not self._repeatable:
             distinct = list(dict.fromkeys(ids))
             return History(distinct, np.ones(len(distinct), np.int32))
         counted = Counter(reversed(ids))
         return History(list(counted)[::-1], np.fromiter(counted.values(), np.int32)[::-1])
+
+    def _needs_query(self, names: Iterable[str]) -> bool:
+        """Rows with no columns but ours are past any query."""
+        if self._settings.query is None:
+            return False
+        return IN_TIME not in names and not set(names) <= set(KEYS_OF_A_SPLIT)
 
     def _find_roles(self, names: tuple[str, ...]) -> dict[str, str]:
         header = pd.DataFrame(columns=list(names))
@@ -102,6 +115,8 @@ class HistoryReader:
             ties = order if is_split else hash_of_pairs(as_texts(users)[0], ids, seed=0)
             order = np.lexsort((ties, np.fmax(last, -np.inf)))
         is_kept = self._are_choices(cells)
+        if barred := self._settings.not_products:
+            is_kept &= [item not in barred for item in ids]
 
         found: dict[str, tuple[float, float, float]] = {}
         firsts = first.tolist()

@@ -12,7 +12,7 @@ from popbias_pipeline.io.columns.amounts import as_money, decimal_mark
 from popbias_pipeline.io.columns.matching import mismatches, require_match
 from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.roles import ITEMS, is_item_key, squeezed
-from popbias_pipeline.io.columns.tables import Source, Table, read_table
+from popbias_pipeline.io.columns.tables import Source, Table, only_products, read_table
 from popbias_pipeline.io.columns.times import as_seconds
 from popbias_pipeline.io.formats import nested
 from popbias_pipeline.io.formats.files import blamed_on
@@ -56,6 +56,7 @@ def read_items(
         if "released" in rows:
             facts["released"] = _release_times(rows["released"], own.time_format)
         facts = reading.keep(facts, rows["item"].notna(), "with no item")
+        facts = only_products(facts, own, reading)
         table = facts.groupby("item", sort=False).first().rename_axis("item_id")
         table.insert(1, "groups", None)
         if "group" in rows:
@@ -72,7 +73,7 @@ def read_items(
     if "cost" in table and (unknown := table["cost"].isna().sum()):
         reading.cautions.append(f"{unknown:,} items have no cost, and add nothing to profit.")
     if 0 < (blank := table[content.name].isna().sum()) < len(table):
-        reading.coverage += f"; {blank:,} items have no {content.name}"
+        reading.remark += f"; {blank:,} items have no {content.name}"
     reading.announce()
     return table, [reading]
 
@@ -130,7 +131,7 @@ def _tell_coverage(table: pd.DataFrame, chosen: pd.Series, reading: Reading) -> 
         return of_rows, f"{is_covered.mean():.1%} of the log's items and {of_rows:.1%} of its rows"
 
     share, words = shares(table["item_id"])
-    reading.coverage = f"it covers {words}"
+    reading.remark = f"it covers {words}"
     reading.cautions += mismatches("item", table["item_id"], chosen, "the log")
     if share < WELL_COVERED:
         reading.cautions.append(
@@ -146,7 +147,7 @@ def _tell_coverage(table: pd.DataFrame, chosen: pd.Series, reading: Reading) -> 
             )
     if "group" in reading.columns:
         share, words = shares(table["item_id"][table["groups"].notna()])
-        reading.coverage += f", and gives a group to {words}"
+        reading.remark += f", and gives a group to {words}"
         if share < WELL_COVERED:
             reading.cautions.append(
                 f"only {words} have a group. Items with no group count as one group, within which "

@@ -1,11 +1,14 @@
 """Which way another system's scores and ranks run."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from popbias_pipeline.core.ids import place_in_run, tie_breakers
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.roles import DISTANCE, squeezed
@@ -89,6 +92,23 @@ def _meaning_of_scores(
     return "highest"
 
 
+def places_by(rows: pd.DataFrame, keys: list[pd.Series]) -> pd.Series:
+    """Each row's place in its list by rising keys, and then by a hash of its item's id."""
+    users = pd.factorize(rows["user"])[0]
+    items, ids = pd.factorize(rows["item"].fillna(""))
+    columns = [users, *(key.to_numpy() for key in keys), tie_breakers(ids)[items]]
+    table = pa.table(columns, names=[str(at) for at in range(len(columns))])
+    order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names]).to_numpy()
+    places = np.empty(len(rows), np.int64)
+    places[order] = place_in_run(users[order]) + 1
+    return pd.Series(places, rows.index)
+
+
+def scores_of(places: Any) -> Any:
+    """The scores that stand for places from 1, where a system gave no others."""
+    return 1 / np.sqrt(places)
+
+
 def checked_ranks(rows: pd.DataFrame, reading: Reading) -> pd.Series:
     """Whole numbers from 1, of which no user has one twice."""
     ranks = rows["rank"]
@@ -97,8 +117,8 @@ def checked_ranks(rows: pd.DataFrame, reading: Reading) -> pd.Series:
     from_one = ranks + 1 if ranks.min() == 0 else ranks
     twice = rows.duplicated(["user", "rank"])
     if twice.any() and _are_ties(rows, from_one, twice):
-        reading.columns["rank"] += " (ties in the file's order)"
-        return from_one.groupby(rows["user"]).rank(method="first").astype(np.int64)
+        reading.columns["rank"] += " (ties in the order of a hash)"
+        return places_by(rows, [from_one])
     is_bad = (ranks % 1 != 0) | ~ranks.between(0, 2**31)
     if is_bad.any():
         refuse_first(ranks.map("{:g}".format), is_bad, "is not a rank. Mend that row")

@@ -1,19 +1,26 @@
 """Lists that another system made, read as they are."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-import numpy as np
 import pandas as pd
 
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.roles import DATED_LISTS, LISTS, matches, names_of
-from popbias_pipeline.io.columns.tables import Source, cells_of, read_table
+from popbias_pipeline.io.columns.tables import Source, cells_of, only_products, read_table
 from popbias_pipeline.io.columns.times import as_seconds
 from popbias_pipeline.io.formats.files import blamed_on
 from popbias_pipeline.io.formats.settings import ListSettings
 from popbias_pipeline.io.formats.values import as_numbers, refuse_first
-from popbias_pipeline.io.inputs.list_order import MASK, checked_ranks, with_higher_better
+from popbias_pipeline.io.inputs.list_order import (
+    MASK,
+    checked_ranks,
+    places_by,
+    scores_of,
+    with_higher_better,
+)
 from popbias_pipeline.io.inputs.requests import NEEDS_TASK, key_by_names
 from popbias_pipeline.io.inputs.several_lists import one_list_each, times_of_lists
 
@@ -25,35 +32,49 @@ def read_lists(
 ) -> tuple[pd.DataFrame, Reading]:
     """`user_id`, `item_id` and `rank`. Scores give the ranks if there are none, or `scored`.
 
+    Lists that are to be `scored`, and have only ranks, get scores that fall with the rank.
     Where they are `dated` a user has a list for each `time`, which is a column too.
     """
     with blamed_on(source):
-        try:
+        with about_lists():
             rows, reading = _rows_by_list(source, settings, dated)
-        except UserError as error:
-            raise UserError(re.sub(r"\bdata\.(?=\w)", "lists.", error.message)) from None
         rows = _without_padding(rows, reading)
         rows = _with_numbers(rows, reading)
         if "score" in rows:
             rows = with_higher_better(rows, settings, reading)
-        by_score = scored or "rank" not in rows
-        if by_score and "score" not in rows:
-            raise UserError(
-                f"it has no {'' if scored else 'rank or '}score column. "
-                f"Set {'' if scored else 'lists.columns.rank or '}lists.columns.score."
-            )
+        reading.by_rank = scored and (settings.by == "rank" or "score" not in rows)
+        if "score" not in rows and ("rank" not in rows or (scored and settings.by == "score")):
+            wanted = "score" if "rank" in rows else "rank or score"
+            mend = "" if "rank" in rows else "lists.columns.rank or "
+            raise UserError(f"it has no {wanted} column. Set {mend}lists.columns.score.")
+        by_score = "rank" not in rows or (scored and not reading.by_rank)
         rows = _without_masks(rows, by_score, reading)
+        if by_score:
+            keys = [-rows["score"], rows["rank"]] if "rank" in rows else [-rows["score"]]
+            rows = rows.assign(rank=places_by(rows, keys))
+        else:
+            rows = rows.assign(rank=checked_ranks(rows, reading))
+        rows = _closed_up(rows, settings, reading)
 
         lists = pd.DataFrame({"user_id": rows["user"], "item_id": rows["item"].fillna("")})
-        if by_score:
-            ranks = rows["score"].groupby(rows["user"]).rank(method="first", ascending=False)
-            lists["rank"] = ranks.astype(np.int64)
+        lists["rank"] = rows["rank"]
+        if reading.by_rank:
+            lists["rank"] = places_by(rows, [rows["rank"]])
+            lists["score"] = scores_of(lists["rank"])
+        elif by_score:
             lists["score"] = rows["score"].clip(upper=LARGEST)
-        else:
-            lists["rank"] = checked_ranks(rows, reading)
         if dated:
             lists = lists.assign(user_id=rows["served_to"], time=rows["time"])
         return lists, reading
+
+
+@contextmanager
+def about_lists() -> Iterator[None]:
+    """The readers that all files share name settings under `data`. Here they are under `lists`."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(re.sub(r"\bdata\.(?=\w)", "lists.", error.message)) from None
 
 
 def _rows_by_list(
@@ -78,6 +99,18 @@ def _rows_by_list(
     if (empty := rows["user"].isna()).any():
         raise UserError(f"row {empty.idxmax()} has no user. Mend that row.")
     return rows, table.reading
+
+
+def _closed_up(rows: pd.DataFrame, settings: ListSettings, reading: Reading) -> pd.DataFrame:
+    """Without what is no product. The items below it move up."""
+    kept = only_products(rows, settings, reading)
+    if len(kept) == len(rows):
+        return rows
+    if kept.empty:
+        raise UserError("it lists nothing but what data.not_products names.")
+    in_order = rows.sort_values("rank")
+    above = in_order["item"].isin(settings.not_products).groupby(in_order["user"]).cumsum()
+    return kept.assign(rank=kept["rank"] - above[kept.index])
 
 
 def _without_padding(rows: pd.DataFrame, reading: Reading) -> pd.DataFrame:

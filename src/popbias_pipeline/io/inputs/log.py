@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from popbias_pipeline.core.ids import pair_codes
-from popbias_pipeline.data.cut import IN_TIME, Task
+from popbias_pipeline.core.ids import has_order, pair_codes
+from popbias_pipeline.data.cut import DAY, EARLIEST_DATE, IN_TIME, Task
 from popbias_pipeline.data.items import titles_of
 from popbias_pipeline.data.split import in_core
 from popbias_pipeline.errors import UserError
@@ -22,11 +22,12 @@ from popbias_pipeline.io.formats import movielens
 from popbias_pipeline.io.formats.databases import Location
 from popbias_pipeline.io.formats.files import blamed_on, check_size, digest
 from popbias_pipeline.io.formats.settings import DataSettings
-from popbias_pipeline.io.inputs.log_rows import TEST, TRAIN, VALIDATION, Kind, read_rows
+from popbias_pipeline.io.inputs.log_rows import TEST, TRAIN, VALIDATION, Kind, Role, read_rows
 
 SAMPLE = Path(__file__).parents[1] / "sample" / "ratings.parquet"
 SAMPLE_ITEMS = SAMPLE.with_name("items.parquet")
 NO_SALES = pd.Series()
+COMMON = 0.05  # the share of rows bought again, from which a log is a shop's
 REPEATS = "repeats of a user and item"
 
 
@@ -38,6 +39,7 @@ class Log(NamedTuple):
     readings: list[Reading]
     given_validation: pd.DataFrame | None = None
     last_sales: pd.Series = NO_SALES  # in a split's train with dates, the time of each item's last
+    repeats: str = "drop"  # what was done with them
 
     @property
     def dropped(self) -> Counter[str]:
@@ -51,7 +53,7 @@ class Log(NamedTuple):
 
     def cut_at(self, at: datetime | None) -> "Log":
         """Say where `split.at` cuts, if it names no zone although the log's times do."""
-        if at and at.tzinfo is None and self.readings[0].has_offsets:
+        if at and at.tzinfo is None and self.readings[0].offsets is not None:
             caution = (
                 f"its times have offsets, but split.at has none, so it cuts at {at} in UTC. "
                 f"For local time give one, as in split.at={at.isoformat()}+01:00."
@@ -117,16 +119,22 @@ def read_log(
         if file is None:
             continue
         needs_times = kind == "log" and part == TRAIN and test is None
-        rows, reading = read_rows(file, settings, part, kind, needs_times, dislikes, task)
+        follows_split = part != TRAIN and IN_TIME in tables[TRAIN]
+        role = Role(part, kind, task, needs_times, dislikes, follows_split)
+        rows, reading = read_rows(file, settings, role)
         if part != TRAIN and len(train := tables[TRAIN]):
             if "time" not in reading.columns:
                 rows["timestamp"] += train["timestamp"].max()
-            for role in ("user", "item"):
-                ids = f"{role}_id"
-                reading.cautions += mismatches(role, rows[ids], train[ids], "the training data")
+            for noun in ("user", "item"):
+                ids = f"{noun}_id"
+                reading.cautions += mismatches(noun, rows[ids], train[ids], "the training data")
         tables[part] = rows
         readings[part] = reading
 
+    repeats = settings.repeats
+    if repeats == "auto":
+        repeats = "keep" if _has_repeats_to_keep(tables[TRAIN], readings[TRAIN]) else "drop"
+    settings = settings.model_copy(update={"repeats": repeats})
     kept = _filtered_together(tables, readings, settings, task)
     if len(kept) > 1:
         in_time = _all_follow_train(kept, readings)
@@ -134,6 +142,7 @@ def read_log(
             in_time &= bool(kept[TRAIN][IN_TIME].all())
         kept = {part: rows.assign(**{IN_TIME: in_time}) for part, rows in kept.items()}
     log = Log(kept[TRAIN], kept.get(TEST), list(readings.values()), kept.get(VALIDATION))
+    log = log._replace(repeats=repeats)
     if kind in ("split", "timed split") and readings[TRAIN].dates:
         last_sales = tables[TRAIN].groupby("item_id")["timestamp"].max()
         log = log._replace(last_sales=last_sales)
@@ -145,6 +154,26 @@ def read_log(
             which = {TRAIN: "", VALIDATION: "validation ", TEST: "test "}[part]
             raise UserError(f"No {which}rows are left. Dropped: {reasons}.")
     return log
+
+
+def share_bought_again(rows: pd.DataFrame) -> float:
+    """The share of the rows whose user had the item on an earlier day."""
+    if rows.empty or rows["timestamp"].min() < EARLIEST_DATE or not has_order(rows):
+        return 0
+    days = rows["timestamp"] // DAY
+    return float((days > days.groupby(pair_codes(rows)).transform("min")).mean())
+
+
+def _has_repeats_to_keep(train: pd.DataFrame, reading: Reading) -> bool:
+    """Whether buying again is common, or a split has kept it. If so, the reading says that."""
+    if IN_TIME in train and pair_codes(train).duplicated().any():
+        reading.remark = "repeats are kept, as its split kept them (data.repeats)"
+    elif (share := share_bought_again(train)) >= COMMON:
+        reading.remark = (
+            f"{share:.0%} of its rows repeat a purchase on a later day, so repeats are kept "
+            "(data.repeats)"
+        )
+    return bool(reading.remark)
 
 
 def _filtered_together(

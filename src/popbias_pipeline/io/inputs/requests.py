@@ -8,7 +8,7 @@ from popbias_pipeline.data.candidates import ANCHOR, REQUEST
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.roles import Layout, matches, names_of, squeezed
-from popbias_pipeline.io.columns.tables import Source, cells_of, read_table
+from popbias_pipeline.io.columns.tables import Source, cells_of, only_products, read_table
 from popbias_pipeline.io.formats.files import blamed_on
 from popbias_pipeline.io.formats.settings import (
     DataSettings,
@@ -53,7 +53,8 @@ def by_order(cells: pd.DataFrame, settings: DataSettings, is_raw_log: bool) -> D
     if column is None and is_raw_log:
         raise UserError(
             "it has no column of orders, which pages and carts need. Set data.columns.session to a "
-            f"name, or a position from 0. Its columns are {', '.join(names) or 'not named'}."
+            f"name, or a position from 0. Its columns are {', '.join(names) or 'not named'}. "
+            "A field within a record can be made a column by data.query."
         )
     if column is None:
         return settings
@@ -64,7 +65,8 @@ def by_order(cells: pd.DataFrame, settings: DataSettings, is_raw_log: bool) -> D
 
 def read_requests(source: Source, settings: DataSettings) -> tuple[pd.DataFrame, Reading]:
     """`request_id` and `item_id`: the item of each page view, or the items of each cart."""
-    plain = FileSettings(**settings.model_dump(include={"encoding", "max_megabytes", "max_rows"}))
+    shared = {"encoding", "max_megabytes", "max_rows", "not_products"}
+    plain = FileSettings(**settings.model_dump(include=shared))
     with blamed_on(source):
         cells = cells_of(source, REQUESTS, plain)
         names = names_of(cells)
@@ -75,6 +77,7 @@ def read_requests(source: Source, settings: DataSettings) -> tuple[pd.DataFrame,
             cells, REQUESTS, plain.model_copy(update={"columns": columns})
         )
         rows = reading.keep(rows, rows.notna().all(axis=1), "with no request or no item")
+        rows = only_products(rows, plain, reading)
         rows = reading.keep(rows, ~rows.duplicated(), "repeats of a request and item")
         if rows.empty:
             raise UserError("it has no row with both a request and an item.")

@@ -58,7 +58,10 @@ def one_list_each(table: Table, settings: ListSettings) -> pd.DataFrame:
                 "are one."
             )
     if lines is not None:
-        raise UserError("a user has lists in several rows. Keep one list a user.")
+        raise UserError(
+            "a user has lists in several rows. Keep one list a user, or give each item a row of "
+            "its own with lists.query."
+        )
     if repeats > len(rows) / 10:
         reading.cautions.append(
             f"{repeats:,} rows repeat a user and item. Are these several lists?"
