@@ -13,6 +13,7 @@ from pathlib import Path
 import batch
 import budgets
 import common
+import http_server
 import lightgcn
 import orders
 import postgres
@@ -41,6 +42,7 @@ def benchmarks(folder):
     return {
         "batch": partial(batch.measure, folder, 20_000),
         "budgets": partial(budgets.measured, files["log"], "log.parquet", 0),
+        "http_server": partial(http_server.main, 200, 5),
         "lightgcn": partial(run, lightgcn.main, files["train"], files["test"], "--epochs=1"),
         "orders": partial(orders.measure, folder, "cart", 500),
         "postgres": partial(run, postgres.main, "--rows=1000"),

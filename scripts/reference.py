@@ -14,7 +14,8 @@ from popbias_pipeline.io.formats.settings import FileSettings, ListColumns
 from popbias_pipeline.mining import Miner, Recency
 from popbias_pipeline.models import Model
 from popbias_pipeline.objectives import Objective
-from popbias_pipeline.recommender.repair import Recommender, Repair
+from popbias_pipeline.recommender import Recommender
+from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.report.glossary import TERMS
 from popbias_pipeline.rerankers import Reranker
 

@@ -62,6 +62,8 @@ def test_a_script_prints_the_same(version):
     output = finish(start("python", release / "script.py", env={"PYTHONPATH": str(release)}))
     found = json.loads(output[output.index("{\n") :])
     then = json.loads((release / "script.json").read_text())
+    if version == 2:  # its log has repeats, which a new repair now keeps, as the changelog says
+        assert len(found["new repair"]) == len(then.pop("new repair"))
     for name, value in then.items():
         assert found[name] == pytest.approx(value, nan_ok=True), name
 

@@ -1,19 +1,11 @@
-import shutil
-import sys
+from pathlib import Path
 
-from popbias_pipeline.core.kernels import PACKAGE
-from support import finish, start
+from popbias_pipeline.core import kernels
 
 
-def test_a_kernel_is_compiled_again_after_an_edit_to_one_that_it_calls(tmp_path):
-    package = tmp_path / PACKAGE.name
-    shutil.copytree(PACKAGE, package, ignore=shutil.ignore_patterns("__pycache__", "sample"))
-    head = "from popbias_pipeline.core.kernels import compiled\n"
-    calls = "from popbias_pipeline.inner_kernels import inner\n"
-    (package / "outer_kernels.py").write_text(
-        f"{head}{calls}@compiled\ndef outer(): return inner()"
-    )
-    code = "from popbias_pipeline.outer_kernels import outer; print(outer())"
-    for value in "1", "22":
-        (package / "inner_kernels.py").write_text(f"{head}@compiled\ndef inner(): return {value}")
-        assert finish(start(sys.executable, "-c", code, cwd=tmp_path)).strip() == value
+def test_every_cache_is_named_for_the_sources(tmp_path):
+    (tmp_path / "file").touch()
+    unwritable = tmp_path / "file" / "cache"
+    assert kernels.cache_folder([unwritable]) is None
+    assert kernels.cache_folder([unwritable, tmp_path]) == tmp_path / f"kernels-{kernels.DIGEST}"
+    assert Path(kernels.offer.stats.cache_path).is_relative_to(kernels.CACHE)

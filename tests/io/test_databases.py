@@ -1,6 +1,8 @@
 """Tables in SQLite and DuckDB and, among the slow tests, on real PostgreSQL and MariaDB servers."""
 
 import sqlite3
+import subprocess
+import sys
 import threading
 import time
 import uuid
@@ -13,7 +15,7 @@ import sqlalchemy
 
 import servers
 from popbias_pipeline import UserError, split
-from popbias_pipeline.io.formats.databases import location_of, sql
+from popbias_pipeline.io.formats.databases import location_of, sql, table, urls
 from support import lists_of, popbias, skewed_log
 
 LOG = skewed_log()
@@ -260,3 +262,86 @@ def test_no_password_reaches_a_message_or_a_stored_file(tmp_path, quick_cells, m
     said += popbias("inspect", url.replace("#", ""), fails=True).output
     assert "s3cr" not in said and "shop:***@" in said
     assert not [file for file in out.rglob("*") if file.is_file() and b"s3cr" in file.read_bytes()]
+
+
+ON_POSTGRES = pytest.mark.parametrize("database", SERVERS[:1], indirect=True)
+
+
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+def test_an_open_reader_makes_a_writer_wait_briefly_and_others_read_on(database, said, monkeypatch):
+    monkeypatch.setattr(table, "MOST_SECONDS", 1)
+    file = database.removeprefix("sqlite:///")
+    reader = sqlite3.connect(file).execute("SELECT * FROM log")
+    reader.fetchone()
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(location_of(f"{database}#log").replace, [LOG[:5]])
+        while not writing.done():
+            other = sqlite3.connect(file, timeout=0.5)
+            assert other.execute("SELECT count(*) FROM log").fetchone() == (len(LOG),)
+        with pytest.raises(UserError, match="has it locked"):
+            writing.result()
+    assert "so waiting" in said.text
+    reader.close()
+    location_of(f"{database}#log").replace([LOG[:5]])
+    assert len(rows_of(f"{database}#log")) == 5
+
+
+@pytest.mark.parametrize("database", ["duckdb"], indirect=True)
+def test_a_second_duckdb_writer_takes_its_turn(database, said):
+    hold = (
+        f"import duckdb, time; db = duckdb.connect({database!r}); print(flush=True); time.sleep(1)"
+    )
+    with subprocess.Popen([sys.executable, "-c", hold], stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
+        location_of(f"{database}#log").replace([LOG[:5]])
+    assert "so waiting" in said.text and len(rows_of(f"{database}#log")) == 5
+
+
+@ON_POSTGRES
+def test_money_infinity_and_a_timeout(database):
+    run(
+        database,
+        "CREATE TABLE sales (user_id int, item_id int, day date, price money, ends timestamptz)",
+        """INSERT INTO sales SELECT mod(n, 2), n, date '2024-01-01' + n, 12.50, 'infinity'
+            FROM generate_series(1, 10) AS n""",
+        """CREATE VIEW slow AS SELECT n AS user_id, repeat('x', 99) AS item_id,
+            pg_sleep(CASE WHEN n = 99999 THEN 9 END)::text FROM generate_series(1, 99999) AS n""",
+    )
+    assert set(split(f"{database}#sales")[0]["value"]) == {12.5}
+    with pytest.raises(UserError, match="statement timeout"):
+        split(f"{database}?options=-c%20statement_timeout%3D1500#slow")
+
+
+@ON_POSTGRES
+def test_a_password_may_have_a_space(database):
+    assert len(rows_of(database.replace("shop@", "shop:two%20words@") + "#log")) == len(LOG)
+
+
+def test_only_a_password_is_hidden_in_an_error():
+    url = "postgresql://shop:close@host/db?sslmode=require&connect_timeout=1&sslpassword=a+b"
+    error = "SSL was required at 10.0.0.1 and closed; tried close and a b"
+    hidden = "SSL was required at 10.0.0.1 and closed; tried *** and ***"
+    assert urls.without_secrets(error, url) == hidden
+
+
+@pytest.mark.parametrize("database", ["duckdb", SERVERS[0]], indirect=True)
+def test_a_uuid_is_never_respelt(database):
+    run(database, "CREATE TABLE t (id uuid)")
+    with pytest.raises(UserError, match="cannot hold"):
+        location_of(f"{database}#t").replace([pd.DataFrame({"id": [uuid.uuid4().hex.upper()]})])
+
+
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+def test_sqlite_by_its_file_with_its_own_key_and_no_rounded_id(database):
+    run(database, "CREATE TABLE t (n integer primary key, id integer)")
+    name = database.removeprefix("sqlite:///") + "#t"
+    location_of(name).replace([pd.DataFrame({"id": ["7", "9"]})])
+    with pytest.raises(UserError, match="past 63 bits"):
+        location_of(name).replace([pd.DataFrame({"id": [str(2**63 + 1), str(2**63 + 2)]})])
+    assert rows_of(name) == [[1, 7], [2, 9]]
+
+
+@pytest.mark.parametrize("database", ["duckdb"], indirect=True)
+def test_duckdb_may_download_nothing(database):
+    run(database, "CREATE VIEW v AS SELECT current_setting('autoinstall_known_extensions')")
+    assert rows_of(f"{database}#v") == [[False]]

@@ -2,10 +2,12 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import suppress
+from pathlib import Path
 
 import pandas as pd
 import pytest
+from filelock import FileLock
 
 from popbias_pipeline import UserError, fit, fit_repair, open_repair, split
 from popbias_pipeline.commands import repairs as jobs
@@ -49,18 +51,41 @@ def test_an_interruption_at_any_step_leaves_one_result(step, is_killed, tmp_path
         patch.setattr(os, "replace", replace)
         folders.publish(tmp_path, result("new"))
     mark = "new" if step else "old"
-    with folders.opened(tmp_path) if is_killed else ExitStack():
-        assert contents(tmp_path) == dict.fromkeys(result(mark)["audit"], mark.encode())
+    names = result(mark)["audit"]
+    assert {folders.latest(tmp_path / name).read_text() for name in names} == {mark}
+    if is_killed:  # the next writer finishes the moves
+        folders.publish(tmp_path, {})
+    assert contents(tmp_path) == dict.fromkeys(names, mark.encode())
 
 
 def test_two_writers_never_mix(tmp_path):
     def write_and_read(mark):
         folders.publish(tmp_path, result(mark))
-        with folders.opened(tmp_path):
+        with FileLock(tmp_path / folders.LOCK):
             return len(set(contents(tmp_path).values()))
 
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(write_and_read, "wxyz" * 3)) == {1}
+
+
+@pytest.mark.parametrize("step", range(1, 4))
+def test_after_a_kill_a_reader_gets_the_new_repair_and_writes_nothing(scored, step, monkeypatch):
+    def replace(*paths, moves=[], real=os.replace):  # noqa: B006
+        moves.append(paths)
+        if len(moves) > step:
+            raise KeyboardInterrupt
+        real(*paths)
+
+    old, new = (fit_repair(TRAIN, scored, {"strength": strength}) for strength in (0.3, 0.9))
+    old.save("live")
+    with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
+        patch.setattr(os, "replace", replace)
+        new.save("live")
+    Path("live", folders.LOCK).unlink()
+    before = sorted(Path("live").rglob("*"))
+    found = open_repair("live")
+    assert found.cell == new.cell and found.items.equals(new.items)
+    assert sorted(Path("live").rglob("*")) == before
 
 
 def test_a_repair_opens_while_it_is_being_saved(scored, tmp_path):

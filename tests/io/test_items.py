@@ -74,3 +74,8 @@ def test_markup_is_no_text_but_a_sign_of_less_is():
         DataSettings(), pd.Series([]), pd.DataFrame({"id": [1, 2], "title": titles})
     )
     assert table["text"].tolist() == ["tea&pot blue", "under <5 cm"]
+
+
+def test_a_marked_section_in_a_title_is_a_comment():
+    items = pd.DataFrame({"item_id": ["1"], "title": ["<b>Red</b> <![foo]> mug"]})
+    assert read_items(DataSettings(), items["item_id"], items)[0]["text"].item() == "Red mug"

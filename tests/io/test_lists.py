@@ -99,9 +99,6 @@ SHAPES = {
     ),
     "no header, rank": ROWS.drop(columns="score").to_csv(header=False, index=False),
     "no header, both": ROWS.iloc[::-1, [0, 1, 3, 2]].to_csv(header=False, index=False),
-    "RANK()": ROWS.assign(rank=[1, 2, 2, 4, 1, 1, 3, 1, 2]).drop(columns="score"),
-    "DENSE_RANK()": ROWS.assign(rank=(r := [1, 2, 2, 3, 1, 1, 2, 1, 2]), score=-np.array(r)),
-    "mean ranks": ROWS.assign(rank=[1, 2.5, 2.5, 4, 1, 2, 3, 1, 2]).drop(columns="score"),
     "NaN": padded("5", np.nan).to_csv(index=False),
     "nan": padded("5", "nan").to_csv(index=False),
     "-1e9": padded("5", np.float32(-1e9)),
@@ -117,6 +114,14 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 def test_every_shape_gives_the_same_lists(read, shape):
     assert read(SHAPES[shape]) == LISTS
+
+
+@pytest.mark.parametrize("ranks", [[1, 2, 2, 4], [1, 2, 2, 3], [1, 2.5, 2.5, 4]], ids=str)
+def test_ranks_that_sql_gives_to_ties_follow_a_hash_of_the_ids(read, ranks):
+    rows = pd.DataFrame({"user_id": "7", "item_id": list("dbca"), "rank": ranks})
+    if ranks[-1] == 3:  # only the scores tell dense ranks from two lists
+        rows["score"] = -rows["rank"]
+    assert read(rows) == read(rows[::-1]) == {"7": list("dcba")}
 
 
 def two(name, *values):

@@ -44,7 +44,7 @@ def test_a_train_keeps_its_cut_in_time_as_csv_and_through_a_merge(in_time, tmp_p
 
 
 def test_a_train_that_was_split_by_user_never_lets_the_clock_be_read():
-    train, _ = split(ORDERS, settings=KEEP)
+    train, _ = split(ORDERS, settings=KEEP | {"split.by": "user"})
     assert fit(train, {"model": "counts"}, settings=KEEP).dataset.cut.clock is None
 
 
@@ -115,8 +115,8 @@ def test_far_fewer_candidates_than_in_the_fit_are_not_served_in_silence(candidat
     repair = fit_repair(TRAIN, candidates)
     few = candidates.groupby("user_id").head(20)
     with pytest.raises(UserError, match="fitted on 60 candidates a user, and is given 20"):
-        repair.apply_to_all(few)
-    repair.apply(few["item_id"][:20], few["score"][:20])
+        repair.apply_to_all(few, TRAIN)
+    repair.apply(few["item_id"][:20], few["score"][:20], [])
     assert "is given 20" in said.text
 
     repair.save(tmp_path / "repair")

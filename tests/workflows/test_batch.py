@@ -1,7 +1,10 @@
 """The nightly batch and a large audit, in blocks that are made small here; and the shop's lists."""
 
+import errno
+
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 from popbias_pipeline import audit, fit, fit_repair, open_repair, split
@@ -56,7 +59,7 @@ def test_blocks_give_the_lists_of_the_small_path(shop, source, flag, tmp_path, m
 
 
 def test_blocks_give_the_figures_of_the_small_path(shop, monkeypatch):
-    settings = {"workers": 1, "evaluation.resamples": 40}
+    settings = {"workers": 1, "evaluation.resamples": 40, "data.repeats": "drop"}
     small = audit(TRAIN, TEST, shop / "lists.parquet", settings=settings)
     in_small_blocks(monkeypatch)
     large = audit(TRAIN, TEST, shop / "lists.parquet", settings=settings)
@@ -137,3 +140,40 @@ def test_each_block_is_told_what_its_users_passed_over(shop, columns, tmp_path, 
     in_small_blocks(monkeypatch)
     found = lists("--shown", tmp_path / "shown.csv", "--set=workers=1")
     assert found.equals(expected) and not found.equals(plain)
+
+
+BROKEN = {
+    "knows the items of only": lambda rows: rows.assign(
+        item_id=rows["item_id"].where(rows.index % 16 == 0, "SKU-" + rows["item_id"])
+    ),
+    "same score": lambda rows: rows.assign(score=0.0),
+    "drifted": lambda rows: rows.assign(
+        score=-rows["item_id"].map(TRAIN["item_id"].value_counts()) + rows["score"] / 1e6
+    ),
+}
+
+
+@pytest.mark.parametrize("complaint", BROKEN)
+def test_a_broken_night_is_not_published_and_a_sound_one_is(shop, complaint, tmp_path):
+    sound = pd.read_parquet(shop / "lists.parquet")
+    fit_repair(TRAIN, sound, {"strength": 0.5}).save(tmp_path / "repair")
+    is_new = sound["item_id"].str.endswith("3")  # a tenth
+    sound["item_id"] = sound["item_id"].mask(is_new, "new" + sound["item_id"])
+    sound.assign(score=sound["score"] * 100).to_parquet(tmp_path / "sound")
+    BROKEN[complaint](sound).to_parquet(tmp_path / "broken")
+    night = "rerank", "--repair", tmp_path / "repair", "--train", shop / "train.parquet"
+    night += "--to", tmp_path / "lists.csv", "--candidates"
+    popbias(*night, tmp_path / "sound")
+    before = (tmp_path / "lists.csv").read_bytes()
+    assert complaint in popbias(*night, tmp_path / "broken", fails=True).stderr
+    assert (tmp_path / "lists.csv").read_bytes() == before
+
+
+def test_a_full_temporary_folder_is_named(shop, tmp_path, monkeypatch):
+    def full(*args, **options):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(pq, "ParquetWriter", full)
+    files = "--train", shop / "train.parquet", "--candidates", shop / "lists.parquet"
+    done = popbias("rerank", "--repair", shop / "repair", *files, "--out", tmp_path, fails=True)
+    assert "set TMPDIR" in done.stderr

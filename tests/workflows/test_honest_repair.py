@@ -13,6 +13,7 @@ ORDERS, ITEMS = seasonal_shop()
 SETTINGS = {"data.repeats": "keep", "split.at": "2024-04-10", "evaluation.users": "known"}
 PAIR = ["user_id", "item_id"]
 KEEP = "--set=data.repeats=keep"
+DROP = "--set=data.repeats=drop"
 FILES = [f"--{name}={name}.parquet" for name in ("train", "test", "candidates")]
 FILES.append("--set=evaluation.resamples=60")
 
@@ -39,7 +40,7 @@ def changes(folder, cell="reranked", against="original"):
 
 
 @pytest.mark.parametrize(
-    "flags", [["--rescore"], [], [KEEP, "--set=reranker.discoveries=1"]], ids=str
+    "flags", [[DROP, "--rescore"], [DROP], [KEEP, "--set=reranker.discoveries=1"]], ids=str
 )
 def test_what_the_repair_leaves_out_is_left_out_of_the_original(shop, flags):
     gone = shop["candidates"]["item_id"].value_counts().index[:3]
@@ -134,7 +135,7 @@ def test_discoveries_can_have_a_budget(shop):
     at_most = "discovery_hit_rate_loss_at_most"
     assert kept[at_most].item() <= 0.05 < free[at_most].item()
     assert open_repair("kept").cell.budgets["discovery_hit_rate"] == 0.05
-    refused = popbias("rerank", *FILES, "--max-discovery-loss=5%", "--out=no", fails=True)
+    refused = popbias("rerank", *FILES, DROP, "--max-discovery-loss=5%", "--out=no", fails=True)
     assert "data.repeats=keep" in refused.stderr
 
 

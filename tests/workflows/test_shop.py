@@ -36,7 +36,7 @@ def test_what_a_customer_bought_most_scores_as_in_plain_pandas(orders):
         assert ndcg == pytest.approx((gains / ideal).fillna(0).mean())
     assert "100% of the slots are re-orders" in str(found) and "seen item" not in found.report
     assert "users new to training" in found.report and "item from item_id" in found.report
-    assert "data.repeats=keep" in str(audit(train, test, lists))
+    assert "data.repeats=keep" in str(audit(train, test, lists, settings={"data.repeats": "drop"}))
 
 
 def test_a_run_may_recommend_what_a_customer_has(orders, tmp_path):

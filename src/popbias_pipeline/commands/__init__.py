@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from popbias_pipeline.commands import audit, experiment, files, rerank, research, runs
+from popbias_pipeline.commands import audit, experiment, files, rerank, research, runs, serve
 from popbias_pipeline.core import logs
 from popbias_pipeline.errors import OUT_OF_MEMORY, UserError
 
@@ -29,6 +29,6 @@ def main() -> None:
     logs.set_up()
 
 
-FOR_SHOPS = audit.audit, rerank.rerank, experiment.experiment
+FOR_SHOPS = audit.audit, rerank.rerank, serve.serve, experiment.experiment
 for command in (*runs.COMMANDS, *files.COMMANDS, *FOR_SHOPS, *research.COMMANDS):
     main.add_command(command)

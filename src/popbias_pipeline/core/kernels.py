@@ -6,7 +6,10 @@ block, so any number of threads gives the same bits.
 """
 
 import hashlib
-from collections.abc import Callable
+import os
+import tempfile
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,17 +23,31 @@ SOURCES = sorted([*PACKAGE.rglob("*kernels.py"), PACKAGE / "models" / "two_stage
 DIGEST = hashlib.sha256(b"".join(file.read_bytes() for file in SOURCES)).hexdigest()[:16]
 
 
+def cache_folder(homes: Iterable[Path]) -> Path | None:
+    """The folder for these sources' kernels, in the first home that can be written."""
+    for home in homes:
+        with suppress(OSError):
+            (folder := home / f"kernels-{DIGEST}").mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            return folder
+    return None
+
+
+_config: Any = numba.config
+_users_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+CACHE = cache_folder(
+    [Path(_config.CACHE_DIR or PACKAGE / "__pycache__"), Path(_users_cache, "popbias")]
+)
+
+
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
-    """The kernel, cached under the digest of all kernels' sources, if any folder can be written."""
-    config: Any = numba.config
-    users_own = config.CACHE_DIR
-    config.CACHE_DIR = str(Path(users_own or PACKAGE / "__pycache__", f"kernels-{DIGEST}"))
+    """The kernel, cached if there is a folder for that. Numba's own fallback has no digest."""
+    users_own = _config.CACHE_DIR
+    _config.CACHE_DIR = str(CACHE)
     try:
-        return numba.njit(function, cache=True, nogil=True, **options)
-    except RuntimeError:  # as in a read-only container, where each process compiles for itself
-        return numba.njit(function, nogil=True, **options)
+        return numba.njit(function, cache=CACHE is not None, nogil=True, **options)
     finally:
-        config.CACHE_DIR = users_own
+        _config.CACHE_DIR = users_own
 
 
 # Its sums may be added in any order, which lets the processor add many numbers at a time.

@@ -82,6 +82,8 @@ def fit_repair(
     inputs = {
         "candidates": tally.depth,
         "history": tally.history,
+        "known_share": tally.known_share,
+        "spread": tally.spread,
         "needs_exclusions": exclude is not None,
         "drops_own": candidates.key != USER or _drops_bought(cell, validation is not None, table),
     }

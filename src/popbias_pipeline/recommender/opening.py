@@ -6,13 +6,15 @@ from popbias_pipeline.models import External
 from popbias_pipeline.recommender.recommender import Recommender
 from popbias_pipeline.recommender.repair import Repair
 
+OF_A_REPAIR = "repair.json", "repair/repair.json"
+
 
 def open_repair(folder: Path | str) -> Repair:
     """Open a saved repair: its own folder, or the `--out` of `popbias rerank`.
 
     It loads no TensorFlow, Kedro or MLflow.
     """
-    return Repair.load(Path(folder).expanduser(), ("repair.json", "repair/repair.json")).warmed_up()
+    return Repair.load(Path(folder).expanduser(), OF_A_REPAIR).warmed_up()
 
 
 def open_recommender(folder: Path | str) -> Recommender | Repair:

@@ -69,6 +69,8 @@ class Schema(Spec):
     settings: dict[str, Any] = {}  # nested, with the keys of `--set`  # noqa: RUF012
     candidates: float | None = None  # of a list, on average
     history: float | None = None  # the mean number of those users' training rows
+    known_share: float | None = None  # of the candidates, whose item was in train
+    spread: float | None = None  # the share of the steps down a list at which the score changed
     needs_exclusions: bool = False
     drops_own: bool = False  # whether what a user bought, or a request holds, is no candidate
     # The Unix times of the last training row when it was fitted, and when it was last refreshed.

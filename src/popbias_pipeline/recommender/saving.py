@@ -7,6 +7,7 @@ others: `items.parquet` with each item's popularity, group and price, and, where
 `chosen_on.parquet`.
 """
 
+import hashlib
 import json
 from dataclasses import dataclass, field, fields
 from functools import cached_property, partial
@@ -23,7 +24,7 @@ from popbias_pipeline.data.dataset import NO_ROWS, Dataset
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.formats import arrays
 from popbias_pipeline.io.formats.files import digest
-from popbias_pipeline.io.formats.folders import Content, opened
+from popbias_pipeline.io.formats.folders import Content, latest, read_again_if_moved
 from popbias_pipeline.io.formats.storage import load_table
 from popbias_pipeline.io.inputs.history import HistoryReader
 from popbias_pipeline.models import External, Weights
@@ -112,18 +113,23 @@ class Fitted:
     @classmethod
     def load(cls, folder: Path, wanted: tuple[str, ...] = DESCRIPTIONS) -> Self:
         """Read a folder of any format so far, by the first of the `wanted` JSON files in it."""
-        with opened(folder):
-            found = [folder / name for name in wanted if (folder / name).is_file()]
-            if not found:
-                raise UserError(
-                    f"{folder} has no saved repair or recommender. `popbias rerank` writes the "
-                    "one, and `fit(...).save` the other."
-                )
-            try:
-                return cls(*_read(found[0]))
-            except (OSError, ValueError, KeyError, TypeError):
-                words = f"{folder} is damaged, or was copied in part. Copy it again."
-                raise UserError(words) from None
+        if description_in(folder, wanted) is None:
+            raise UserError(
+                f"{folder} has no saved repair or recommender. `popbias rerank` writes the one, "
+                "and `fit(...).save` the other."
+            )
+        try:
+            return cls(*read_again_if_moved(lambda: _read(description_in(folder, wanted))))
+        except PermissionError as error:
+            raise UserError(f"Cannot read {error.filename}: {error.strerror}.") from None
+        except (OSError, ValueError, KeyError, TypeError):
+            raise UserError(f"{folder} is damaged, or was copied in part. Copy it again.") from None
+
+
+def description_in(folder: Path, wanted: tuple[str, ...]) -> Path | None:
+    """The first of these JSON files that the folder has, or is about to have."""
+    paths = (folder / name for name in wanted)
+    return next((path for path in paths if latest(path).is_file() or path.is_file()), None)
 
 
 def chosen_on_file(hashes: np.ndarray) -> dict[str, Content]:
@@ -131,24 +137,31 @@ def chosen_on_file(hashes: np.ndarray) -> dict[str, Content]:
     return {CHOSEN_ON: pd.DataFrame({"hash": hashes})} if len(hashes) else {}
 
 
-def _read(description: Path) -> tuple[Any, ...]:
+def _read(description: Path | None) -> tuple[Any, ...]:
+    """It raises OSError or ValueError if a file is damaged, or was replaced in the meantime."""
+    if description is None:
+        raise FileNotFoundError
     folder = description.parent
-    about = json.loads(description.read_bytes())
+    text = latest(description).read_bytes()
+    about = json.loads(text)
     version = about["format_version"]
     if version > FORMAT_VERSION:
         raise UserError(f"{folder} was written by a newer release. Upgrade popbias-pipeline.")
     if version < 3:
         about = migrations.to_format_3(about)
-    names = about["sha256"]
-    for name, sha256 in names.items():
-        if not (folder / name).is_file() or sha256 not in (None, digest(folder / name)):
-            raise ValueError(name)
+    paths = {name: latest(folder / name) for name in about["sha256"]}
+    for name, sha256 in about["sha256"].items():
+        with paths[name].open("rb") as file:
+            if sha256 not in (None, hashlib.file_digest(file, "sha256").hexdigest()):
+                raise ValueError(name)
 
-    items = load_table(folder / "items.parquet")
-    train = load_table(folder / "history.parquet") if "history.parquet" in names else NO_ROWS
-    weights = arrays.read_matrices(folder / "weights.parquet") if "weights.parquet" in names else {}
-    table = load_table(folder / "item_table.parquet") if "item_table.parquet" in names else None
-    hashes = load_table(folder / CHOSEN_ON)["hash"].to_numpy() if CHOSEN_ON in names else NO_HASHES
+    items = load_table(paths["items.parquet"])
+    train = load_table(paths["history.parquet"]) if "history.parquet" in paths else NO_ROWS
+    weights = arrays.read_matrices(paths["weights.parquet"]) if "weights.parquet" in paths else {}
+    table = load_table(paths["item_table.parquet"]) if "item_table.parquet" in paths else None
+    hashes = load_table(paths[CHOSEN_ON])["hash"].to_numpy() if CHOSEN_ON in paths else NO_HASHES
+    if latest(description).read_bytes() != text:
+        raise ValueError(description)
     if version < 5:
         about = migrations.to_format_5(about, train, "repeatable" in items, weights)
     if version < 6:

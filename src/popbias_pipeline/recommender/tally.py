@@ -17,6 +17,7 @@ class Tally(NamedTuple):
     known: int = 0  # candidates whose item is in the catalog
     with_history: int = 0  # lists
     history_rows: int = 0
+    distinct_scores: int = 0  # summed over the lists
 
     @classmethod
     def of(cls, block: Candidates, dataset: Dataset) -> Self:
@@ -25,7 +26,9 @@ class Tally(NamedTuple):
         owners = lookup(block.histories["user_id"], keys)
         owners = owners[owners >= 0]
         known = np.count_nonzero(lookup(block.rows["item_id"], dataset.item_ids) >= 0)
-        return cls(len(keys), len(block.rows), int(known), len(np.unique(owners)), len(owners))
+        distinct = block.rows.groupby("user_id", sort=False)["score"].nunique().sum()
+        histories = len(np.unique(owners)), len(owners)
+        return cls(len(keys), len(block.rows), int(known), *histories, int(distinct))
 
     def plus(self, other: "Tally") -> "Tally":
         """The counts of both."""
@@ -40,3 +43,14 @@ class Tally(NamedTuple):
     def history(self) -> float:
         """The mean number of rows in a list's history."""
         return self.history_rows / self.lists
+
+    @property
+    def known_share(self) -> float:
+        """The share of the candidates whose item is in the catalog."""
+        return self.known / self.candidates
+
+    @property
+    def spread(self) -> float:
+        """The share of the steps down a list at which the score changes, whatever its scale."""
+        steps = self.candidates - self.lists
+        return (self.distinct_scores - self.lists) / steps if steps else 1

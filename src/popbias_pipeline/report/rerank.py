@@ -9,7 +9,6 @@ import pandas as pd
 from popbias_pipeline.data.candidates import ANCHOR, REQUEST, USER
 from popbias_pipeline.data.cut import DAY
 from popbias_pipeline.evaluation.budgets import as_settings
-from popbias_pipeline.evaluation.groups import distance
 from popbias_pipeline.evaluation.opportunity import N_BANDS
 from popbias_pipeline.io.formats.folders import Content, Files
 from popbias_pipeline.recommender.fitting import FittedRepair
@@ -69,11 +68,12 @@ def batch_summary(night: Night, saved: Repair, size: tuple[int, int]) -> str:
         words += f"; {read.with_history:,} users have {read.history_rows:,} rows of history"
     lines = [f"Read:   {words}", f"Made:   {size[1]:,} rows for {size[0]:,} {noun}"]
     lines.append(f"Age:    {_age(night.repair, is_refreshed=night.repair is not saved)}")
-    if (fitted := np.array(saved.schema.exposure)).any() and night.slots.any():
+    if night.drift is not None:
+        fitted = np.array(saved.schema.exposure)
         today = night.slots / night.slots.sum()
         band = np.abs(today - fitted).argmax()
         lines.append(
-            f"Drift:  {percent(distance(fitted, today))} of the places would have to change band "
+            f"Drift:  {percent(night.drift)} of the places would have to change band "
             f"to match the fit. Band {band + 1} of {N_BANDS}, counted from the rarest items, moved "
             f"most: from {percent(fitted[band])} to {percent(today[band])}."
         )

@@ -15,7 +15,7 @@ from popbias_pipeline.config.run import Settings
 from popbias_pipeline.data.cut import Cut
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io.formats.folders import opened
+from popbias_pipeline.io.formats.folders import latest, read_again_if_moved
 from popbias_pipeline.io.formats.storage import load_table
 from popbias_pipeline.recommender.migrations import cut_of_format_4
 from popbias_pipeline.recommender.options import Options, Schema
@@ -114,9 +114,8 @@ def open_run(folder: Path | str = ".", run_id: str | None = None) -> StoredRun:
 @datasets.plain_errors()
 def results_of(folder: Path, run_id: str | None = None) -> Results:
     """What an audit, or else a run, left in a folder. It needs none of their plug-ins."""
-    with opened(folder):
-        if (folder / "summary.parquet").is_file() and not run_id:
-            return _audit_results(folder)
+    if latest(folder / "summary.parquet").is_file() and not run_id:
+        return read_again_if_moved(lambda: _audit_results(folder))
     run = open_run(folder, run_id)
     if "table3" not in run.manifest.artifacts:
         raise UserError(f"Run {run.manifest.run_id} scored nothing, so it has no table.")
@@ -130,14 +129,20 @@ def results_of(folder: Path, run_id: str | None = None) -> Results:
 
 
 def _audit_results(folder: Path) -> Results:
-    summary = load_table(folder / "summary.parquet")
-    cells = load_table(folder / "checks.parquet")["cell"].tolist()
+    def load(name: str) -> pd.DataFrame:
+        return load_table(latest(folder / f"{name}.parquet"))
+
+    summary = load("summary")
+    cells = load("checks")["cell"].tolist()
 
     def tables(cell: str, kind: str) -> list[pd.DataFrame]:
-        home = folder / cell if len(cells) > 1 else folder
-        return list(map(load_table, home.glob(f"{kind}.parquet")))
+        name = f"{cell}/{kind}" if len(cells) > 1 else kind
+        return [load(name)] if latest(folder / f"{name}.parquet").is_file() else []
 
-    return _results(summary, load_table(folder / "table3.parquet"), cells, tables)
+    found = _results(summary, load("table3"), cells, tables)
+    if not load("summary").equals(summary):
+        raise ValueError(f"{folder} was written to while it was read")
+    return found
 
 
 def _results(

@@ -12,18 +12,21 @@ from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
+import click
 import requests
 from filelock import FileLock
 
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.formats.databases import urls
 from popbias_pipeline.io.formats.storage import whole_file
 from popbias_pipeline.recommender import Recommender
 from popbias_pipeline.recommender.repair import Repair
 
 PROBE_SECONDS = 5
 RUNS_PER_PAGE = 1000
+NO_PART_OF_A_KEY = re.compile(r"[^\w. -]")  # which a file's name may have
 DELETED = "DELETED"  # our own status, beside MLflow's
 Point = tuple[str, float, int]  # a metric's name, value and step
 
@@ -47,12 +50,12 @@ class Store:
         self._file = folder / "mlflow.db"
         self._given = os.environ.get("MLFLOW_TRACKING_URI")
         self._uri = self._given or _sqlite(self._file)
-        self._shown = re.sub(r"//[^/@]*@", "//", self._uri)  # without any password
+        self._shown = urls.shown(self._uri) if "://" in self._uri else self._uri
         served = urlsplit(self._uri).scheme in ("http", "https")
         self.hint = (
             self._shown if served else f"mlflow ui --backend-store-uri {shlex.quote(self._shown)}"
         )
-        self._artifacts = None if served else (folder / "mlruns").as_uri()
+        self._artifacts = _artifacts_of(self._uri) if self._given else (folder / "mlruns").as_uri()
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # the default takes minutes
         os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
         for name in ("MLFLOW_UV_AUTO_DETECT", "MLFLOW_LOG_UV_FILES"):  # of the working folder
@@ -91,11 +94,13 @@ class Store:
             raise
         except Exception as error:  # each kind of store raises its own
             cause = "no answer" if isinstance(error, requests.RequestException) else str(error)
-            cause = cause.partition("\n")[0][:200]
+            cause = urls.without_secrets(cause.partition("\n")[0], self._uri)[:200]
             mend = "Move that file away, and a new one is made."
             if "out-of-date database schema" in cause:
                 cause = "another version of MLflow wrote it"
                 mend = f"Back it up, then run: mlflow db upgrade {shlex.quote(self._shown)}"
+            elif getattr(error, "error_code", None) == "INVALID_PARAMETER_VALUE":
+                mend = "The store itself is sound."
             elif self._given:
                 mend = "Check the store, or unset MLFLOW_TRACKING_URI to use a local mlflow.db."
             elif "full" in cause:
@@ -138,11 +143,12 @@ class Store:
         from mlflow.entities import Metric, Param, RunTag
 
         now = int(time.time() * 1000)
+        named = {NO_PART_OF_A_KEY.sub("_", key)[:250]: str(value) for key, value in params.items()}
         with self._reported():
             self._client.log_batch(
                 run,
                 [Metric(key, float(value), now, int(step)) for key, value, step in metrics],
-                [Param(key, str(params[key])) for key in sorted(params)],
+                [Param(key, value) for key, value in sorted(named.items())],
                 [RunTag(*tag) for tag in (tags or {}).items()],
             )
 
@@ -210,6 +216,15 @@ def _create(file: Path) -> None:
             mlflow.MlflowClient(_sqlite(built := Path(folder, file.name))).search_experiments()
             with whole_file(file) as scratch:
                 shutil.copyfile(built, scratch)
+
+
+def _artifacts_of(uri: str) -> str | None:
+    """A shared SQL store's artifacts lie in one place, which is no run's own folder."""
+    parts = urlsplit(uri)
+    if parts.scheme == "sqlite":
+        return Path(unquote(parts.path[1:])).absolute().with_name("mlruns").as_uri()
+    is_sql = parts.scheme.partition("+")[0] in ("postgresql", "mysql", "mssql")
+    return Path(click.get_app_dir("popbias"), "mlruns").as_uri() if is_sql else None
 
 
 def _is_elsewhere(artifacts: str, folder: Path) -> bool:

@@ -34,10 +34,14 @@ def track(
         ):
             continue
         run = store.start(unused_name(str(name), store.names()), {"pipeline": command}, sources)
-        store.log(run, params | {"cell": name}, points(figures))
-        if result.has_report:
-            store.attach(run, folder / REPORT)
-        if model:
-            lines.append(f"Model:  {store.log_model(run, 'repair', model)}")
-        store.end(run)
+        status = "FAILED"
+        try:
+            store.log(run, params | {"cell": name}, points(figures))
+            if result.has_report:
+                store.attach(run, folder / REPORT)
+            if model:
+                lines.append(f"Model:  {store.log_model(run, 'repair', model)}")
+            status = "FINISHED"
+        finally:
+            store.end(run, status)
     return lines

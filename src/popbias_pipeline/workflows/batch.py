@@ -9,7 +9,7 @@ import pandas as pd
 
 from popbias_pipeline.data.candidates import Candidates, sampled
 from popbias_pipeline.data.dataset import NO_ROWS
-from popbias_pipeline.io.formats.storage import load_table, save_blocks, write_blocks
+from popbias_pipeline.io.formats.storage import load_table, save_blocks
 from popbias_pipeline.io.inputs.serving import read_shown
 from popbias_pipeline.recommender.preparation import Prepared
 from popbias_pipeline.recommender.reading import Blocks
@@ -44,7 +44,7 @@ def write_lists(
                 block = replace(block, histories=NO_ROWS)
             yield repair, block, k, occasion._replace(shown=own)
 
-    write_blocks(file, map(night.add_lists, blocks.map(_lists_of_block, jobs())))
+    save_blocks(file, map(night.add_lists, blocks.map(_lists_of_block, jobs())))
     return night
 
 

@@ -9,16 +9,22 @@ import pandas as pd
 from popbias_pipeline.core.ids import lookup
 from popbias_pipeline.data.candidates import Candidates
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.evaluation.groups import distance
 from popbias_pipeline.evaluation.opportunity import N_BANDS, slots_by_band
 from popbias_pipeline.io.columns.matching import require_match
-from popbias_pipeline.io.formats.databases import DatabaseTable, Location
+from popbias_pipeline.io.formats.databases import Busy, DatabaseTable, Location
 from popbias_pipeline.io.formats.storage import load_blocks
 from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.recommender.tally import Tally
 
 LEAST_KEPT = 0.8  # of the users and the rows of the lists that are replaced
 LEAST_HISTORY = 0.5  # of what the repair was fitted with
-FEWEST_USERS = 30  # whose histories can be told to be short
+LEAST_KNOWN = 0.75  # likewise
+LEAST_SPREAD = 0.5
+OLD_KNOWN_SHARE = 0.5
+OLD_SPREAD = 0.01
+MOST_DRIFT = 0.25
+FEWEST_USERS = 30  # from which short histories or a drift can be told
 MEND = "The earlier lists are kept. If this is meant, give --force."
 
 
@@ -70,6 +76,30 @@ class Night:
                 )
         if complaint := schema.complaint_of(read.depth):
             yield complaint
+        # A repair of format 5 or older has no record of these two, so only a collapse tells.
+        if read.known_share < LEAST_KNOWN * (schema.known_share or OLD_KNOWN_SHARE):
+            yield (
+                f"The repair knows the items of only {read.known_share:.0%} of the candidates. Are "
+                "their ids spelt as in the log? If they are new, give a newer --train."
+            )
+        if read.spread < LEAST_SPREAD * (OLD_SPREAD if schema.spread is None else schema.spread):
+            yield (
+                f"{1 - read.spread:.0%} of the candidates have the same score as the one before "
+                "them, far more than in the fit. Did the model run?"
+            )
+        if read.lists >= FEWEST_USERS and (drift := self.drift or 0) > MOST_DRIFT:
+            yield (
+                f"The lists have drifted from those of the fit by {drift:.0%}, and the limit is "
+                f"{MOST_DRIFT:.0%}. If your model has changed, fit the repair again."
+            )
+
+    @property
+    def drift(self) -> float | None:
+        """The share of the places that would have to change band to match the lists of the fit."""
+        fitted = np.array(self.repair.schema.exposure)
+        if not (fitted.any() and self.slots.any()):
+            return None
+        return distance(fitted, self.slots / self.slots.sum())
 
 
 def size_of(blocks: Iterable[pd.DataFrame], k: int) -> tuple[int, int]:
@@ -86,6 +116,8 @@ def require_as_many(new: tuple[int, int], place: Location, k: int) -> None:
     """Refuse to replace the lists at a place with far fewer. `new` is their `size_of`."""
     try:
         old = size_of(_blocks_at(place), k)
+    except Busy as error:
+        raise UserError(f"Cannot write {place}: {error.message}") from None
     except (UserError, OSError, ValueError, KeyError):  # there are no lists to lose
         return
     if any(ours < LEAST_KEPT * theirs for ours, theirs in zip(new, old, strict=True)):

@@ -19,6 +19,7 @@ from popbias_pipeline.io.columns.tables import Source
 from popbias_pipeline.io.formats.arrow import as_text, cells_of
 from popbias_pipeline.io.formats.cells import Cells, Origin
 from popbias_pipeline.io.formats.databases import ROWS_PER_BATCH, DatabaseTable
+from popbias_pipeline.io.formats.duck import offline
 from popbias_pipeline.io.formats.files import blamed_on, data_parts, faults_named, is_parquet
 from popbias_pipeline.io.formats.scratch import scratch_folder
 from popbias_pipeline.io.formats.settings import ListSettings
@@ -48,8 +49,7 @@ def user_blocks(source: Source, settings: ListSettings) -> Iterator[Source]:
     with scratch_folder() as folder, blamed_on(source), faults_named(settings):
         files = _large_files(source, settings, folder / "copy.parquet")
         options = {"temp_directory": str(folder), "memory_limit": MEMORY, "threads": 2}
-        with duckdb.connect(config=options) as db:  # type: ignore[arg-type]
-            db.execute("SET enable_progress_bar = false")
+        with offline(duckdb.connect(config=options)) as db:  # type: ignore[arg-type]
             batches = _in_order_of_users(db, files, settings) if files else None
             if batches is None:
                 yield source

@@ -1,9 +1,7 @@
 """A file, or each part of a folder, becomes a grid of cells. Ids stay as they were written."""
 
-import errno
 import hashlib
 import re
-import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -155,11 +153,6 @@ def faults_named(settings: FileSettings) -> Iterator[None]:
         if not (isinstance(error, OSError) and error.errno):
             cause = " ".join(str(error).split())[:300]
             raise UserError(f"it is damaged or cut short; export it again. {cause}") from None
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise UserError(
-                f"the temporary folder {tempfile.gettempdir()} has no room for a copy of it "
-                f"({error.strerror}). Free some space, or set TMPDIR to another folder."
-            ) from None
         raise UserError(f"the system cannot read it: {error.strerror}.") from None
 
 

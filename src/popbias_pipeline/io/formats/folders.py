@@ -2,15 +2,17 @@
 
 A result has parts, such as `audit`, `lists` and `repair`, and a hidden ledger names each part's
 files. New files are written aside under the folder's lock. One rename then commits them, and they
-are moved into place: by the writer or, if that was killed, by whoever opens the folder next.
+are moved into place: by the writer or, if that was killed, by the next one. Meanwhile a reader
+finds each file by `latest`.
 """
 
 import os
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import pandas as pd
 from filelock import FileLock
@@ -19,6 +21,7 @@ from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.formats.databases import Location
 from popbias_pipeline.io.formats.storage import refuse_to_overwrite, save_blocks, writing
 
+T = TypeVar("T")
 # A table, text, or a function that writes the file at the path that it is given.
 Content: TypeAlias = pd.DataFrame | str | Callable[[Path], None]
 Files: TypeAlias = Mapping[str, Content]
@@ -42,6 +45,7 @@ REPAIR_FILES = (
     "item_table.parquet",
     "chosen_on.parquet",
 )
+PAUSES = 0, 0, 0, 0.01, 0.01, 0.02, 0.02, 0.05, 0.05, 0.1, 0.1  # seconds, between a reader's tries
 LOCK = ".popbias.lock"
 STAGING = ".popbias.staging"
 COMMITTED = ".popbias.committed"
@@ -106,18 +110,26 @@ def files_of(folder: Path, part: str) -> list[str]:
     return [name for name in names if (folder / name).is_file()]
 
 
-@contextmanager
-def opened(folder: Path) -> Iterator[None]:
-    """Hold a result still while it is read. It may be a part of its parent's result."""
-    folder = folder.resolve()
-    with ExitStack() as locks:
-        for home in dict.fromkeys((folder.parent, folder)):
-            marks = [LOCK, COMMITTED, *(f".{part}.txt" for part in KINDS)]
-            with suppress(OSError):  # nobody writes to a folder that cannot be locked
-                if any((home / mark).exists() for mark in marks):
-                    locks.enter_context(FileLock(home / LOCK))
-                    _move_into_place(home)
-        yield
+def latest(file: Path) -> Path:
+    """Where a file of a result is now: in its place, or committed and yet to be moved there.
+
+    It takes no lock and writes nothing. A reader must so expect the file to move, and try again.
+    """
+    file = file.parent.resolve() / file.name
+    for home in file.parents[:2]:
+        with suppress(OSError):
+            if (waiting := home / COMMITTED / file.relative_to(home)).is_file():
+                return waiting
+    return file
+
+
+def read_again_if_moved(read: Callable[[], T]) -> T:
+    """What `read` gives once no writer disturbs it. It raises OSError or ValueError if one does."""
+    for pause in PAUSES:
+        with suppress(OSError, ValueError):
+            return read()
+        time.sleep(pause)
+    return read()
 
 
 def _check_room(folder: Path, name: str) -> None:

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.formats.duck import offline
 
 MOST_FIELDS = 12  # a record with more is a map from items to scores
 LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.MapType
@@ -52,7 +53,7 @@ def _parsed(text: pa.Array) -> pa.Array:
     """JSON, or what Python, NumPy and PostgreSQL print. Every id and number stays text."""
     if pc.any(pc.match_substring_regex(text, r"[ ,]\.\.\.")).as_py():
         raise UserError("its lists were cut short with '...' when printed. Export them whole.")
-    with duckdb.connect() as db:
+    with offline(duckdb.connect()) as db:
         db.register("given", pa.table({"cell": text}))
 
         def column(sql: str) -> pa.Array:

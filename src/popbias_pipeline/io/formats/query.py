@@ -6,9 +6,9 @@ import pandas as pd
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.formats.arrow import cells_of
 from popbias_pipeline.io.formats.cells import Cells, origin_of
+from popbias_pipeline.io.formats.duck import OFFLINE
 from popbias_pipeline.io.formats.settings import FileSettings
 
-OFFLINE = {"autoinstall_known_extensions": "false", "autoload_known_extensions": "false"}
 SEALED = OFFLINE | {
     "enable_external_access": "false",
     "python_enable_replacements": "false",  # or a name could find a DataFrame of the caller's

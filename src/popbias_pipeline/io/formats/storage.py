@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io.formats.databases import DUCKDB_SUFFIXES, DatabaseTable, Location
+from popbias_pipeline.io.formats.databases import DATABASE_SUFFIXES, DatabaseTable, Location
 from popbias_pipeline.io.formats.scratch import scratch_folder
 
 PARTIAL = ".partial"
@@ -74,7 +74,7 @@ def write_blocks(path: Location, blocks: Iterable[pd.DataFrame]) -> None:
     if isinstance(path, DatabaseTable):
         path.replace(blocks)
         return
-    if path.suffix in DUCKDB_SUFFIXES:
+    if path.suffix in DATABASE_SUFFIXES:
         raise UserError(f"Name the table to write in the database, as in {path}#TABLE.")
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)

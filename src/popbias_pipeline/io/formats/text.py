@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.formats.arrow import cells_of
+from popbias_pipeline.io.formats.duck import offline
 from popbias_pipeline.io.formats.scratch import scratch_folder
 from popbias_pipeline.io.formats.settings import FileSettings
 
@@ -29,7 +30,7 @@ QUOTES = {"double": ('"', '"'), "backslash": ('"', "\\"), "none": ("", "")}
 def read_text(path: Path, settings: FileSettings, room: int) -> tuple[pd.DataFrame, bool, str]:
     """The cells, whether they are named, and the format. It stops early if past `room` rows."""
     encoding = "utf-8-sig" if settings.encoding == "utf-8" else settings.encoding
-    with scratch_folder() as folder, duckdb.connect() as db:
+    with scratch_folder() as folder, offline(duckdb.connect()) as db:
         plain = folder / "plain"  # DuckDB reads UTF-8 with one kind of line end
         lines = 0
         with (
@@ -42,7 +43,6 @@ def read_text(path: Path, settings: FileSettings, room: int) -> tuple[pd.DataFra
                 lines += chunk.count("\n")
                 settings.check("max_megabytes", copy.tell() / 1e6)
                 chunk = source.read(CHUNK)
-        db.execute("SET enable_progress_bar = false")
         parser = _Parser(db, plain, settings, room + SPARE_ROWS, lines)
         head = head.lstrip()[: 2**16]
         if not head:

@@ -152,7 +152,10 @@ def _cells_of(rows: pd.DataFrame, name: str) -> np.ndarray:
 
 
 def _fields_of(records: list[dict[str, Any]], name: str) -> np.ndarray:
-    return np.fromiter((record.get(name) for record in records), object)
+    fields = [record.get(name) for record in records]
+    if not {list, dict}.isdisjoint(map(type, fields)):
+        raise UserError(f"The history's {name} must be one value in each record.")
+    return np.fromiter(fields, object)
 
 
 def _is_no_return(cell: Any) -> bool:

@@ -56,6 +56,7 @@ def _without_markup(text: pd.Series) -> pd.Series:
     from bs4 import BeautifulSoup
 
     def shown(cell: str) -> str:
+        cell = re.sub(r"<!\[(?!CDATA\[)", "<!-[", cell)  # a comment to a browser; the parser balks
         page = BeautifulSoup(f"<p>{cell}</p>", "html.parser")
         for tag in page.find_all(lambda tag: tag.name not in WITHIN_WORDS):
             tag.insert_before(" ")

@@ -1,8 +1,8 @@
 """Tables in a SQL database or a DuckDB file, which stand wherever a file may."""
 
-from popbias_pipeline.io.formats.databases.connection import ROWS_PER_BATCH
+from popbias_pipeline.io.formats.databases.connection import ROWS_PER_BATCH, Busy
 from popbias_pipeline.io.formats.databases.table import (
-    DUCKDB_SUFFIXES,
+    DATABASE_SUFFIXES,
     DatabaseTable,
     Location,
     location_of,
@@ -10,8 +10,9 @@ from popbias_pipeline.io.formats.databases.table import (
 )
 
 __all__ = [
-    "DUCKDB_SUFFIXES",
+    "DATABASE_SUFFIXES",
     "ROWS_PER_BATCH",
+    "Busy",
     "DatabaseTable",
     "Location",
     "location_of",

@@ -84,10 +84,12 @@ def converted(rows: pa.Table, columns: list[Column]) -> pa.Table:
 
 
 def _converted(values: pa.ChunkedArray, column: Column) -> pa.ChunkedArray | pa.Array:
-    if kind_of_values(values.type) != "text" or column.kind in ("text", "uuid"):
+    if kind_of_values(values.type) != "text" or column.kind == "text":
         return values
-    if column.kind == "binary":
+    if column.kind in ("uuid", "binary"):  # any other spelling would come back as this one
         _require(values, r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", column)
+        if column.kind == "uuid":
+            return values
         return pa.array([uuid.UUID(text).bytes for text in values.to_pylist()], pa.binary())
     _require(values, r"0|-?[1-9][0-9]*", column)  # 007 would come back as another id
     try:

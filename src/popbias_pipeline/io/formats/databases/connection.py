@@ -6,9 +6,18 @@ from typing import ClassVar
 
 import pyarrow as pa
 
+from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.formats.databases.columns import Column, kind_of_values
 
 ROWS_PER_BATCH = 100_000
+LOCK_SECONDS = 5  # that a write which has begun waits for a lock
+
+
+class Busy(UserError):
+    """Another program holds a lock that we need."""
+
+    def __init__(self) -> None:
+        super().__init__("another program has it locked. Its rows are as they were.")
 
 
 class Connection(ABC):
@@ -64,7 +73,7 @@ class Connection(ABC):
 
     @abstractmethod
     def begin(self) -> None:
-        """Start a transaction, once no other writer of ours is at this table."""
+        """Start a transaction. It raises `Busy` at once if it would have to wait for another."""
 
     @abstractmethod
     def columns(self) -> list[Column] | None:

@@ -10,7 +10,8 @@ import pyarrow as pa
 from popbias_pipeline.core.lazy import Lazy
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.formats.databases.columns import IS_A_VIEW, Column
-from popbias_pipeline.io.formats.databases.connection import ROWS_PER_BATCH, Connection
+from popbias_pipeline.io.formats.databases.connection import ROWS_PER_BATCH, Busy, Connection
+from popbias_pipeline.io.formats.duck import offline
 
 duckdb = Lazy("duckdb")
 
@@ -19,11 +20,12 @@ duckdb = Lazy("duckdb")
 def connect(file: Path, name: str, read_only: bool) -> Iterator[Connection]:
     """Open the file, and word any error of DuckDB's."""
     try:
-        with duckdb.connect(file, read_only=read_only) as db:
-            db.execute("SET enable_progress_bar = false")
+        with offline(duckdb.connect(file, read_only=read_only)) as db:
             db.execute("SET memory_limit = '500MB'")
             yield _DuckDB(db, file, name)
     except duckdb.Error as error:
+        if "Could not set lock" in str(error):
+            raise Busy from None
         raise UserError(" ".join(str(error).partition("\n\n")[0].split())[:300]) from None
 
 

@@ -9,12 +9,17 @@ import pyarrow as pa
 from popbias_pipeline.core.lazy import Lazy
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.formats.databases.columns import IS_A_VIEW, Column
-from popbias_pipeline.io.formats.databases.connection import Connection
+from popbias_pipeline.io.formats.databases.connection import LOCK_SECONDS, Busy, Connection
 from popbias_pipeline.io.formats.databases.urls import without_secrets
 
 adbc = Lazy("adbc_driver_postgresql.dbapi")
 
 BYTES_PER_BATCH = 2**22
+# The driver would give money in cents, and fails on the date `infinity`.
+READ_AS = {"money": "{0}::numeric AS {0}"} | dict.fromkeys(
+    ("date", "timestamp without time zone", "timestamp with time zone"),
+    "CASE WHEN isfinite({0}) THEN {0} END AS {0}",
+)
 TABLE_KINDS = "r", "p"  # plain and partitioned
 # Binary COPY converts nothing, so values must be of their column's very type.
 ARROW_TYPES = {
@@ -34,12 +39,12 @@ def connect(url: Any, name: str) -> Iterator[Connection]:
     """Connect to a SQLAlchemy URL, whichever driver it names, and word any error."""
     address = url.set(drivername="postgresql").render_as_string(hide_password=False)
     try:
-        # SQLAlchemy writes a space of an option as a plus, which libpq would take as it stands.
-        base, mark, options = address.partition("?")
+        # SQLAlchemy leaves a password's space bare, and writes an option's as a plus.
+        base, mark, options = address.replace(" ", "%20").partition("?")
         with adbc.connect(base + mark + options.replace("+", "%20")) as db, db.cursor() as cursor:
             yield _Postgres(db, cursor, name)
-    except (adbc.Error, pa.ArrowInvalid) as error:
-        raise UserError(f"the database says: {without_secrets(error, url)}") from None
+    except (adbc.Error, pa.ArrowException, OSError) as error:  # Arrow's come while rows stream
+        raise UserError(f"the database says: {without_secrets(error, address)}") from None
 
 
 class _Postgres(Connection):
@@ -61,9 +66,17 @@ class _Postgres(Connection):
         return self._rows(query, self.table)[0]
 
     def batches(self) -> Iterator[pa.Table]:
+        query = """
+            SELECT attname::text, coalesce(nullif(typbasetype, 0), atttypid)::regtype::text
+            FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
+            WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
+        columns = ", ".join(
+            READ_AS.get(type_, "{0}").format(self.quoted(name))
+            for name, type_ in self._rows(query, self.table)
+        )
         size = {"adbc.postgresql.batch_size_hint_bytes": str(BYTES_PER_BATCH)}
         self.cursor.adbc_statement.set_options(**size)
-        self.cursor.execute(f"SELECT * FROM {self.table}")
+        self.cursor.execute(f"SELECT {columns or '*'} FROM {self.table}")
         for batch in self.cursor.fetch_record_batch():
             yield pa.table(batch)
 
@@ -71,7 +84,10 @@ class _Postgres(Connection):
         self.db.rollback()
         # At a stricter level, a writer that had waited would not see the rows that it must delete.
         self.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
-        self._rows("SELECT pg_advisory_xact_lock(hashtext($1))::text", f"popbias {self.name}")
+        self.execute(f"SET LOCAL lock_timeout = '{LOCK_SECONDS}s'")
+        lock = "SELECT pg_try_advisory_xact_lock(hashtext($1))"
+        if not self._rows(lock, f"popbias {self.name}")[0][0]:
+            raise Busy
 
     def columns(self) -> list[Column] | None:
         query = """

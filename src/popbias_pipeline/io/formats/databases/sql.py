@@ -10,14 +10,19 @@ import pyarrow as pa
 
 from popbias_pipeline.core.lazy import Lazy
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io.formats.databases.columns import IS_A_VIEW, Column
-from popbias_pipeline.io.formats.databases.connection import ROWS_PER_BATCH, Connection
+from popbias_pipeline.io.formats.databases.columns import IS_A_VIEW, Column, kind_of_values
+from popbias_pipeline.io.formats.databases.connection import (
+    LOCK_SECONDS,
+    ROWS_PER_BATCH,
+    Busy,
+    Connection,
+)
 from popbias_pipeline.io.formats.databases.urls import without_secrets
 
 sqlalchemy = Lazy("sqlalchemy")
 
 MYSQL = "mysql", "mariadb"
-MOST_SECONDS = 3600  # that a writer waits for another
+PROBE_MILLISECONDS = 50
 
 
 @contextmanager
@@ -34,7 +39,9 @@ def connect(url: Any, name: str, read_only: bool) -> Iterator[Connection]:
     except ImportError as error:
         raise UserError(f"its driver, {error.name}, is not installed.") from None
     except (sqlalchemy.exc.SQLAlchemyError, TypeError) as error:
-        cause = without_secrets(getattr(error, "orig", None) or error, url)
+        cause = without_secrets(getattr(error, "orig", None) or error, url.render_as_string(False))
+        if "database is locked" in cause:
+            raise Busy from None
         raise UserError(f"the database says: {cause}") from None
 
 
@@ -102,8 +109,30 @@ class _Sql(Connection):
 
 class _SQLite(_Sql):
     def begin(self) -> None:
-        self.execute(f"PRAGMA busy_timeout = {MOST_SECONDS * 1000}")
+        # A commit that waits for an open reader shuts out all other readers, so first see that
+        # there is none. Unless the changes stay in memory, they shut readers out too.
+        self.execute(f"PRAGMA busy_timeout = {PROBE_MILLISECONDS}")
+        self.execute("BEGIN EXCLUSIVE")
+        self.db.rollback()
+        self.execute("PRAGMA cache_spill = OFF")
         self.execute("BEGIN IMMEDIATE")
+        self.execute(f"PRAGMA busy_timeout = {LOCK_SECONDS * 1000}")
+
+    def insert(self, rows: pa.Table, columns: list[Column]) -> None:
+        for values, column in zip(rows, columns, strict=True):
+            if column.kind in ("integer", "decimal") and kind_of_values(values.type) == "text":
+                raise UserError(
+                    f"its {column.name} is {column.type}, in which SQLite would round ids past 63 "
+                    "bits. The table is left as it was. Make that column TEXT."
+                )
+        super().insert(rows, columns)
+
+    def _reflected(self) -> list[dict[str, Any]]:
+        columns = super()._reflected()
+        keys = [own for own in columns if own["primary_key"]]
+        if len(keys) == 1 and str(keys[0]["type"]) == "INTEGER":  # SQLite numbers the rows in it
+            keys[0]["autoincrement"] = True
+        return columns
 
     def _server(self) -> Hashable:
         return Path(self.db.exec_driver_sql("PRAGMA database_list").first().file).resolve()
@@ -125,9 +154,11 @@ class _MySQL(_Sql):
 
     def begin(self) -> None:
         self.execute("SET sql_mode = 'STRICT_ALL_TABLES'")  # else a long id is cut short
-        lock = sqlalchemy.text("SELECT GET_LOCK(MD5(:name), :seconds)")
-        if not self.db.scalar(lock, {"name": f"popbias {self.name}", "seconds": MOST_SECONDS}):
-            raise UserError("another job has been writing it for an hour.")
+        for timeout in "innodb_lock_wait_timeout", "lock_wait_timeout":
+            self.execute(f"SET {timeout} = {LOCK_SECONDS}")
+        lock = sqlalchemy.text("SELECT GET_LOCK(MD5(:name), 0)")
+        if not self.db.scalar(lock, {"name": f"popbias {self.name}"}):
+            raise Busy
         self.db.rollback()
 
     def columns(self) -> list[Column] | None:

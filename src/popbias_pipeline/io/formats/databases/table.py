@@ -1,9 +1,11 @@
 """A database's table, as a place to read rows from or to write them to."""
 
+import logging
 import re
+import time
 from collections.abc import Hashable, Iterable, Iterator
-from contextlib import AbstractContextManager
-from itertools import chain
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -14,14 +16,19 @@ from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.formats.arrow import cells_of
 from popbias_pipeline.io.formats.databases import duckdb_file, postgres, sql, urls
 from popbias_pipeline.io.formats.databases.columns import Column, converted, matched
-from popbias_pipeline.io.formats.databases.connection import Connection
+from popbias_pipeline.io.formats.databases.connection import Busy, Connection
 
-DUCKDB_SUFFIXES = ".duckdb", ".ddb", ".db"
+log = logging.getLogger(__name__)
+
+SQLITE_SUFFIXES = ".sqlite", ".sqlite3"
+DATABASE_SUFFIXES = ".duckdb", ".ddb", ".db", *SQLITE_SUFFIXES
+MOST_SECONDS = 30  # that a job waits for a table that is locked
+PAUSE_SECONDS = 0.5
 POSTGRES = "postgresql", "postgres"
 
 
 class DatabaseTable:
-    """A table by its name, in a DuckDB file or at a SQLAlchemy URL. Its text has no password."""
+    """A table by its name, in a database's file or at a URL. Its text has no password."""
 
     # It is no dataclass, since pydantic would write out a dataclass's fields, password and all.
     def __init__(self, database: Path | str, name: str) -> None:
@@ -55,7 +62,7 @@ class DatabaseTable:
 
     def batches(self) -> Iterator[pd.DataFrame]:
         """Its rows, some at a time. Arrow's types keep whole numbers whole where there are gaps."""
-        with self._connect(read_only=True) as db:
+        with self._when_free(read_only=True) as db:
             yield from map(cells_of, db.batches())
 
     def replace(self, blocks: Iterable[pd.DataFrame]) -> None:
@@ -66,8 +73,7 @@ class DatabaseTable:
         tables = (pa.Table.from_pandas(block, preserve_index=False) for block in blocks)
         first = next(tables)
         try:
-            with self._connect(read_only=False) as db:
-                db.begin()
+            with self._when_free(read_only=False) as db:
                 columns = matched(first.schema, db.columns() or _created(db, first.schema))
                 db.clear()
                 for rows in filter(len, chain([first], tables)):
@@ -76,13 +82,44 @@ class DatabaseTable:
         except UserError as error:
             raise UserError(f"Cannot write {self}: {error.message}") from None
 
+    @contextmanager
+    def _when_free(self, read_only: bool) -> Iterator[Connection]:
+        """A connection and, to write, its transaction. It waits briefly for any other program."""
+        deadline = time.monotonic() + MOST_SECONDS
+        for attempt in count():
+            try:
+                with ExitStack() as opening:
+                    db = opening.enter_context(self._connect(read_only))
+                    if not read_only:
+                        db.begin()
+                    opened = opening.pop_all()
+                break
+            except Busy:
+                if time.monotonic() > deadline:
+                    raise
+                if not attempt:
+                    log.warning("%s is locked, so waiting for up to %d s", self, MOST_SECONDS)
+                time.sleep(PAUSE_SECONDS)
+        with opened:
+            yield db
+
     def _connect(self, read_only: bool) -> AbstractContextManager[Connection]:
+        if isinstance(self.database, Path) and _is_sqlite(self.database):
+            return sql.connect(urls.of_sqlite_file(self.database), self.name, read_only)
         if isinstance(self.database, Path):
             return duckdb_file.connect(self.database, self.name, read_only)
         url = urls.parsed(self.database)
         if url.get_backend_name() in POSTGRES:
             return postgres.connect(url, self.name)
         return sql.connect(url, self.name, read_only)
+
+
+def _is_sqlite(path: Path) -> bool:
+    """By its first bytes or, if it is yet to be made, by its name."""
+    with suppress(OSError), path.open("rb") as file:
+        if head := file.read(16):
+            return head.startswith(b"SQLite format 3")
+    return path.suffix in SQLITE_SUFFIXES
 
 
 def _created(db: Connection, schema: pa.Schema) -> list[Column]:
@@ -115,7 +152,7 @@ def location_of(given: Any) -> Location:
         raise UserError(f"Cannot use what seems to be a database's address: {urls.NOT_A_URL}")
     for mark in re.finditer("#.", text):
         file = Path(text[: mark.start()]).expanduser()
-        if not path.exists() and (file.is_file() or file.suffix in DUCKDB_SUFFIXES):
+        if not path.exists() and (file.is_file() or file.suffix in DATABASE_SUFFIXES):
             return DatabaseTable(file.absolute(), text[mark.start() + 1 :])
     return path
 
@@ -124,7 +161,5 @@ def refuse_database_file(path: Path) -> None:
     """A database has many tables, so its file alone names none."""
     with path.open("rb") as file:
         head = file.read(16)
-    if head[8:12] == b"DUCK":
-        raise UserError(f"it is a DuckDB file. Name one of its tables, as in {path}#TABLE.")
-    if head.startswith(b"SQLite format 3"):
-        raise UserError(f"it is a SQLite file. Name a table, as in sqlite:///{path}#TABLE.")
+    if head[8:12] == b"DUCK" or _is_sqlite(path):
+        raise UserError(f"it is a database's file. Name one of its tables, as in {path}#TABLE.")

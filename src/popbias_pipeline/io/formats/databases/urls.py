@@ -2,6 +2,7 @@
 
 import re
 from typing import Any
+from urllib.parse import parse_qsl, quote, quote_plus, unquote
 
 from popbias_pipeline.core.lazy import Lazy
 from popbias_pipeline.errors import UserError
@@ -20,6 +21,7 @@ PLAIN = re.compile(
 )
 # What is no URL of ours, and yet may hold a password: a slip of the keys, JDBC or a DSN.
 HAS_PASSWORD = re.compile(r":/+[^/]*:.*@|\b(password|pwd)\s*=", re.IGNORECASE | re.DOTALL)
+SECRET_OPTION = re.compile("pass|pwd|secret|token|key$|odbc_connect", re.IGNORECASE)
 NOT_A_URL = (
     "it is no URL such as postgresql://USER:PASSWORD@HOST/DATABASE#TABLE. "
     "In a password, write @ as %40, ? as %3F and # as %23."
@@ -64,9 +66,21 @@ def parsed(url: str) -> Any:
     return found
 
 
-def without_secrets(error: Exception, url: Any) -> str:
-    """An error's text in one line, less the password and the options' values."""
-    cause = " ".join(str(error).split())
-    for secret in filter(None, [url.password, *url.query.values()]):
-        cause = cause.replace(str(secret), HIDDEN)
+def of_sqlite_file(path: Any) -> Any:
+    """SQLAlchemy's URL of a SQLite file."""
+    return sqlalchemy.URL.create("sqlite", database=str(path))
+
+
+def without_secrets(error: Exception | str, url: str) -> str:
+    """An error's text in one line, less any password of the URL, as a whole word in it."""
+    found = PLAIN.fullmatch(url)
+    options = parse_qsl(url.partition("?")[2])
+    secrets = [value for name, value in options if SECRET_OPTION.search(name)]
+    if found and found["password"]:
+        secrets.append(unquote(found["password"][1:]))
+    cause = str(error).replace(url, shown(url))
+    for secret in filter(None, secrets):
+        spellings = "|".join(map(re.escape, {secret, quote(secret, safe=""), quote_plus(secret)}))
+        cause = re.sub(rf"(?<!\w)({spellings})(?!\w)", HIDDEN, cause)
+    cause = " ".join(cause.split())
     return cause[:300]
