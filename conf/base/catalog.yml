@@ -256,6 +256,13 @@ exposure_table:
   <<: *reporting
   filepath: data/08_reporting/exposure_table.parquet
 
+# Of a run with a sweep.
+curves: {<<: *reporting, filepath: data/08_reporting/curves.parquet}
+at_equal_accuracy: {<<: *reporting, filepath: data/08_reporting/at_equal_accuracy.parquet}
+curve_tests: {<<: *reporting, filepath: data/08_reporting/curve_tests.parquet}
+curves_pdf: {<<: *file, filepath: data/08_reporting/curves.pdf}
+at_equal_accuracy_tex: {<<: *file, filepath: data/08_reporting/at_equal_accuracy.tex}
+
 # Named one by one: a pattern such as "{name}_plot" would catch datasets of your own.
 table1_csv: {<<: *file, filepath: data/08_reporting/table1.csv}
 table1_tex: {<<: *file, filepath: data/08_reporting/table1.tex}

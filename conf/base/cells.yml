@@ -3,7 +3,7 @@
 cells:
   pairwise_baseline:
     tuned_on: ML-1M
-    model: {kind: pairwise, factors: 64, epochs: 32, learning_rate: 0.56, l2: 0.013}
+    model: &pairwise {kind: pairwise, factors: 64, epochs: 32, learning_rate: 0.56, l2: 0.013}
   pairwise_sam:
     tuned_on: ML-1M
     model: {kind: pairwise, factors: 64, epochs: 32, learning_rate: 0.18, l2: 0.0074}
@@ -58,6 +58,31 @@ cells:
     reranker: exposure
     against: [pairwise_recent]
 
+  # The paper's question: one model, with all else equal, and each treatment from weak to strong.
+  sam: &treated
+    tuned_on: ML-1M
+    model: *pairwise
+    mining: sam
+    against: [pairwise_baseline]
+    sweep: {mining.share: [0, 0.1, 0.2, 0.4, 1]}
+  reg:
+    <<: *treated
+    mining: uniform
+    objective: &reg {kind: reg, weight: 0.002, reading: score, penalty: abs}
+    sweep: {objective.weight: [0.002, 0.008, 0.02, 0.06]}
+  sam_reg: {<<: *treated, objective: *reg}
+  balance:
+    <<: *treated
+    mining: uniform
+    reranker: balance
+    sweep: &strengths {reranker.strength: [0, 0.25, 0.5, 1, 2, 4]}
+  all_three:
+    <<: *treated
+    mining: {kind: sam, share: 0.1}
+    objective: *reg
+    reranker: balance
+    sweep: *strengths
+
   # These two fit themselves to the data, on validation: the most accurate of a few models, and
   # its fairest treatment within the budget.
   untreated: &untreated
@@ -87,6 +112,7 @@ pipelines:
     - pointwise_sam
     - pointwise_reg
     - pointwise_sam_reg
+  trade_offs: [pairwise_baseline, sam, reg, sam_reg, balance, all_three]
   combined: [pairwise_baseline, pairwise_sam_reg, untreated, recommended]
   recommended: [untreated, recommended]
   three_stage: [pairwise_recent, pairwise_three_stage]

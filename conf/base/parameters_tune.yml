@@ -14,6 +14,7 @@ tune:
     - {mining: {kind: popular, alpha: 0.25}, objective: {kind: ips, eta: 0.25}}
   # [low, high] is a range.
   rerankers:
+    - {kind: balance, strength: [0.0, 3.0]}
     - {kind: exposure, strength: [0.0, 1.0], beta: [0.5, 1.2], power: [0.0, 0.3]}
     - {kind: power, power: [0.0, 0.6]}
     - {kind: xquad, weight: [0.0, 1.0]}

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, SerializeAsAny, model_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
+from popbias_pipeline.core.overrides import WORDS
 from popbias_pipeline.core.ranges import check_ranges
 from popbias_pipeline.core.spec import Share, Spec
 from popbias_pipeline.data.dataset import Dataset
@@ -22,16 +23,37 @@ from popbias_pipeline.rerankers import AutoReranker, Reranker
 
 log = logging.getLogger(__name__)
 # These play no part in training.
-OF_TREATMENT = "reranker", "against", *BUDGETS.values(), "tuned_on"
+OF_TREATMENT = "reranker", "against", *BUDGETS.values(), "tuned_on", "sweep", "point"
 
 
 class Search(Spec):
     """A cell's search of its own settings. `ranges` go over those that its parts declare."""
 
     trials: int = Field(10, ge=1, le=10_000)
-    ranges: dict[Literal["model", "mining", "objective"], dict[str, Any]] = {}  # noqa: RUF012
+    ranges: dict[Literal["model", "mining", "objective", "reranker"], dict[str, Any]] = {}  # noqa: RUF012
     max_epochs: int = Field(48, ge=1)
     max_ndcg_loss: Share = 0.05  # for a treated cell, against its own most accurate trial
+
+
+class Point(Spec):
+    """Which value of which cell's sweep a system is."""
+
+    cell: str
+    setting: str
+    value: bool | int | float | str
+
+
+def _dotted(sweep: Any) -> Any:
+    """The command line has nested the setting's name."""
+    return (
+        pd.json_normalize(sweep).to_dict("records")[0]
+        if isinstance(sweep, dict) and sweep
+        else sweep
+    )
+
+
+Values = Annotated[tuple[bool | int | float | str, ...], Field(min_length=1), WORDS]
+Sweep = Annotated[dict[str, Values], Field(min_length=1, max_length=1), BeforeValidator(_dotted)]
 
 
 class Cell(Spec):
@@ -52,6 +74,8 @@ class Cell(Spec):
     max_discovery_loss: Share | None = None
     search: Search | None = None
     tuned_on: str | None = None  # the log that its settings were chosen on, for the report
+    sweep: Sweep | None = None  # one setting, such as objective.weight, and a value for each system
+    point: Point | None = None  # set on each of those systems
 
     @model_validator(mode="after")
     def _combines(self) -> Self:
@@ -63,6 +87,8 @@ class Cell(Spec):
                     f"{' and '.join([*takes, 'a reranker'])}; leave it out, or use pairwise"
                 )
         for stage, ranges in self.search.ranges.items() if self.search else ():
+            if getattr(self, stage) is None:
+                raise ValueError(f"search.ranges has a {stage}, and the cell has none")
             check_ranges(type(getattr(self, stage)), getattr(self, stage).model_dump() | ranges)
         can_list_new = self.model.scores_new_items or isinstance(self.model, AutoModel | External)
         if self.reranker and self.reranker.new_items and not can_list_new:
@@ -169,8 +195,8 @@ class Cell(Spec):
         task = Task(self.own(history.training), examples, self.mining, self.objective, seed)
         with model.blamed():
             fit = model.fit(task)
-            if not isinstance(fit, Fit) or any(w.ndim != 2 for w in fit.weights.values()):
-                raise TypeError("fit must return a Fit, whose weights are matrices by name")
+            if not isinstance(fit, Fit) or any(w.ndim not in (1, 2) for w in fit.weights.values()):
+                raise TypeError("fit must return a Fit, whose weights are vectors or matrices")
         return fit
 
     def scorer(self, history: Dataset, weights: Weights) -> Scorer:

@@ -1,5 +1,6 @@
 """Which cells and seeds a run has, and which of them share a trained model."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Annotated, NamedTuple
 
@@ -36,6 +37,15 @@ class Job(NamedTuple):
     def chosen(self) -> str | None:
         """The dataset with the whole cell, if any of it is chosen."""
         return f"{self.namespace}.chosen_cell" if self.chooses_treatment else self.chosen_model
+
+
+def owners_that_validate(jobs: Sequence[Job]) -> set[str]:
+    """Those whose model several re-rankers need on the validation fold, unless a choice has it."""
+    needy = Counter(
+        job.owner for job in jobs if job.cell.reranker and job.cell.reranker.needs_later_rows
+    )
+    have_chosen = {job.owner for job in jobs if job.chosen_model and job.namespace == job.name}
+    return {owner for owner, count in needy.items() if count > 1} - have_chosen
 
 
 def namespace(cell: str, seed: int, seeds: Sequence[int]) -> str:

@@ -15,7 +15,12 @@ def _words(context: Any, parameter: Any, values: tuple[str, ...]) -> list[str]:
 
 @click.command()
 @click.argument("folders", type=shared.FOLDER, nargs=-1)
-@click.option("--metrics", multiple=True, default=["ndcg,ieo,opportunity_gap"], callback=_words)
+@click.option(
+    "--metrics",
+    multiple=True,
+    default=["ndcg,opportunity_gini,ieo,opportunity_gap"],
+    callback=_words,
+)
 @click.option(
     "-k", "--k", "cutoffs", multiple=True, callback=_words, help="By default, the report's."
 )
@@ -40,21 +45,21 @@ def table(
 ) -> None:
     """Set the systems of runs or audits side by side, with paired tests.
 
-    Each of FOLDERS is the --out of one, and has its own columns.
+    Each of FOLDERS is the --out of one. Those with the same split share their columns.
     """
     from popbias_pipeline.evaluation.metrics import ALL_METRICS
     from popbias_pipeline.io.formats.storage import write_text
     from popbias_pipeline.report.export import as_csv
     from popbias_pipeline.report.paper_table import paper_table
     from popbias_pipeline.runtime.stored import results_of
-    from popbias_pipeline.workflows.significance import comparison
+    from popbias_pipeline.workflows.significance import comparison, joined_by_split
 
     if unknown := [name for name in metrics if name not in ALL_METRICS]:
         raise UserError(f"No metric {unknown[0]!r}; there are {', '.join(ALL_METRICS)}.")
     if len(baselines) > 3 or not all(k.isdecimal() for k in cutoffs):
         raise click.UsageError("Give at most three baselines, and whole numbers as -k.")
     sources = {str(folder): results_of(folder, run_id) for folder in folders or [Path()]}
-    found = comparison(sources, metrics, list(map(int, cutoffs)), baselines)
+    found = comparison(joined_by_split(sources), metrics, list(map(int, cutoffs)), baselines)
     text = as_csv(found) if form == "csv" else paper_table(found, form, alpha)
     if to:
         write_text(to, text)

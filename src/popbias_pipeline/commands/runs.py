@@ -57,7 +57,8 @@ def run(
         from_run=resume,
         dask=dask,
     )
-    shared.close_budgets(launch(out, pipelines, nested(settings | flags)))
+    manifest = launch(out, pipelines, nested(settings | flags))
+    shared.close_budgets(manifest.broken_budgets if manifest else [])
 
 
 @click.command()
@@ -69,7 +70,7 @@ def run(
     help="The accuracy that you can give up.",
 )
 @shared.revenue_budget
-@click.option("--metric", default="ieo", help="The measure of bias to improve.")
+@click.option("--metric", default="opportunity_gini", help="The measure of bias to improve.")
 @click.option("--trials", default=40, type=click.IntRange(1))
 @click.option("--cell", default="untreated", help="The cell whose model and recency are treated.")
 @shared.home
@@ -117,9 +118,9 @@ def tune(
     # The chosen cells already have these.
     for key in ("cells", "pipelines", "every_model", "reranker", "search"):
         overrides.pop(key, None)
-    broken = launch(out, [], overrides | {"cells_file": str(chosen)})
+    manifest = launch(out, [], overrides | {"cells_file": str(chosen)})
     click.echo(f"Chosen:    {chosen.absolute()}\nFrontier:  {out.absolute() / 'frontier.png'}")
-    shared.close_budgets(broken)
+    shared.close_budgets(manifest.broken_budgets if manifest else [])
 
 
 @click.command()

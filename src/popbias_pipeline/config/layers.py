@@ -8,6 +8,7 @@ import yaml
 
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.config.run import Settings
+from popbias_pipeline.config.sweeps import with_sweeps_spread
 from popbias_pipeline.core.code import CONF
 from popbias_pipeline.core.overrides import merged, nested
 from popbias_pipeline.errors import UserError
@@ -28,6 +29,8 @@ def resolve(configured: Mapping[str, Any], overrides: Mapping[str, Any]) -> Sett
     3. `reranker`, for every cell that has one
     4. the other overrides
     5. `search`, for every cell that does not choose its model already
+
+    Then each cell with a sweep gives way to its systems.
     """
     values = dict(configured)
     overrides = dict(overrides)
@@ -44,7 +47,7 @@ def resolve(configured: Mapping[str, Any], overrides: Mapping[str, Any]) -> Sett
         shared = _of_each_reranker(reranker, merged(values["cells"], own))
         overrides["cells"] = merged(shared, own)
     settings = _with_two_stages_for_new_items(Settings.parse(merged(values, overrides)))
-    return _with_search(settings, search) if search else settings
+    return with_sweeps_spread(_with_search(settings, search) if search else settings)
 
 
 def _with_every_model(cells: Mapping[str, Cell], shared: Any) -> dict[str, Any]:

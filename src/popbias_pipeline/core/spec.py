@@ -109,6 +109,15 @@ class Part(Spec):
         kind = values.get("kind") if isinstance(values, dict) else None
         return cls._member(str(kind)).model_validate(values)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _own_kind(cls, values: Any) -> Any:
+        """A plug-in that is built in Python goes by its import path."""
+        is_named = cls.members.get(cls.model_fields["kind"].default) is cls
+        if isinstance(values, dict) and not is_named and cls is not cls.family:
+            return {"kind": f"{cls.__module__}.{cls.__qualname__}"} | values
+        return values
+
     @classmethod
     def _member(cls, kind: str) -> type["Part"]:
         if kind in cls.members:

@@ -130,3 +130,9 @@ def units_to_tell(found: Estimate, limit: float, units: float, expected: float =
     if not (distance > 0 and detectable > 0):
         return np.nan
     return float(np.ceil(units * (detectable / distance) ** 2))
+
+
+def holm(p: pd.Series) -> pd.Series:
+    """The p-values corrected for their number, by Holm's step-down method."""
+    ordered = p.dropna().sort_values()
+    return (ordered * np.arange(len(ordered), 0, -1)).cummax().clip(upper=1).reindex(p.index)

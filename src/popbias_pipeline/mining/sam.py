@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import field_validator
 
+from popbias_pipeline.core.spec import WholeShare
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.mining.base import Miner, Sampler
 from popbias_pipeline.mining.unobserved import Unobserved
@@ -21,6 +22,7 @@ class Sam(Miner):
     """
 
     kind: str = "sam"
+    share: WholeShare = 1  # of the examples, that are balanced; the rest are uniform
     replicates: ClassVar[bool] = True
 
     @field_validator("negatives")
@@ -50,6 +52,10 @@ class Sam(Miner):
         def sample(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
             lows = low[rows].repeat(self.negatives // 2, axis=1)
             highs = high[rows].repeat(self.negatives // 2, axis=1)
+            if self.share < 1:
+                is_uniform = rng.random(len(rows)) >= self.share
+                lows[is_uniform] = 0
+                highs[is_uniform] = end[rows[is_uniform], None]
             return line.draw(history.users[rows, None], lows, highs, rng)
 
         return sample

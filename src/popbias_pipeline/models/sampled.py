@@ -71,18 +71,26 @@ class SampledModel(Model):
         with task.objective.blamed():
             for name, value in task.objective.initial_parameters(*shape, self.factors, rng).items():
                 rows = dict(zip(("user", "item"), shape, strict=True)).get(name.partition("_")[0])
-                if name in weights or value.ndim != 2 or rows not in (None, len(value)):
+                if name in weights or value.ndim not in (1, 2) or rows not in (None, len(value)):
                     raise ValueError(
-                        f"{name} must be a matrix, with a name of its own, and a row for each user "
-                        "or item if it is named after them"
+                        f"{name} must be a vector or a matrix, with a name of its own, and a row "
+                        "for each user or item if it is named after them"
                     )
-                weights[name] = value.astype(np.float32)
+                weights[name] = value.astype(np.float32).reshape(len(value), -1)
         return weights
+
+    def _vectors(self, task: Task) -> set[str]:
+        """The objective's parameters of one dimension. The trainer holds each as a column."""
+        shape = task.history.n_users, task.history.n_items
+        with task.objective.blamed():
+            own = task.objective.initial_parameters(*shape, self.factors, np.random.default_rng(0))
+        return {name for name, value in own.items() if value.ndim == 1}
 
     def loss(self, task: Task) -> Loss:
         """The function from a batch of examples to the objective's terms."""
         history = task.history
         objective = task.objective
+        vectors = self._vectors(task)
         replicated = task.miner.replicates or objective.replicates
         with objective.blamed():
             user_values = np.asarray(objective.user_values(np.diff(history.starts)), np.float32)
@@ -102,7 +110,7 @@ class SampledModel(Model):
             batch.user_value = tf.gather(by_user, users)
             batch.user_embeddings = weights.get("user")
             batch.item_embeddings = weights.get("item")
-            batch.parameters = weights
+            batch.parameters = weights | {name: weights[name][..., 0] for name in vectors}
             with objective.blamed():
                 found = objective.terms(batch, lambda i, j: self.pair_loss(i, j, replicated))
                 if not isinstance(found, Terms) or any(
@@ -135,7 +143,14 @@ class SampledModel(Model):
     def training(self, task: Task) -> Iterator[Callable[[], Fit]]:
         """After each epoch, a function that gives the fit so far."""
         trainer = self.trainer(task)
-        losses = []
+        vectors = self._vectors(task)
+        losses: list[np.ndarray] = []
+
+        def so_far() -> Fit:
+            weights = trainer.weights()
+            flat = {name: weights[name].ravel() for name in vectors}
+            return Fit(weights | flat, loss_table(losses))
+
         for epoch in progress(range(self.epochs), "epoch"):
             losses.append(trainer.epoch(task.examples[epoch % len(task.examples)]))
             if not (np.isfinite(losses[-1]).all() and trainer.is_finite()):
@@ -143,7 +158,7 @@ class SampledModel(Model):
                     f"The {self.kind} model's {task.objective.kind} loss turned NaN in epoch "
                     f"{epoch + 1}. Lower its learning_rate (now {self.learning_rate:g}) or l2."
                 )
-            yield lambda: Fit(trainer.weights(), loss_table(losses))
+            yield so_far
 
     def fit(self, task: Task) -> Fit:
         """Train for all epochs."""

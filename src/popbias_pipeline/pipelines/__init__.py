@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from kedro.pipeline import Pipeline
 
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.cells.plan import Job, plan
+from popbias_pipeline.cells.plan import Job, owners_that_validate, plan
 from popbias_pipeline.core.blocks import progress
 from popbias_pipeline.models import AutoModel, External
 from popbias_pipeline.models.two_stage.model import TwoStage
@@ -51,13 +51,14 @@ def build_pipeline(cells: Mapping[str, Cell], seeds: Sequence[int], scored: bool
     are_given = [isinstance(cell.model, External) for cell in cells.values()]
     first = audit.of_split() if any(are_given) else ingest.create_pipeline()
     parts = [first + split.create_pipeline() + popularity.create_pipeline()]
+    validating = owners_that_validate(jobs)
     for job in progress(jobs, "planning cell"):
         is_given = isinstance(job.cell.model, External)
-        stages = audit.of_lists(job.name) if is_given else _lists(job)
+        stages = audit.of_lists(job.name) if is_given else _lists(job, job.owner in validating)
         if scored:
             stages += metrics.create_pipeline(
                 pairs=any(job.name in pair for pair in pairs),
-                scores=job.namespace == job.name == job.owner and not is_given,
+                scores=job.namespace == job.name == job.owner and not (is_given or job.cell.point),
             )
         parts.append(_as_job(stages, job))
     if scored:
@@ -67,19 +68,20 @@ def build_pipeline(cells: Mapping[str, Cell], seeds: Sequence[int], scored: bool
 
 
 def _is_plain_model(cell: Cell) -> bool:
-    return cell.reranker is None and not isinstance(cell.model, External)
+    return not (cell.reranker or cell.point) and not isinstance(cell.model, External)
 
 
-def _lists(job: Job) -> Pipeline:
+def _lists(job: Job, shares_validation: bool) -> Pipeline:
     """The template of a cell, up to its recommendations."""
     is_first_seed = job.namespace == job.name  # with which the model is chosen
     stages = (
-        [choice.of_treatment(bool(job.chosen_model) and is_first_seed)]
+        [choice.of_treatment(shares_validation or (bool(job.chosen_model) and is_first_seed))]
         if job.chooses_treatment
         else []
     )
     if job.namespace == job.owner:
         stages += [choice.of_model()] if job.chosen_model and is_first_seed else []
+        stages += [choice.of_validation_weights()] if shares_validation else []
         two_stage = isinstance(job.cell.model, AutoModel | TwoStage)
         stages += [mining.create_pipeline(two_stage), training.create_pipeline(two_stage)]
     if job.cell.reranker:

@@ -49,7 +49,7 @@ def overruns_of_cells(
         cell = cells[name]
         other = cells[against]
         is_own_cost = cell.against[:1] == (against,)
-        if isinstance(cell.reranker, AutoReranker):
+        if isinstance(cell.reranker, AutoReranker) or (cell.search and cell.reranker):
             is_own_cost = other.reranker is None and other.trained == cell.trained
             # A list of discoveries alone was held to the untreated list less what was bought.
             is_own_cost &= cell.reranker.discoveries != 1

@@ -34,6 +34,7 @@ class Series:
     line: str | None = "solid"  # or dot
     markers: bool = True
     band: tuple[Any, Any] | None = None
+    margins: tuple[Any, Any] | None = None  # half the length of each point's bars, along x and y
 
     @property
     def colour(self) -> str:
@@ -104,6 +105,8 @@ def for_plotly(chart: Chart) -> list[dict[str, Any]]:
                     "color": colour,
                 }
             }
+            for axis, margin in zip("xy", series.margins or (), strict=False):
+                own[f"error_{axis}"] = {"array": list(margin), "thickness": 1, "width": 0}
             traces.append(shared | own | {"hoverinfo": "x+y+name" if name else "skip"})
         layout = {
             f"{axis}axis": {
@@ -136,12 +139,29 @@ def packed_plotly() -> str:
 
 def png(chart: Sequence[Panel], title: str = "") -> bytes:
     """The chart as a picture, with its panels in rows of two."""
+    buffer = io.BytesIO()
+    figure = _drawn(chart, title, (6.4, 4.2) if len(chart) < 2 else (9, 3.8))
+    figure.savefig(buffer, format="png", dpi=110, metadata={"Software": None})
+    return buffer.getvalue()
+
+
+def pdf(chart: Sequence[Panel]) -> bytes:
+    """The same for a paper: as wide as its page, and with the fonts that publishers ask for."""
+    import matplotlib
+
+    buffer = io.BytesIO()
+    with matplotlib.rc_context({"pdf.fonttype": 42, "font.size": 9}):
+        _drawn(chart, "", (7, 3)).savefig(buffer, format="pdf", metadata={"CreationDate": None})
+    return buffer.getvalue()
+
+
+def _drawn(chart: Sequence[Panel], title: str, inches: tuple[float, float]) -> Any:
+    """`inches` are the width, and the height of a row."""
     from matplotlib.figure import Figure
 
     columns = min(max(len(chart), 1), 2)
     rows = max(-(-len(chart) // columns), 1)
-    figure = Figure((9, 3.8 * rows), layout="tight")
-    buffer = io.BytesIO()
+    figure = Figure((inches[0], inches[1] * rows), layout="tight")
     for at, panel in enumerate(chart):
         axes = figure.add_subplot(rows, columns, at + 1, xlabel=panel.x, ylabel=panel.y)
         for series in panel.series:
@@ -150,6 +170,9 @@ def png(chart: Sequence[Panel], title: str = "") -> bytes:
             axes.plot(
                 series.x, series.y, style + marker, color=series.colour, label=series.name, ms=4
             )
+            if series.margins:
+                bars = dict(zip(("xerr", "yerr"), series.margins, strict=True))
+                axes.errorbar(series.x, series.y, fmt="none", color=series.colour, lw=0.6, **bars)
             if series.band:
                 axes.fill_between(series.x, *series.band, color=series.colour, alpha=0.2, lw=0)
         for axis in "xy":
@@ -160,5 +183,4 @@ def png(chart: Sequence[Panel], title: str = "") -> bytes:
         axes.spines[["top", "right"]].set_visible(False)
         axes.set_title(title, parse_math=False)
         axes.legend(frameon=False, fontsize=8)
-    figure.savefig(buffer, format="png", dpi=110, metadata={"Software": None})
-    return buffer.getvalue()
+    return figure

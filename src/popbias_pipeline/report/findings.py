@@ -1,6 +1,6 @@
 """The results of all systems, gathered into the few tables that the report is made from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -66,6 +66,12 @@ class Findings(NamedTuple):
         families = [[head, *(c for c in untreated if untreated[c] == head)] for head in heads]
         alone = [cell for cell in self.cells if cell not in untreated and cell not in heads]
         return [*families, alone] if alone else families
+
+    def only(self, cells: Collection[str]) -> "Findings":
+        """The findings of these systems, and of the references."""
+        kept = [*cells, *self.references]
+        found = Findings(*(table[table["cell"].isin(kept)] for table in self))
+        return found._replace(differences=found.differences.query("against in @kept"))
 
     def value(self, cell: str, metric: str) -> float:
         """One system's metric, as the mean over seeds."""

@@ -10,6 +10,8 @@ from popbias_pipeline.report.glossary import label
 from popbias_pipeline.report.plots import ACCURATE, FAIR
 from popbias_pipeline.selection.trials import Trials
 
+ASSURED = "NDCG on validation, less the allowance for luck and drift"
+
 
 def frontier_of(table: pd.DataFrame, metric: str) -> pd.DataFrame:
     """The rows that no more accurate row beats on `metric`, the most accurate first."""
@@ -22,19 +24,22 @@ def frontier_plot(trials: Trials, chosen: int | None, title: str) -> bytes:
     """A picture of a search whose first trial is the untreated cell."""
     table = trials.table(chosen)
     metric = trials.goal.metric
-    frontier = frontier_of(table, metric)
     rerankers = [trial.cell.reranker for trial in trials.tried]
     table["kind"] = [reranker.kind if reranker else "no re-ranker" for reranker in rerankers]
+    least = (1 - trials.goal.budgets["ndcg"]) * table["ndcg"][0]
+    table["ndcg"] = table["ndcg_assured"]  # which is what the budget counts
+    is_over_another = (table["ndcg"] >= least) & ~trials.goal.affords(table)
+    table.loc[is_over_another, "kind"] = "over another budget"
+    frontier = frontier_of(table[~is_over_another], metric)
     series = [Series("frontier", frontier["ndcg"], frontier[metric], 0, markers=False)]
     for look, (kind, rows) in enumerate(table[1:].groupby("kind"), 1):
         series.append(Series(str(kind), rows["ndcg"], rows[metric], look, None))
-    least = (1 - trials.goal.budgets["ndcg"]) * table["ndcg"][0]
     ends = table[metric].min(), table[metric].max()
     series.append(Series("budget", [least, least], ends, 0, "dot", markers=False))
     if chosen:
         pair = table.loc[[0, chosen]]
         series.append(Series("untreated to chosen", pair["ndcg"], pair[metric], 9))
-    return png([Panel("NDCG on validation", label(metric), series)], title)
+    return png([Panel(ASSURED, label(metric), series)], title)
 
 
 def repair_curve(trials: pd.DataFrame, original: Mapping[str, float]) -> Chart:

@@ -16,6 +16,7 @@ from popbias_pipeline.evaluation.metrics import ALL_METRICS
 from popbias_pipeline.report import glossary, tables
 from popbias_pipeline.report.answer import GINI, Opening
 from popbias_pipeline.report.charts import Chart, for_plotly, packed_plotly
+from popbias_pipeline.report.curves import MEANING, Curves
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.groups import MOST_LISTED, Groups
 from popbias_pipeline.report.pages import Pages
@@ -99,6 +100,7 @@ def page(
     buried: tuple[pd.DataFrame, str] | None = None,
     charts: Mapping[str, Chart] | None = None,
     pages: Pages | None = None,
+    curves: Curves | None = None,
 ) -> str:
     """The report of a run or an audit. `pages` is for lists of pages or carts."""
     differences = findings.differences
@@ -131,6 +133,8 @@ def page(
         wording=wording,
         lists_new_items=((items["popularity"] == 0) & (items["exposure"] > 0)).any(),
         pages=pages,
+        curves=curves,
+        curves_mean=MEANING,
         catalog=(items["cell"] == lead).sum(),
         facts=facts,
         scored=findings.is_scored,

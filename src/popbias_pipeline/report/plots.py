@@ -95,13 +95,8 @@ def trade_off(findings: Findings) -> Chart:
     """Each system's accuracy against its fairness."""
     panel = Panel(ACCURATE, FAIR)
     for look, cell in enumerate([*findings.cells, *findings.references]):
-        ends = [cell, findings.untreated.get(cell, cell)]
-        x = [findings.value(end, "ndcg") for end in ends]
-        y = [findings.value(end, "opportunity_gini") for end in ends]
-        panel.series += [
-            Series(None, x, y, look, markers=False),
-            Series(cell, x[:1], y[:1], look, None),
-        ]
+        x, y = ([findings.value(cell, metric)] for metric in ("ndcg", "opportunity_gini"))
+        panel.series.append(Series(cell, x, y, look, None))
     return [panel]
 
 

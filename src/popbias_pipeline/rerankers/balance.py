@@ -120,7 +120,7 @@ class Balance(Reranker):
             return _within_cap(prices, lambda prices: outcome(prices, k).lists, cap)
         if self.value_power:  # it sets in with the strength, so that strength 0 changes no list
             prices -= self.value_power * min(self.strength, 1) * _log_values(history)
-        cells = self._cells(outcome(prices, width).hits, calibration, history)
+        cells = self._cells(outcome(prices, width), calibration, history)
         prior = PRIOR_ROWS / history.popularity.sum()
 
         of_cells = _Prices(len(cells.demand))
@@ -153,16 +153,21 @@ class Balance(Reranker):
         """All candidates: a worth may come from a rank, which taking some away would change."""
         return self.choose(candidates, history, prices, candidates.items.shape[1])
 
-    def _cells(self, chances: np.ndarray, calibration: Calibration, history: Dataset) -> _Cells:
-        """`chances` has each item's expected hits, were all candidates shown."""
+    def _cells(self, of_all: "_Outcome", calibration: Calibration, history: Dataset) -> _Cells:
+        """`of_all` is the outcome if all candidates were shown."""
+        chances = of_all.hits
         item_demand = calibration.item_demand(history)
+        new_demand = calibration.new_demand
+        if history.pool is not None:
+            item_demand = _demand_in_pool(of_all, calibration, history)
+            new_demand = 0
         if self.by == "group":
             groups = history.catalog.membership.shares
             return _Cells.of(groups, item_demand @ groups, chances)
         bands = calibration.bands(history.popularity_now)
         in_band = sparse.eye_array(len(calibration.demand), format="csr")[bands]
         band_demand = item_demand @ in_band
-        band_demand[0] += calibration.new_demand
+        band_demand[0] += new_demand
         if self.by == "popularity":
             return _Cells.of(in_band, band_demand, chances)
         # Within its band, an item's demand lies between what its chances and its past say.
@@ -205,6 +210,17 @@ def _outcome_of_prices(
         return _Outcome(np.sum(shown[:2] * hits_per_worth, axis=0), shown[2])
 
     return outcome
+
+
+def _demand_in_pool(of_all: _Outcome, calibration: Calibration, history: Dataset) -> np.ndarray:
+    """Where users may only get the items that they rated, those hold all the demand.
+
+    Each is taken to be liked as often as a candidate of its band.
+    """
+    assert history.pool is not None
+    bands = calibration.bands(history.popularity_now)
+    chance = np.bincount(bands, of_all.hits) / np.maximum(np.bincount(bands, of_all.lists), 1)
+    return np.bincount(history.pool.indices, minlength=history.n_items) * chance[bands]
 
 
 class _Prices:

@@ -50,6 +50,8 @@ class Context(KedroContext):
         trained = {name: cell.trained for name, cell in self.settings.cells.items()}
         plan: dict[str, Any] = {"cell_plan": {"seed": seeds, "training": trained, "run": {}}}
         plan["cell_plan"]["protocol"] = self.settings.protocol
+        # Under its own name, the catalog would take this for a cell's dataset `candidates`.
+        plan["cell_plan"]["ranked"] = self.settings.evaluation.candidates
         return self.own_parameters() | dict(self.settings) | plan
 
     def own_parameters(self) -> dict[str, Any]:

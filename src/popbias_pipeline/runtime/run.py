@@ -23,6 +23,7 @@ from popbias_pipeline.report.answer import decisions
 from popbias_pipeline.report.budgets import Overrun, broken, overruns_of_cells
 from popbias_pipeline.report.burial import newly_buried_words
 from popbias_pipeline.report.console import console
+from popbias_pipeline.report.curves import Curves, typical_systems
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.inputs import Inputs
 from popbias_pipeline.report.wording import Wording
@@ -33,11 +34,13 @@ from popbias_pipeline.runtime.datasets import is_artifact, stock_class
 from popbias_pipeline.runtime.stored import StoredRun, recommender_of
 from popbias_pipeline.runtime.viz import write_for_viz
 from popbias_pipeline.store.manifest import RUNS, Artifact, Manifest, Stage, folder_lock
+from popbias_pipeline.store.provenance import provenance
 from popbias_pipeline.tracking.mlflow_store import Store, StoreError
 from popbias_pipeline.tracking.runs import Outputs, close_records, jobs_of, open_records
 
 log = logging.getLogger(__name__)
 
+SHOWN = {"report": "Report", "curves_pdf": "Figure", "at_equal_accuracy_tex": "Table"}
 BESIDE_FINDINGS = "buried", "reading", "dropped", "left_out"
 
 
@@ -72,6 +75,7 @@ class Run:
             input_uri=self.source.uri,
             input_sha256=self.source.sha256,
             settings=self.settings.model_dump(mode="json"),
+            provenance=provenance(),
         )
         about = {"Run": self.manifest.run_id, "Pipeline": " and ".join(self.manifest.pipelines)}
         catalog["params:cell_plan.run"] = about | {"The log's SHA-256": self.source.sha256}
@@ -208,9 +212,12 @@ class Run:
 
     def _closing_words(self, overruns: list[Overrun]) -> str:
         artifacts = self.manifest.artifacts
-        places = {"Manifest": str(self.folder / RUNS / self.manifest.run_id / "manifest.json")}
-        if "report" in artifacts:
-            places = {"Report": str(self.folder / artifacts["report"].path)} | places
+        places = {
+            what: str(self.folder / artifacts[name].path)
+            for name, what in SHOWN.items()
+            if name in artifacts
+        }
+        places["Manifest"] = str(self.folder / RUNS / self.manifest.run_id / "manifest.json")
         places |= {"Artifacts": str(self.folder / "data"), "MLflow": self.store.hint}
         lines = [f"{what + ':':<11}{where}" for what, where in places.items()]
         if self.saved.issuperset([*Findings._fields, *BESIDE_FINDINGS]):
@@ -218,11 +225,15 @@ class Run:
                 f"On the {self.settings.split.score_on} split, at k = {self.settings.evaluation.k}:"
             )
             findings = Findings(*map(self.catalog.load, Findings._fields))
+            findings = typical_systems(findings, self.settings.cells)
             buried, reading, *unused = map(self.catalog.load, BESIDE_FINDINGS)
             notes = [words for cell in findings.cells for words in newly_buried_words(buried, cell)]
             notes += Inputs(reading, pd.concat(unused)).cautions()
             notes += [found.sentence for found in overruns]
-            notes += decisions(findings, buried, None, self._fitted_cells(), overruns).values()
+            if self.saved.issuperset(Curves._fields):
+                notes += Curves(*map(self.catalog.load, Curves._fields)).sentences()
+            else:
+                notes += decisions(findings, buried, None, self._fitted_cells(), overruns).values()
             lines = [
                 title,
                 console(findings, notes, None, Wording(task=self.settings.split.task)),

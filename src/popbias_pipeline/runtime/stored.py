@@ -1,5 +1,6 @@
 """A run that has ended, opened through its manifest."""
 
+import hashlib
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +21,7 @@ from popbias_pipeline.io.formats.storage import load_table
 from popbias_pipeline.recommender.migrations import cut_of_format_4
 from popbias_pipeline.recommender.options import Options, Schema
 from popbias_pipeline.recommender.recommender import Recommender
+from popbias_pipeline.report.notebook import in_a_notebook
 from popbias_pipeline.runtime import datasets
 from popbias_pipeline.store.manifest import Manifest
 from popbias_pipeline.workflows.significance import Results, Stored
@@ -47,6 +49,19 @@ class StoredRun:
                 for name, artifact in self.manifest.artifacts.items()
             }
         )
+
+    def __repr__(self) -> str:
+        return f"<Run {self.manifest.run_id}: {', '.join(self.manifest.cells)}>"
+
+    def _repr_html_(self) -> str | None:
+        if "report" not in self.manifest.artifacts:
+            return None
+        plot = "trade_off_plot" if "curves" in self.manifest.artifacts else "bands_plot"
+        report, picture = (
+            (self._folder / self.manifest.artifacts[name].path).read_bytes()
+            for name in ("report", plot if plot in self.manifest.artifacts else "exposure_plot")
+        )
+        return in_a_notebook(report.decode(), picture)
 
     @datasets.plain_errors()
     def load(self, name: str) -> Any:
@@ -151,5 +166,13 @@ def _results(
     cells: list[str],
     tables: Callable[[str, str], list[pd.DataFrame]],
 ) -> Results:
-    systems = {cell: Stored(*(tables(cell, kind) for kind in Stored._fields)) for cell in cells}
-    return Results(summary, systems, int(table3["k"][0]))
+    def scored(cell: str) -> Stored:
+        metrics, per_user, draws = (tables(cell, kind) for kind in Stored._fields)
+        return Stored(metrics, [own[own["test_items"] > 0] for own in per_user], draws)
+
+    systems = {cell: scored(cell) for cell in cells}
+    items = tables(cells[0], "per_item")[0].query("popularity > 0").drop_duplicates("item_id")
+    users = systems[cells[0]].per_user[0].drop_duplicates("user_id")
+    sizes = items[["item_id", "popularity", "test_users"]], users[["user_id", "test_items"]]
+    split = hashlib.sha256("".join(table.to_csv(index=False) for table in sizes).encode())
+    return Results(summary, systems, int(table3["k"][0]), split.hexdigest())

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from popbias_pipeline.cells.cell import OF_TREATMENT, Cell
+from popbias_pipeline.cells.cell import OF_TREATMENT, Cell, Search
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.data.lists import Lists
@@ -14,8 +14,9 @@ from popbias_pipeline.evaluation.estimate import Estimate
 from popbias_pipeline.models import AutoModel, Counts, Model, Ridge, Weights
 from popbias_pipeline.models.two_stage.model import TooFewHitsError, TwoStage
 from popbias_pipeline.rerankers import AutoReranker, Balance, PopularityPower, Reranker
+from popbias_pipeline.rerankers.auto import DIALS
 from popbias_pipeline.selection.goal import Goal
-from popbias_pipeline.selection.settings_search import search_settings
+from popbias_pipeline.selection.settings_search import search_reranker, search_settings
 from popbias_pipeline.selection.treatments import search_treatments
 from popbias_pipeline.selection.trials import Choice, Trial, Trials
 
@@ -142,11 +143,23 @@ def choose_treatment(
 
     `weights` are those of that model on the fold, if it has been trained there already.
     """
+    search = cell.search
     own = {name: getattr(cell, name) for name in OF_TREATMENT}
     cell = trained.for_catalog(dataset.n_items).model_copy(update=own)
     reranker = cell.reranker
     if reranker is None:
         return Choice.untried(cell)
+    is_swept = cell.point is not None and cell.point.setting.startswith("reranker.")
+    if search and fold is not None and not (is_swept or isinstance(reranker, AutoReranker)):
+        ranges = reranker.ranges | search.ranges.get("reranker", {})
+        if ranges:
+            weights = weights or cell.learn(fold.dataset, seed)
+            return search_reranker(cell, ranges, search, weights, fold, k, seed).choice()
+        if reranker.kind in DIALS:
+            reranker = _along_its_dial(reranker, search)
+            cell = cell.model_copy(update={"reranker": reranker})
+        else:
+            log.warning("%s declares no `ranges`, so its settings are not searched", reranker.kind)
     candidates = None
     if fold is not None and reranker.needs_later_rows:
         candidates = cell.rank(fold.dataset, weights or cell.learn(fold.dataset, seed), k)
@@ -158,6 +171,15 @@ def choose_treatment(
         calibrated = reranker.calibrated(candidates, fold, cell.model.gives_chances)
         reranker = _after_retraining(calibrated)
     return Choice.untried(cell.model_copy(update={"reranker": reranker.for_length(k)}))
+
+
+def _along_its_dial(reranker: Reranker, search: Search) -> AutoReranker:
+    """The search of one of our re-rankers' strength, with its other settings as they are."""
+    parameter, _ = DIALS[reranker.kind]
+    given = reranker.model_dump(exclude_defaults=True, exclude={parameter})
+    shared = {key: given.pop(key) for key in given.keys() & Reranker.model_fields.keys()}
+    own = {"of": given | {"kind": reranker.kind}, "max_ndcg_loss": search.max_ndcg_loss}
+    return AutoReranker.parse(shared | own | {"kind": "auto"})
 
 
 def _strongest_within_budget(

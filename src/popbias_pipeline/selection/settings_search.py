@@ -9,8 +9,10 @@ import numpy as np
 from popbias_pipeline.cells.cell import Cell, Search
 from popbias_pipeline.core.ranges import suggested
 from popbias_pipeline.data.fold import Fold
+from popbias_pipeline.evaluation.metrics import objective
 from popbias_pipeline.models import SampledModel, Task, Weights
 from popbias_pipeline.models.sampled import DivergedError
+from popbias_pipeline.rerankers import Reranker
 from popbias_pipeline.selection.goal import Goal
 from popbias_pipeline.selection.optimiser import optimise
 from popbias_pipeline.selection.trials import Trials
@@ -37,8 +39,8 @@ def search_settings(cell: Cell, search: Search, fold: Fold, k: int, seed: int) -
     goal = Goal("ieo", search.max_ndcg_loss) if aims_at_ieo else Goal()
     trials = Trials(goal, fold.sampled(MOST_USERS), k)
     space = {stage: (part := getattr(cell, stage)).model_dump() | part.ranges for stage in STAGES}
-    for stage, ranges in search.ranges.items():
-        space[stage] |= ranges
+    for stage in search.ranges.keys() & space.keys():
+        space[stage] |= search.ranges[stage]
 
     def suggest(asked: Any) -> Cell:
         parts = {stage: suggested(asked, stage, STAGES[stage], own) for stage, own in space.items()}
@@ -56,6 +58,44 @@ def search_settings(cell: Cell, search: Search, fold: Fold, k: int, seed: int) -
         ndcg = _until_no_gain(tried, checkpoints, trials, number)
         log.info("Trial %d of %d: NDCG %.3f", number + 1, search.trials, ndcg)
         return [ndcg]
+
+    optimise(suggest, rewards, search.trials, seed, random_trials=RANDOM_TRIALS)
+    return trials
+
+
+def search_reranker(
+    cell: Cell,
+    ranges: dict[str, Any],
+    search: Search,
+    weights: Weights,
+    fold: Fold,
+    k: int,
+    seed: int,
+) -> Trials:
+    """Try a re-ranker's ranges on one trained model, for the fairest within the search's budget."""
+    assert cell.reranker
+    dataset = fold.dataset
+    metric = "ndcg" if dataset.cut.rule.balanced else "opportunity_gini"
+    trials = Trials(Goal(metric, search.max_ndcg_loss).for_next_period(fold), fold, k)
+    trials.reference = trials.scored(cell.trained, cell.trained.rank(dataset, weights, k))
+    space = cell.reranker.model_dump() | ranges
+    budgeted = cell.model_copy(update={"max_ndcg_loss": search.max_ndcg_loss})
+
+    def suggest(asked: Any) -> Cell:
+        reranker = suggested(asked, "reranker", Reranker, space).for_length(k)
+        return budgeted.model_copy(update={"reranker": reranker})
+
+    def rewards(cells: list[Cell], number: int) -> list[float]:
+        (tried,) = cells
+        assert tried.reranker
+        candidates = tried.rank(dataset, weights, k)
+        reranker = tried.reranker.calibrated(candidates, fold, cell.model.gives_chances)
+        tried = tried.model_copy(update={"reranker": reranker})
+        lists = tried.rerank(candidates, dataset, tried.prices(candidates, dataset, k), k)
+        trial = trials.add(tried, lists, number=number)
+        if trials.is_affordable(trial):
+            return [np.nan_to_num(objective(metric, trial.figures[metric]), nan=-1)]
+        return [-1 - np.nan_to_num(trials.costs(trial)["ndcg_loss"], nan=1)]  # under all of those
 
     optimise(suggest, rewards, search.trials, seed, random_trials=RANDOM_TRIALS)
     return trials

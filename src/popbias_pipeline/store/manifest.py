@@ -48,6 +48,7 @@ class Manifest(BaseModel):
     input_uri: str = ""
     input_sha256: str
     settings: dict[str, Any]
+    provenance: dict[str, Any] = {}  # formats up to 5 have none
     artifacts: dict[str, Artifact] = {}
     stages: dict[str, Stage] = {}
     failed_in: str | None = None  # the cell that an error struck, unless it struck them all

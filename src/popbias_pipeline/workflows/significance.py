@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.evaluation.estimate import Estimate
+from popbias_pipeline.evaluation.estimate import Estimate, holm
 from popbias_pipeline.evaluation.metrics import USER_MEANS, objective
 
 
@@ -25,17 +25,37 @@ class Results(NamedTuple):
     summary: pd.DataFrame
     systems: dict[str, Stored]
     k: int
+    split: str  # a digest of the rows that it was trained and scored on
+
+
+def joined_by_split(sources: Mapping[str, Results]) -> dict[str, Results]:
+    """Sources with one split become one. A name that is taken gets its source's before it."""
+    joined: dict[tuple[str, int], tuple[str, Results]] = {}
+    for source, own in sources.items():
+        label, first = joined.setdefault((own.split, own.k), (source, own))
+        if first is own:
+            continue
+        taken = set(first.summary["cell"])
+        names = {name: f"{source}/{name}" if name in taken else name for name in own.systems}
+        rows = own.summary[own.summary["cell"].isin(list(names))].replace({"cell": names})
+        is_system = first.summary["cell"].isin(list(first.systems))
+        summary = pd.concat([first.summary[is_system], rows, first.summary[~is_system]])
+        systems = first.systems | {names[name]: own.systems[name] for name in names}
+        joined[own.split, own.k] = label, first._replace(summary=summary, systems=systems)
+    return dict(joined.values())
 
 
 def p_value(results: Results, cell: str, baseline: str, metric: str, k: int) -> float:
     """Two-sided, over users and any seeds together."""
     after = results.systems[cell]
     before = results.systems[baseline]
+    if len({1, len(after.metrics), len(before.metrics)}) > 2:  # their seeds cannot be paired
+        return np.nan
     estimate: Callable[[np.ndarray], Estimate]
     if metric in USER_MEANS:
         changes = _values(after.per_user, metric, k) - _values(before.per_user, metric, k)
         estimate = Estimate.of_sample
-    elif k == results.k and after.draws and metric in after.draws[0]:
+    elif k == results.k and _are_paired(after.draws, before.draws, metric):
         changes = _values(after.draws, metric) - _values(before.draws, metric)
         estimate = Estimate.of_draws
     else:
@@ -48,15 +68,14 @@ def p_value(results: Results, cell: str, baseline: str, metric: str, k: int) -> 
     return float(estimate(mean).with_seeds(by_seed, own_errors).p_value)
 
 
+def _are_paired(after: list[pd.DataFrame], before: list[pd.DataFrame], metric: str) -> bool:
+    firsts = after[:1] + before[:1]
+    return len(firsts) == 2 and all(metric in own and len(own) == len(after[0]) for own in firsts)
+
+
 def _values(tables: list[pd.DataFrame], column: str, k: int | None = None) -> np.ndarray:
     """A column of each seed's table, in the rows of one cut-off if that is given."""
     return np.array([t[column] if k is None else t.loc[t["k"] == k, column] for t in tables], float)
-
-
-def holm(p: pd.Series) -> pd.Series:
-    """The p-values corrected for their number, by Holm's step-down method."""
-    ordered = p.dropna().sort_values()
-    return (ordered * np.arange(len(ordered), 0, -1)).cummax().clip(upper=1).reindex(p.index)
 
 
 def comparison(

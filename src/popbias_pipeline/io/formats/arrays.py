@@ -1,6 +1,7 @@
 """Examples and matrices as Parquet, written and read a piece at a time."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -63,7 +64,7 @@ def write_matrices(path: Path, matrices: Mapping[str, Any]) -> None:
     schema = pa.schema(fields, {"shapes": json.dumps(shapes), "sparse": json.dumps(thin)})
     with pq.ParquetWriter(path, schema, use_dictionary=["name"], compression="none") as writer:
         for name, matrix in matrices.items():
-            matrix = sparse.csr_array(matrix) if name in thin else matrix
+            matrix = sparse.csr_array(matrix) if name in thin else matrix.reshape(len(matrix), -1)
             width = np.diff(matrix.indptr).max(initial=1) if name in thin else matrix.shape[1]
             for block in blocks(matrix.shape[0], VALUES_PER_GROUP // width):
                 rows = np.arange(block.start, block.stop, dtype=np.int32)
@@ -94,11 +95,11 @@ def read_matrices(path: Path) -> dict[str, Any]:
 
 
 def _read_dense(file: pq.ParquetFile, groups: list[int], shape: list[int]) -> np.ndarray:
-    matrix = np.empty(shape, np.float32)
+    matrix = np.empty((shape[0], math.prod(shape[1:])), np.float32)
     for group in groups:
         table = file.read_row_group(group, ["row", "values"])
         matrix[table["row"].to_numpy()] = _flat(table["values"]).reshape(len(table), -1)
-    return matrix
+    return matrix.reshape(shape)
 
 
 def _read_sparse(file: pq.ParquetFile, groups: list[int], shape: list[int]) -> sparse.csr_array:

@@ -26,6 +26,20 @@ def choose_model(
 
 
 @on_dataset
+def train_on_fold(
+    dataset: Dataset,
+    set_aside: pd.DataFrame,
+    given_validation: pd.DataFrame,
+    protocol: Protocol,
+    seed: int,
+    trained: Cell,
+) -> Weights:
+    """The model's weights on the validation fold. There are none where no fold can be cut."""
+    fold = validation_fold(dataset, protocol, set_aside, given_validation)
+    return {} if fold is None else trained.for_catalog(dataset.n_items).learn(fold.dataset, seed)
+
+
+@on_dataset
 def choose_treatment(
     dataset: Dataset,
     set_aside: pd.DataFrame,

@@ -15,9 +15,15 @@ def of_model() -> Pipeline:
     return Pipeline([Node(nodes.choose_model, inputs, outputs, name="choose_model")])
 
 
-def of_treatment(follows_model_choice: bool) -> Pipeline:
-    """The node that chooses the re-ranker. After a choice of model, it reuses that training."""
+def of_validation_weights() -> Pipeline:
+    """The node that trains on the validation fold once, for all of a model's re-rankers."""
+    node = Node(nodes.train_on_fold, [*FOLD, "trained"], "validation_weights", name="train_on_fold")
+    return Pipeline([node])
+
+
+def of_treatment(has_weights: bool) -> Pipeline:
+    """The node that chooses the re-ranker, with any weights that were learnt on the fold."""
     inputs = [*FOLD, "params:open_cell", "trained"]
-    inputs += ["validation_weights"] if follows_model_choice else []
+    inputs += ["validation_weights"] if has_weights else []
     outputs = ["chosen_cell", "treatment_trials"]
     return Pipeline([Node(nodes.choose_treatment, inputs, outputs, name="choose_treatment")])

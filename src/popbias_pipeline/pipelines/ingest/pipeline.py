@@ -17,6 +17,6 @@ OUTPUTS = [
 
 def create_pipeline() -> Pipeline:
     """The node that reads the log and the file of items."""
-    inputs = ["raw_log", "params:data", "params:evaluation.candidates", "params:split.at"]
+    inputs = ["raw_log", "params:data", "params:cell_plan.ranked", "params:split.at"]
     inputs.append("params:split.task")
     return Pipeline([Node(read_interactions, inputs, OUTPUTS, name="ingest")])

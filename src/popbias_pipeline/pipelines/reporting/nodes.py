@@ -9,18 +9,21 @@ from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.cut import Cut, SplitSettings
 from popbias_pipeline.data.popularity import GroupSettings
 from popbias_pipeline.evaluation.comparison import System
+from popbias_pipeline.evaluation.curves import Curve, at_equal_accuracy
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.io.formats.settings import DataSettings
 from popbias_pipeline.report import charts, glossary
-from popbias_pipeline.report.answer import answer, confounded, pitfalls
+from popbias_pipeline.report.answer import Opening, answer, confounded, pitfalls
 from popbias_pipeline.report.budgets import overruns_of_cells
 from popbias_pipeline.report.burial import newly_buried
+from popbias_pipeline.report.curves import Curves, typical_systems
 from popbias_pipeline.report.export import exports
 from popbias_pipeline.report.findings import Findings, gather
 from popbias_pipeline.report.inputs import Inputs, changed_settings
 from popbias_pipeline.report.page import page
 from popbias_pipeline.report.pages import Pages
 from popbias_pipeline.report.plots import all_charts
+from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import all_tables
 from popbias_pipeline.report.wording import Wording
 
@@ -51,6 +54,46 @@ def compare_cells(
     return gather(systems, against, references, train, test, evaluation.k)._asdict()
 
 
+def trace_curves(
+    cells: dict[str, Cell], **draws: pd.DataFrame
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """The tables of `Curves`. `draws` has keys `cell.seed`, in the order of the seeds."""
+    by_system = defaultdict(list)
+    rows = []
+    for key, table in draws.items():
+        name, seed = key.split(".")
+        by_system[name].append(table)
+        if point := cells[name].point:
+            rows.append(point.model_dump() | {"seed": int(seed)} | table.iloc[0].to_dict())
+    points = defaultdict(list)
+    against = {}
+    for name, own in by_system.items():
+        point = cells[name].point
+        if point and (other := "".join(cells[name].against[:1])) in by_system:
+            points[point.cell].append(own)
+            against[point.cell] = other
+    curves = {name: Curve(own, by_system[against[name]]) for name, own in points.items()}
+    table = pd.DataFrame(rows)
+    if not pd.api.types.is_numeric_dtype(table["value"]):
+        table["value"] = table["value"].astype("str")
+    return table, *at_equal_accuracy(curves, against)
+
+
+def export_curves(
+    reading: pd.DataFrame, data: DataSettings, cells: dict[str, Cell], **tables: pd.DataFrame
+) -> tuple[bytes, str]:
+    """The figure as a PDF and the table as LaTeX, from the findings and the curves."""
+    findings, curves = _parted(tables)
+    assert curves
+    latex = curves.latex(run_title(reading, data), findings.k)
+    return charts.pdf(curves.chart(findings, cells)), latex
+
+
+def _parted(tables: dict[str, Any]) -> tuple[Findings, Curves | None]:
+    findings = Findings(*(tables[name] for name in Findings._fields))
+    return findings, Curves(*(tables[n] for n in Curves._fields)) if "curves" in tables else None
+
+
 def make_tables(titles: pd.DataFrame, **findings: pd.DataFrame) -> dict[str, Any]:
     """The paper's tables, as data and as CSV and LaTeX."""
     tables = all_tables(Findings(**findings), titles)
@@ -64,9 +107,13 @@ def find_buried(
     return newly_buried(Findings(**findings), titles, evaluation)
 
 
-def draw_plots(**findings: pd.DataFrame) -> dict[str, bytes]:
-    """The report's charts, as pictures."""
-    return {name: charts.png(chart) for name, chart in all_charts(Findings(**findings)).items()}
+def draw_plots(cells: dict[str, Cell], **tables: pd.DataFrame) -> dict[str, bytes]:
+    """The report's charts, as pictures, from the findings and any curves."""
+    findings, curves = _parted(tables)
+    drawn = all_charts(typical_systems(findings, cells))
+    if curves:
+        drawn["trade_off"] = curves.chart(findings, cells)
+    return {name: charts.png(chart) for name, chart in drawn.items()}
 
 
 def run_title(reading: pd.DataFrame, data: DataSettings) -> str:
@@ -94,8 +141,9 @@ def write_report(
     run: dict[str, str],
     **parts: Any,
 ) -> str:
-    """`parts` are the findings, and `chosen.CELL` for cells that fit themselves."""
-    findings = Findings(*(parts.pop(name) for name in Findings._fields))
+    """`parts` are the findings, any curves, and `chosen.CELL` for cells that fit themselves."""
+    of_all, curves = _parted(parts)
+    findings = typical_systems(of_all, cells)
     n_items = train["item_id"].nunique()
     latest = f"the latest {split.test_share:.0%} of " + (
         "all interactions" if split.within_train.by == "global" else "each user's interactions"
@@ -133,10 +181,15 @@ def write_report(
             fitted[name] = fitted[name].model_copy(update={"tuned_on": "this log"})
     overruns = overruns_of_cells(findings.differences, cells, chosen)
     cautions = [found.sentence for found in overruns] + pitfalls(findings)
+    opening = answer(findings, buried, None, fitted, overruns)
+    if curves:
+        opening = Opening(Sentence("Compared at equal accuracy.", ""), curves.sentences(), [])
     return page(
         findings,
         title=run_title(reading, data),
-        opening=answer(findings, buried, None, fitted, overruns),
+        opening=opening,
+        curves=curves,
+        charts={"trade_off": curves.chart(of_all, cells)} if curves else {},
         cautions=wording.said(cautions + confounded(findings, fitted)) + inputs.cautions(),
         descriptions=descriptions,
         facts=facts,

@@ -6,6 +6,7 @@ from kedro.pipeline import Node, Pipeline
 
 from popbias_pipeline.cells.plan import Job
 from popbias_pipeline.pipelines.reporting import nodes
+from popbias_pipeline.report.curves import Curves
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.plots import PLOTS
 from popbias_pipeline.report.tables import TABLES
@@ -32,13 +33,24 @@ def create_pipeline(jobs: Sequence[Job], made: Collection[str]) -> Pipeline:
     of_items = _same("titles") | _params("evaluation") | findings
     about |= _same("buried") | _params("groups") | {"run": "params:cell_plan.run"}
     about |= {f"chosen.{job.name}": job.chosen for job in jobs[::-1] if job.chosen}
+    curves = _same(*Curves._fields) if any(job.cell.point for job in jobs) else {}
+    draws = {f"{job.name}.{job.seed}": f"{job.namespace}.draws" for job in jobs}
+    exported = _same("reading") | _params("data", "cells") | findings | curves
+    files = ["curves_pdf", "at_equal_accuracy_tex"]
+    of_curves = []
+    if curves:
+        of_curves = [
+            Node(nodes.trace_curves, _params("cells") | draws, list(curves), name="trace_curves"),
+            Node(nodes.export_curves, exported, files, name="export_curves"),
+        ]
     return Pipeline(
         [
+            *of_curves,
             Node(nodes.compare_cells, compared, findings, name="compare_cells"),
             Node(nodes.make_tables, _same("titles") | findings, tables, name="make_tables"),
             Node(nodes.find_buried, of_items, "buried", name="find_buried"),
-            Node(nodes.draw_plots, findings, plots, name="draw_plots"),
-            Node(nodes.write_report, about | findings, "report", name="write_report"),
+            Node(nodes.draw_plots, _params("cells") | findings | curves, plots, name="draw_plots"),
+            Node(nodes.write_report, about | findings | curves, "report", name="write_report"),
         ],
         namespace="reporting",
         prefix_datasets_with_namespace=False,

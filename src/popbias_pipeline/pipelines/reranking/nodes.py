@@ -12,12 +12,13 @@ from popbias_pipeline.pipelines.dataset import on_dataset
 @on_dataset
 def rerank_items(
     dataset: Dataset,
+    rated: pd.DataFrame,
     candidates: Lists,
     cell: Cell,
     evaluation: EvaluationSettings,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The final lists, and the items' prices, with which one user can be served alone."""
-    dataset = cell.own(dataset)
+    dataset = cell.own(dataset.with_pool(rated))
     prices = cell.prices(candidates, dataset, evaluation.k)
     lists = cell.rerank(candidates, dataset, prices, max(evaluation.cutoffs))
     return (

@@ -8,7 +8,7 @@ from popbias_pipeline.pipelines.reranking.nodes import rerank_items
 
 def create_pipeline() -> Pipeline:
     """From `candidates` to `recommendations` and `prices`."""
-    inputs = [*DATASET, "candidates", "cell", "params:evaluation"]
+    inputs = [*DATASET, "rated", "candidates", "cell", "params:evaluation"]
     return Pipeline(
         [Node(rerank_items, inputs, ["recommendations", "prices"], name="rerank_items")]
     )
