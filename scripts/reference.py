@@ -4,7 +4,6 @@ import inspect
 import json
 from pathlib import Path
 
-import popbias_pipeline
 from popbias_pipeline.cells.cell import Cell, Search
 from popbias_pipeline.commands import main
 from popbias_pipeline.config.files import FileOptions
@@ -14,14 +13,10 @@ from popbias_pipeline.io.formats.settings import FileSettings, ListColumns
 from popbias_pipeline.mining import Miner, Recency
 from popbias_pipeline.models import Model
 from popbias_pipeline.objectives import Objective
-from popbias_pipeline.recommender import Recommender
-from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.report.glossary import TERMS
 from popbias_pipeline.rerankers import Reranker
 
 DOCS = Path(__file__).parents[1] / "docs"
-METHODS = Recommender.recommend, Recommender.recommend_for, Recommender.add_items
-METHODS += Recommender.save, Repair.apply, Repair.apply_to_all, Repair.refresh
 FAMILIES = {"model": Model, "mining": Miner, "objective": Objective, "reranker": Reranker}
 
 
@@ -75,15 +70,6 @@ def commands():
         yield f"`{name}`", ", ".join(flag if "--" in flag else flag.upper() for flag in flags)
 
 
-def functions():
-    public = [getattr(popbias_pipeline, name) for name in popbias_pipeline.__all__]
-    for function in [*filter(inspect.isfunction, public), *METHODS]:
-        signature = inspect.signature(function)
-        plain = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
-        call = inspect.Signature([p for p in plain if p.name != "self"])
-        yield f"`{function.__qualname__}{call}`", inspect.getdoc(function).splitlines()[0]
-
-
 def pages():
     """Each page's text, by its name."""
     return {
@@ -93,10 +79,7 @@ def pages():
         "\n## Settings, with their defaults\n\n"
         + table(["Group", "Keys"], settings())
         + "\n## Commands\n\n"
-        + table(["`popbias`", "Arguments"], commands())
-        + "\n## Python\n\nA table is a DataFrame or a path, and `settings` has the keys of "
-        "`--set`. Bad input raises `UserError`.\n\n"
-        + table(["In `popbias_pipeline`", "What"], functions()),
+        + table(["`popbias`", "Arguments"], commands()),
     }
 
 

@@ -38,6 +38,7 @@ def test_a_stored_run_opens_whole_and_serves_its_lists(version, tmp_path):
         assert_same_lists(run.recommender(cell).recommend(k=20), stored)
 
 
+@pytest.mark.slow
 def test_a_stored_run_resumes_and_its_plug_ins_give_the_same_lists(version):
     old = open_run()
     popbias("run", "--resume", old.manifest.run_id)
@@ -57,6 +58,7 @@ def test_a_logged_model_serves_its_lists(version):
     assert_same_lists(open_recommender("model/artifacts/cell").recommend(k=20), stored)
 
 
+@pytest.mark.slow
 def test_a_script_prints_the_same(version):
     release = RELEASES[version]
     output = finish(start("python", release / "script.py", env={"PYTHONPATH": str(release)}))

@@ -38,6 +38,10 @@ def split(
 
     Both have `user_id`, `item_id` and `timestamp`, and the counts and values that the log has.
 
+    Args:
+        interactions: The log: a DataFrame, a path, or a database's `URL#TABLE`.
+        settings: Values by the keys of `--set`, such as `{"data.columns.user": "buyer"}`.
+
     >>> train, test = split(log)
     >>> len(test) / len(log)
     0.2
@@ -57,10 +61,16 @@ def fit(
     items: Table | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> Recommender:
-    """Train a cell on all the rows given. `cell` is the name of one, or its settings.
+    """Train a cell on all the rows given.
 
-    Its `auto` parts are chosen on a validation split, which follows the `split` settings. `items`
-    stands for `data.items`. On a run's `train`, with the same settings, it gives that run's lists.
+    Its `auto` parts are chosen on a validation split, which follows the `split` settings.
+    On a run's `train`, with the same settings, it gives that run's lists.
+
+    Args:
+        interactions: The log: a DataFrame, a path, or a database's `URL#TABLE`.
+        cell: The name of one, or a mapping of its parts.
+        items: A table of items, in place of `data.items`.
+        settings: Values by the keys of `--set`, such as `{"data.columns.user": "buyer"}`.
 
     >>> recommender = fit(log, {"model": "counts", "reranker": "exposure"})
     >>> len(recommender.recommend(["u0", "u1"], k=3))
@@ -98,6 +108,13 @@ def audit(
 ) -> Audit:
     """Score one system's lists, or several systems' by name against the first of them.
 
+    Args:
+        train: The rows that the system learnt from.
+        test: What its users chose later. With None, only what is shown can be measured.
+        recommendations: A table of user, item, and rank or score; or several, by name.
+        requests: For pages and carts, the `request_id` and `item_id` of each request.
+        settings: Values by the keys of `--set`, such as `{"data.columns.user": "buyer"}`.
+
     >>> train, test = split(log)
     >>> lists = {"plain": fit(train, {"model": "most_popular"}).recommend()}
     >>> lists["counts"] = fit(train, {"model": "counts"}).recommend()
@@ -119,7 +136,16 @@ def rerank(
     exclude: Any = None,
     settings: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
-    """Lists of k from scored candidates. `reranker` is `balance`, a kind, or its settings.
+    """Lists of k from scored candidates.
+
+    Args:
+        train: The rows that the system learnt from.
+        candidates: A table of user, item, and score or rank.
+        reranker: `balance` unless set; another kind; or a mapping of a kind's settings.
+        k: The length of a list.
+        requests: For pages and carts, the `request_id` and `item_id` of each request.
+        exclude: The ids, or a table of ids, that no list may have.
+        settings: Values by the keys of `--set`, such as `{"data.columns.user": "buyer"}`.
 
     >>> candidates = fit(log, {"model": "counts"}).recommend(k=40)
     >>> lists = rerank(log, candidates, {"kind": "xquad", "weight": 0.8}, k=5)
@@ -150,8 +176,20 @@ def fit_repair(
 ) -> Repair:
     """A repair to `apply` and `save`. With a budget, it is the fairest that `validation` allows.
 
-    `rescore` learns each candidate's chance of a hit from `train`, and `add_candidates` joins ours
-    to them. It is fitted without the items to `exclude`, which each request must then name.
+    Args:
+        train: The rows that the system learnt from.
+        candidates: A table of user, item, and score or rank.
+        reranker: `balance` unless set; another kind; or a mapping of a kind's settings.
+        k: The length of a list.
+        max_ndcg_loss: The share of accuracy that it may cost, as 0.03 or "3%".
+        max_revenue_loss: The same for revenue, where prices are known.
+        max_discovery_loss: The same for hits on items never bought before; 20% unless set.
+        validation: Rows that came after train, on which its strength is chosen.
+        requests: For pages and carts, the `request_id` and `item_id` of each request.
+        rescore: Whether to learn each candidate's chance of a hit from `train`.
+        add_candidates: With `rescore`, whether our candidates join yours.
+        exclude: Items to leave out. Each request must then name that day's.
+        settings: Values by the keys of `--set`, such as `{"data.columns.user": "buyer"}`.
 
     Item 000 is the most popular of the log, and loses its narrow lead to a rare one:
 

@@ -39,6 +39,7 @@ def plug_in(tmp_path, monkeypatch):
     forget()
 
 
+@pytest.mark.slow
 def test_resuming_notices_changed_code(plug_in, log_file, tmp_path, monkeypatch):
     def redone():
         popbias("run", "--resume", "latest", "--out", tmp_path)

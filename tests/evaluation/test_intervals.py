@@ -34,6 +34,7 @@ def sample(rng, history):
     return difference(draws[:1], draws[1:])
 
 
+@pytest.mark.slow
 def test_intervals_over_users_cover_as_claimed():
     rng = np.random.default_rng(0)
     train = np.argsort(-(APPEAL + rng.gumbel(size=(USERS, ITEMS))))[:, :5]

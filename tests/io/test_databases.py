@@ -246,6 +246,7 @@ def test_no_form_of_url_shows_its_password(url, monkeypatch):
     assert "s3cr" not in popbias("inspect", url, fails=True).output
 
 
+@pytest.mark.slow
 def test_no_password_reaches_a_message_or_a_stored_file(tmp_path, quick_cells, monkeypatch):
     url = "mysql://shop:s3cr#et@127.0.0.1/shop?sslpassword=s3cr"
     location_of(f"sqlite:///{tmp_path}/shop.db#log").replace([LOG])

@@ -15,7 +15,7 @@ from popbias_pipeline.recommender.reading import read_candidates
 from support import ROOT, popbias, shop_log, shop_of_orders
 
 RECIPES = dict(
-    re.findall(r"(?s)### (.*?)\n.*?```sql\n(.*?)```", (ROOT / "docs/exports.md").read_text())
+    re.findall(r"(?s)## (.*?)\n.*?```sql\n(.*?)```", (ROOT / "docs/exports.md").read_text())
 )
 SALES = [("7", "007", 1704103200, 10.0), ("7", "12", 1704103200, 3.5), ("8", "12", 1704189600, 3.5)]
 EXPORTS = {

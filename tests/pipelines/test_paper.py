@@ -101,6 +101,7 @@ def test_an_audit_of_a_runs_artifacts_gives_its_metrics(paper):
     assert found["value"][: len(own)].tolist() == pytest.approx(own["value"].tolist())
 
 
+@pytest.mark.slow
 def test_kedro_run_in_a_new_process_on_shuffled_rows_gives_the_same_lists(
     paper, log_file, tmp_path
 ):
@@ -138,6 +139,7 @@ def test_a_user_served_alone_gets_the_runs_list(paper, cell):
     assert served.equals(stored.reset_index(drop=True))
 
 
+@pytest.mark.slow
 def test_the_notebook_runs(paper, monkeypatch):
     monkeypatch.setenv("POPBIAS_OUT", str(paper))
     notebook = nbformat.read(ROOT / "notebooks" / "explore_a_run.ipynb", 4)

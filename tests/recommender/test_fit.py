@@ -72,6 +72,7 @@ def test_an_item_table_can_be_a_dataframe():
     assert len(set(fitted.prices)) == 5
 
 
+@pytest.mark.slow
 def test_it_loads_no_kedro_mlflow_or_tensorflow(log_file, tmp_path):
     code = """if True:
         import sys, popbias_pipeline as p

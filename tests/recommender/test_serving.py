@@ -44,6 +44,7 @@ def test_an_unknown_user_gets_a_marked_fallback(out, users):
     assert lists["item_id"][:3].equals(open_run(out).catalog.load("popularity")["item_id"][:3])
 
 
+@pytest.mark.slow
 def test_mlflow_serves_the_same_lists(out):
     client, runs = mlflow_runs(out)
     (model,) = client.search_logged_models([runs[0].info.experiment_id])

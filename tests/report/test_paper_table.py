@@ -8,7 +8,7 @@ from scipy.stats import ttest_rel
 
 from popbias_pipeline import audit, split
 from popbias_pipeline.cells.cell import Cell
-from popbias_pipeline.workflows.significance import holm
+from popbias_pipeline.evaluation.estimate import holm
 from support import EASE, popbias, skewed_log, top_lists
 
 AWKWARD = {"[1] x": EASE, "a<b|c>": "most_popular", "*50% & $_#{~^": "counts"}

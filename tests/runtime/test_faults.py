@@ -41,6 +41,7 @@ def statuses(out):
     return [run.status for run in Manifest.all(out)], [r.info.status for r in mlflow_runs(out)[1]]
 
 
+@pytest.mark.slow
 def test_kill_during_a_save_then_resume(tmp_path, log_file, plain_lists):
     finish(staged(tmp_path, log_file, "DiesWhileSaving", "--set", "workers=1"), fails=True)
     (left,) = tmp_path.glob("data/*/cell/weights.parquet/*")
@@ -64,6 +65,7 @@ def test_ctrl_c_spares_a_worker_that_is_still_starting():
         assert result.result() == 1
 
 
+@pytest.mark.slow
 def test_ctrl_c_marks_the_run_and_stops_its_workers(tmp_path, log_file):
     process = staged(tmp_path, log_file, "Waits", "--set", "workers=2")
     wait_for((tmp_path / "flag").exists, process)
@@ -97,6 +99,7 @@ def test_a_full_disk_spares_the_earlier_run(tmp_path, log_file, plain_lists, mon
     assert open_run(tmp_path).catalog.load("cell.recommendations").equals(plain_lists)
 
 
+@pytest.mark.slow
 def test_a_run_overtaken_by_another_keeps_its_own_data(tmp_path, log_file, plain_lists):
     slow = staged(tmp_path, log_file, "Waits", "--set", "workers=1")
     wait_for((tmp_path / "flag").exists, slow)
@@ -164,6 +167,7 @@ def test_a_local_dask_cluster_is_quiet_and_on_loopback_only(tmp_path, log_file, 
     assert open_run(tmp_path).catalog.load("cell.recommendations").equals(plain_lists)
 
 
+@pytest.mark.slow
 def test_sigterm_ends_a_run_as_ctrl_c_does(tmp_path, log_file):
     process = staged(tmp_path, log_file, "Waits", "--set", "workers=1")
     wait_for((tmp_path / "flag").exists, process)

@@ -102,6 +102,7 @@ def test_a_mistyped_key_in_conf_is_refused(project):
         run(project)
 
 
+@pytest.mark.slow
 def test_the_log_can_be_a_sql_table(project, plain, log_file):
     with sqlite3.connect(project / "shop.db") as db:
         skewed_log().rename(columns={"user_id": "buyer"}).to_sql("orders", db, index=False)
@@ -120,6 +121,7 @@ def test_the_log_can_be_a_sql_table(project, plain, log_file):
         run(project, data={"path": str(log_file)})
 
 
+@pytest.mark.slow
 def test_the_log_and_the_lists_can_be_in_an_object_store(project, plain):
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
@@ -148,6 +150,7 @@ def test_our_own_datasets_refuse_a_remote_path(project, log_file):
     assert not list(project.glob("data/0*"))
 
 
+@pytest.mark.slow
 def test_any_entry_can_be_a_stock_dataset(project, plain, log_file):
     def stock(kind, file):
         return {"type": kind, "filepath": f"swapped/{file}"}
@@ -174,6 +177,7 @@ def test_a_plain_kedro_session_keeps_the_books(project, plain, log_file):
     assert stored.catalog.load("my_fair__seed1.recommendations")["item_id"].equals(plain["item_id"])
 
 
+@pytest.mark.slow
 def test_a_plug_ins_hooks_see_each_nodes_data(project, log_file):
     (project / "watch.py").write_text(HOOKS + "\nhooks = Watch()")
     (about := project / "watch-1.dist-info").mkdir()
@@ -183,6 +187,7 @@ def test_a_plug_ins_hooks_see_each_nodes_data(project, log_file):
     assert "saw 4000 3200" in kedro(project, "run", params, env={"PYTHONPATH": str(project)})
 
 
+@pytest.mark.slow
 def test_python_m_with_the_sequential_runner_stays_in_one_process(tmp_path, log_file):
     """It runs outside any project, on the package's own conf."""
     cells = {"cell": {"model": {"kind": "parts.Waits", "flag": str(tmp_path / "flag")}}}

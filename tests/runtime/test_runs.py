@@ -1,6 +1,8 @@
 """Seeds, resuming, validation, pruning, and parts of a user's own."""
 
+import inspect
 import json
+import sys
 
 import pandas as pd
 import pytest
@@ -90,6 +92,9 @@ def test_kedro_viz_finds_the_run_its_graph_and_its_sizes(
     assert shown.pipeline.status == "success" and shown.pipeline.duration > 0
     assert hash_node(ingest.create_pipeline().nodes[0]) in shown.nodes
     monkeypatch.chdir(tmp_path)
-    assert set(map(hash_node, register_pipelines()["latest"].nodes)) == set(shown.nodes)
+    monkeypatch.setitem(sys.modules, "kedro_viz.server", None)
+    drawn = register_pipelines()["__default__"].nodes
+    assert set(map(hash_node, drawn)) == set(shown.nodes)
+    assert all(inspect.getfile(node.func).endswith("nodes.py") for node in drawn)
     assert shown.datasets[hash_node("train")].size > 0
     assert json.loads((tmp_path / ".viz/stats.json").read_text())["train"]["rows"] == 3200

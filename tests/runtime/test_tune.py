@@ -70,6 +70,7 @@ def test_it_says_so_when_nothing_meets_the_budget(log_file, quick_cells, tmp_pat
     assert not (tmp_path / "tuned.yml").exists()
 
 
+@pytest.mark.slow
 def test_other_test_items_change_no_list_and_no_tuned_setting(tmp_path, monkeypatch):
     small = {"factors": 4, "epochs": 2}
     pairwise, recency = {"kind": "pairwise"} | small, {"half_life": 3}

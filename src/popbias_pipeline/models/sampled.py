@@ -144,7 +144,7 @@ class SampledModel(Model):
         """After each epoch, a function that gives the fit so far."""
         trainer = self.trainer(task)
         vectors = self._vectors(task)
-        losses: list[np.ndarray] = []
+        losses: list[list[float]] = []
 
         def so_far() -> Fit:
             weights = trainer.weights()

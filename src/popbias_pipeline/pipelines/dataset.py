@@ -27,4 +27,7 @@ def on_dataset(node: Callable[..., Any]) -> Callable[..., Any]:
         dataset = Dataset.of(train, popularity, items, Cut.of_table(cut))
         return node(dataset.with_requests(requests), *others)
 
-    return indexed
+    # kedro-viz names a node's file by its code, and does not look through a wrapper.
+    function: Any = indexed
+    function.__code__ = function.__code__.replace(co_filename=node.__code__.co_filename)
+    return function

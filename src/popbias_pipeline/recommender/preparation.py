@@ -39,6 +39,12 @@ class Prepared(NamedTuple):
         """The time of train's last row, if it has dates."""
         return float(self.log.last_sales.max()) if len(self.log.last_sales) else None
 
+    @property
+    def all_later_rows(self) -> pd.DataFrame:
+        """Every choice in the test file, scored or not. Facts about the shop rest on these."""
+        rows = self.parts.test if self.log.given_test is None else self.log.given_test
+        return rows[rows["liked"]] if "liked" in rows else rows
+
     def validation_fold(self, sample: bool = True) -> Fold | None:
         """The fold of train that choices are made on, if one can be cut."""
         given = self.log.given_validation

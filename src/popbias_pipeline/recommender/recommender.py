@@ -64,9 +64,13 @@ class Recommender(Fitted):
     ) -> pd.DataFrame:
         """The top k of the named users, or of all: `user_id`, `item_id`, `rank` and `score`.
 
-        A user whom training never saw gets the most popular items, with `fallback` true. No list
-        has an item of `exclude`. `shown` is a table of user, item and any rank, of what was passed
-        over.
+        A user whom training never saw gets the most popular items, with `fallback` true.
+
+        Args:
+            users: Their ids. By default, all that it trained on.
+            k: The length of a list.
+            exclude: The ids, or a table of ids, that no list may have.
+            shown: A table of user, item and any rank, of what was passed over.
         """
         k = checked_length(k)
         dataset = with_request(self.dataset, Occasion(exclude, shown))
@@ -101,9 +105,14 @@ class Recommender(Fitted):
         """The top k for a fresh history: item ids, oldest first, or a user's rows.
 
         Unknown items are skipped, and counted in `attrs["unknown_items"]`. With no known item, the
-        list is the most popular items, and has no scores. `exclude` names items to leave out, and
-        `shown` those that this user passed over, once for each time. `time` is that of the request,
-        where it is later than both training and the history.
+        list is the most popular items, and has no scores.
+
+        Args:
+            items: The history.
+            k: The length of a list.
+            exclude: The ids, or a table of ids, that no list may have.
+            shown: The items that this user passed over, once for each time.
+            time: That of the request, where it is later than both training and the history.
         """
         found, unknown = self.basket_list(items, k, Occasion(exclude, shown, time))
         found.attrs["unknown_items"] = unknown
@@ -135,7 +144,9 @@ class Recommender(Fitted):
     ) -> Self:
         """A copy that can also recommend the new ones among these items. Nothing is trained again.
 
-        `items` is read as a file of items is, under `settings` such as `data.columns.text`.
+        Args:
+            items: A table that is read as a file of items is.
+            settings: How to read it, by keys such as `data.columns.text`.
         """
         catalog = self.dataset.catalog
         if not (self.cell.model.scores_new_items and has_content(catalog)):
@@ -159,7 +170,11 @@ class Recommender(Fitted):
         return replace(self, dataset=replace(self.dataset, catalog=wider), weights=weights)
 
     def save(self, folder: Path | str) -> None:
-        """Write a folder that `open_recommender` opens. An earlier one there is replaced whole."""
+        """Write a folder that `open_recommender` opens. An earlier one there is replaced whole.
+
+        Args:
+            folder: The folder to write.
+        """
         publish(Path(folder).expanduser(), {"recommender": self.files(), "repair": {}})
 
     @cached_property

@@ -123,11 +123,16 @@ class Repair(Fitted):
     ) -> list[Any]:
         """One user's best k of `items`, best first.
 
-        A repair that was fitted on ranks takes ranks as `scores`, or none and `items` best first.
-        `history` is the user's item ids, oldest first, or their rows as a DataFrame. It is required
-        where `uses_history` says so, and is empty for a new user. `exclude` names items to leave
-        out, and `shown` those that this user passed over, once for each time. `time` is that of the
-        request, where it is later than both training and the history.
+        Args:
+            items: The candidates' ids.
+            scores: One for each item. A repair that was fitted on ranks takes ranks, or none and
+                `items` best first.
+            history: The user's item ids, oldest first, or their rows as a DataFrame or as records.
+                It is required where `uses_history` says so, and is empty for a new user.
+            k: The length of a list.
+            exclude: The ids, or a table of ids, that no list may have.
+            shown: The items that this user passed over, once for each time.
+            time: That of the request, where it is later than both training and the history.
         """
         k = checked_length(k, math.inf)
         if history is OMITTED and self.uses_history:
@@ -168,8 +173,16 @@ class Repair(Fitted):
     ) -> pd.DataFrame:
         """Every user's best k, from a table of scored candidates. It is far quicker than a loop.
 
-        `train` has the users' histories, or `requests` the carts. `shown` is a table of user, item
-        and any rank. Tables are read as those of the fit were.
+        Tables are read as those of the fit were.
+
+        Args:
+            candidates: A table of user, item, and score or rank.
+            train: The users' histories, where the repair needs them.
+            k: The length of a list.
+            requests: For pages and carts, the `request_id` and `item_id` of each request.
+            exclude: The ids, or a table of ids, that no list may have.
+            shown: A table of user, item and any rank, of what was passed over.
+            time: That of the request, where it is later than both training and the history.
         """
         k = checked_length(k, math.inf)
         options = self.schema.options
@@ -196,7 +209,15 @@ class Repair(Fitted):
         """The same treatment, with today's popularity, demand and items. It needs no test rows.
 
         Unless `train` is later or larger than the one that it knows, this repair itself comes back.
-        One with under half of the most rows that it has known is refused, but for `force`.
+        One with under half of the most rows that it has known is refused.
+
+        Args:
+            train: Today's log.
+            candidates: A table of user, item, and score or rank.
+            requests: For pages and carts, the `request_id` and `item_id` of each request.
+            exclude: The ids, or a table of ids, that no list may have.
+            settings: Values by the keys of `--set`, such as `{"data.columns.user": "buyer"}`.
+            force: Whether to take any other train, however small or old.
         """
         options = Options.parse(merged(self.schema.settings, nested(settings or {})))
         timed = self.model.gives_chances
@@ -256,6 +277,9 @@ class Repair(Fitted):
         """Write a folder that `open_repair` opens.
 
         An earlier repair there is replaced whole, and with it any lists and report that it gave.
+
+        Args:
+            folder: The folder to write.
         """
         folder = Path(folder).expanduser()
         parts = {"repair": self.files(), "recommender": {}}

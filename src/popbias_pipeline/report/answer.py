@@ -11,7 +11,7 @@ from popbias_pipeline.evaluation.metrics import ACCURACY, METRICS, objective
 from popbias_pipeline.models import External
 from popbias_pipeline.report import decision, next_steps
 from popbias_pipeline.report.budgets import Overrun
-from popbias_pipeline.report.burial import buried_bestsellers, newly_buried_words
+from popbias_pipeline.report.burial import buried_bestsellers
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.glossary import GINI_BY_CHANCE, is_papers_method, spelt_out
 from popbias_pipeline.report.sentences import (
@@ -27,8 +27,8 @@ from popbias_pipeline.report.tables import number
 from popbias_pipeline.rerankers.auto import strength_of
 
 GINI = (
-    "The opportunity Gini is 0 when items of every popularity are as likely to reach those who "
-    "want them, and nears 1 when only some are. A gap above 0 means that popular ones are favoured."
+    "The opportunity Gini is 0 when rare and popular items are as likely to reach those who want "
+    "them, and at worst near 1."
 )
 NOTABLE_GAP = 0.1
 MOST_TOLD = 2  # comparisons, each in a sentence of its own
@@ -36,7 +36,7 @@ BIAS = [metric for metric in METRICS if metric not in ACCURACY]
 
 
 class Opening(NamedTuple):
-    """A page's first screen. `notes` stand under the rest, and may name items."""
+    """A page's first screen. `notes` stand under the rest."""
 
     decision: Sentence
     sentences: list[Sentence]
@@ -78,12 +78,11 @@ def answer(
         is_the_papers = cell in cells and is_papers_method(cells[cell])
         subject = f"{cell}, the paper's method," if is_the_papers else cell
         sentences += [Sentence(subject, verdict(lead, rows, floor)), *discoveries(rows)]
-        notes += newly_buried_words(buried, cell)
     if findings.is_scored:
         if first in budgeted:
             sentences.append(trade(changes[first][1], findings.k, findings.untreated[first]))
         sentences += simpler_lists(first, findings.value(first, "ndcg"), findings.reference_ndcg)
-    return Opening(found[first], sentences, notes if findings.is_scored else notes[len(others) :])
+    return Opening(found[first], sentences, notes if findings.is_scored else [])
 
 
 def decisions(
@@ -128,11 +127,9 @@ def verdict(lead: str, changes: pd.DataFrame, by_chance: float) -> str:
         "higher": "less fair",
         "unclear": "not clearly fairer or less fair",
     }
-    gap = changes.loc["opportunity_gap"]
     return (
         f"is {verdicts[row.verdict]} than {whom}, with {costs(changes)}. The opportunity Gini went "
-        f"{span}, where chance alone would give {number(by_chance)}, and the gap from "
-        f"{number(gap.before)} to {number(gap.after)}."
+        f"{span}, where chance alone would give {number(by_chance)}."
     )
 
 
@@ -151,7 +148,7 @@ def pitfalls(findings: Findings, on_shared_users: pd.DataFrame | None = None) ->
             if "ieo" in rows.index[~is_fairer] and changes.loc["ndcg", "change"] < 0:
                 words += " IEO also falls when there are fewer hits."
             sentences.append(Sentence(f"{cell}:", words))
-    sentences = _merged(sentences)
+    sentences = said_once(sentences)
     if findings.is_scored:
         least = findings.value("most_popular", "ndcg")
         if poor := [cell for cell in findings.cells if findings.value(cell, "ndcg") < least - 1e-9]:
@@ -172,10 +169,10 @@ def confounded(findings: Findings, cells: Mapping[str, Cell]) -> list[Sentence]:
             if log := cells[name].tuned_on:
                 words += f" The settings were tuned on {log}."
             sentences.append(Sentence(f"{name}:", words))
-    return _merged(sentences)
+    return said_once(sentences)
 
 
-def _merged(sentences: list[Sentence]) -> list[Sentence]:
+def said_once(sentences: list[Sentence]) -> list[Sentence]:
     """What is said of several systems is said once."""
     subjects: dict[str, list[str]] = {}
     for subject, rest in sentences:
@@ -219,7 +216,6 @@ def _alone(findings: Findings, cell: str) -> Sentence:
     elif gini - floor >= NOTABLE_GAP:
         leaning = "favours some bands of popularity over others"
     figures = (
-        f"an opportunity Gini of {number(gini)}, where chance alone would give {number(floor)}, "
-        f"and a gap of {number(gap)}"
+        f"an opportunity Gini of {number(gini)}, where chance alone would give {number(floor)}"
     )
     return Sentence(cell, f"{leaning}, with {figures}. It {words}.")

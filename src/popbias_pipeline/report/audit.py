@@ -2,36 +2,25 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
-from popbias_pipeline.data.fold import values_of
 from popbias_pipeline.evaluation.opportunity import by_popularity
 from popbias_pipeline.io.columns.reading import as_tables, unused_table
-from popbias_pipeline.recommender.repair import RERANKED
-from popbias_pipeline.report.answer import answer, pitfalls
+from popbias_pipeline.report.audit_view import AuditView
 from popbias_pipeline.report.budgets import broken
-from popbias_pipeline.report.burial import buried_words, newly_buried, newly_buried_words
-from popbias_pipeline.report.console import console
-from popbias_pipeline.report.export import as_csv, exports
+from popbias_pipeline.report.charts import Chart, png
+from popbias_pipeline.report.export import as_csv
 from popbias_pipeline.report.findings import Findings, gather
-from popbias_pipeline.report.frontier import repair_curve
 from popbias_pipeline.report.glossary import BY_CHANCE, GINI_BY_CHANCE
 from popbias_pipeline.report.inputs import Inputs, changed_settings
-from popbias_pipeline.report.page import page
-from popbias_pipeline.report.pages import Pages
+from popbias_pipeline.report.names import NAMES, as_shown
+from popbias_pipeline.report.notebook import in_a_notebook
+from popbias_pipeline.report.plots import all_charts
 from popbias_pipeline.report.repair import (
-    repair_descriptions,
-    repair_notes,
-    repair_opening,
     repair_overruns,
 )
 from popbias_pipeline.report.result import REPORT, Result
-from popbias_pipeline.report.sentences import Sentence
-from popbias_pipeline.report.tables import all_tables
-from popbias_pipeline.report.wording import Wording
 from popbias_pipeline.workflows.audit import Audited
-from popbias_pipeline.workflows.checks import faults, reorders, worded
 from popbias_pipeline.workflows.repair import RepairFacts
 from popbias_pipeline.workflows.stock import buried_items
 
@@ -48,6 +37,10 @@ class Audit(Result):
     buried: pd.DataFrame
     report: str
     audited: Audited  # all that was measured, for a gate
+    main_plot: Chart
+
+    def _repr_html_(self) -> str:
+        return in_a_notebook(self.report, png(self.main_plot))
 
     @property
     def metrics(self) -> pd.DataFrame:
@@ -58,80 +51,40 @@ class Audit(Result):
 def report_audit(audited: Audited, repair: RepairFacts | None = None) -> Audit:
     """Every system after the first is compared with the first. The last may be its `repair`."""
     log, parts, dataset, readings, options = audited.prepared
-    shared = audited.on_shared_users
-    evaluation = options.evaluation
-    wording = Wording.of(options.data, options.groups, options.split.task)
     titles = log.titles(dataset.catalog.table)
     reading, dropped = as_tables(readings)
     inputs = Inputs(reading, pd.concat([dropped, unused_table([("the split", parts.unused)])]))
     settings = changed_settings({name: getattr(options, name) for name in TOLD})
     findings = _findings(audited, is_repair=repair is not None)
-    buried, burial = _buried(audited, titles, repair.excluded if repair else [])
-    burial = Sentence(burial.subject, wording.say(burial.rest))
-    newly = newly_buried(findings, titles, evaluation)
+    buried = _buried(audited, titles, repair)
+    shown = Findings(*map(as_shown, findings)) if repair else findings
+    view = AuditView(audited, repair, shown, titles, inputs, buried)
+    report = view.page(settings)
 
-    cautions = _of_lists(audited, parts.test["user_id"].nunique(), evaluation.k)
-    cautions += pitfalls(findings, shared)
-    descriptions = {name: f"Your lists. {worded(own)}" for name, own in audited.checks.items()}
-    treatments = {}
-    charts = {}
-    broken_budgets = []
-    if repair:
-        fitted, trials, original = repair.fitted
-        opening = repair_opening(findings, newly, repair.fitted)
-        cautions = repair_notes(findings, repair) + cautions
-        descriptions = repair_descriptions(fitted.cell)
-        treatments = {RERANKED: fitted.cell.label}
-        broken_budgets = broken(repair_overruns(findings, fitted.cell))
-        if trials is not None and original:
-            charts["curve"] = repair_curve(trials, original)
-    else:
-        opening = answer(findings, newly, shared)
-    cautions = wording.said(cautions) + inputs.cautions()
-    pages = None
-    if options.split.task != "user":
-        systems = audited.systems.items()
-        by_anchor = {name: own.recommendations for name, own in systems if own.anchors is not None}
-        pages = Pages.of(findings, parts.requests, titles, by_anchor)
-    test = parts.test if len(parts.test) else None
-    report = page(
-        findings,
-        title="a repair" if repair else ", ".join(audited.systems),
-        opening=opening,
-        cautions=cautions,
-        descriptions=descriptions,
-        facts=inputs.facts(parts.train, test, wording.asker) | {"Settings": settings},
-        titles=titles,
-        wording=wording,
-        settings=treatments,
-        buried=(buried, " ".join(burial)),
-        charts=charts,
-        pages=pages,
-    )
-
-    tables = {name: table for name, table in all_tables(findings, titles).items() if len(table)}
-    files = exports(tables) | {"buried.csv": as_csv(buried), REPORT: report}
-    tables |= _tables(audited, findings) | inputs._asdict() | {"buried": buried}
-    if pages:
+    tables = _tables(audited, findings) | inputs._asdict() | {"buried": buried}
+    files = {"buried.csv": as_csv(buried), REPORT: report}
+    if pages := view.pages:
         tables["unreached"] = pages.unreached
-    notes = [words for name in findings.untreated for words in newly_buried_words(newly, name)]
-    if repair:
-        notes = wording.said(opening.sentences) + opening.notes
-    notes += [burial] if len(buried) else []
-    words = console(findings, [*notes, *cautions, opening.decision], shared, wording)
+        if repair:
+            tables["unreached"] = pages.unreached.replace(
+                {"cell": {v: k for k, v in NAMES.items()}}
+            )
+        files["unreached.csv"] = as_csv(pages.unreached)
     is_measured = ~findings.summary["metric"].isin([BY_CHANCE, GINI_BY_CHANCE])
+    overruns = repair_overruns(shown, repair.fitted.repair.cell) if repair else []
     return Audit(
         parts={"audit": {f"{name}.parquet": table for name, table in tables.items()} | files},
-        words=f"At k = {evaluation.k}:\n{words}",
+        words=f"At k = {findings.k}:\n{view.in_words()}",
         figures=findings.summary.loc[is_measured, ["cell", "metric", "k", "value"]],
         settings={"settings": settings},
-        broken_budgets=broken_budgets,
+        broken_budgets=broken(overruns),
         differences=findings.differences,
         checks=tables["checks"],
         by_group=findings.group_results,
         buried=buried,
         report=report,
         audited=audited,
+        main_plot=all_charts(shown)["bands" if findings.is_scored else "exposure"],
     )
 
 
@@ -145,22 +98,18 @@ def _findings(audited: Audited, is_repair: bool) -> Findings:
     return gather(audited.systems, against, audited.references, parts.train, parts.test, k)
 
 
-def _buried(
-    audited: Audited, titles: pd.DataFrame, excluded: list[str]
-) -> tuple[pd.DataFrame, Sentence]:
-    """The table of buried items, and its sentence. An item that is out of stock is not buried."""
-    log, parts, dataset, _, options = audited.prepared
+def _buried(audited: Audited, titles: pd.DataFrame, repair: RepairFacts | None) -> pd.DataFrame:
+    """The table of buried items. An item that is out of stock is not buried."""
+    prepared = audited.prepared
     per_item = [system.per_item for system in audited.systems.values()]
-    buried = buried_items(per_item, dataset, parts.test, options.evaluation)
-    buried = buried[~buried["item_id"].isin(excluded)].reset_index(drop=True)
-    buried["title"] = buried[["item_id"]].merge(titles, how="left")["title"]
-    sold = parts.test if len(parts.test) else parts.train
-    period = "in the scored rows" if len(parts.test) else "in train"
-    if len(parts.test) and (dates := log.readings[-1].dates):
-        period += f" from {dates[0]} to {dates[1]}"
-    values = values_of(sold, dataset.catalog.table)
-    total = np.nan if values is None else np.nansum(values)
-    return buried, buried_words(buried, list(audited.systems), options.evaluation, period, total)
+    later = prepared.all_later_rows
+    buried = buried_items(
+        per_item, prepared.dataset, later, prepared.options.evaluation, repair is None
+    )
+    buried = buried[~buried["item_id"].isin(repair.excluded if repair else [])].reset_index(
+        drop=True
+    )
+    return buried.assign(title=buried[["item_id"]].merge(titles, how="left")["title"])
 
 
 def _tables(audited: Audited, findings: Findings) -> dict[str, pd.DataFrame]:
@@ -179,19 +128,3 @@ def _tables(audited: Audited, findings: Findings) -> dict[str, pd.DataFrame]:
         if len(system.by_group):
             tables[f"{folder}by_group"] = system.by_group
     return tables
-
-
-def _of_lists(audited: Audited, test_users: int, k: int) -> list[Sentence]:
-    sentences = []
-    if audited.apart:
-        words = (
-            "have few or no users in common, so each is scored on its own users. A difference may "
-            "come from who those are, and IEO and coverage also move with their number."
-        )
-        sentences.append(Sentence("These systems", words))
-    for name, counts in audited.checks.items():
-        if found := faults(counts, audited.rows[name], test_users, k):
-            sentences.append(Sentence(name, f"has {', and '.join(found)}."))
-        if "slots" in counts:
-            sentences.append(Sentence(f"{name}:", f"{reorders(counts)}."))
-    return sentences

@@ -15,6 +15,7 @@ from popbias_pipeline.report.answer import Opening, verdict
 from popbias_pipeline.report.decision import Case, of_treatment
 from popbias_pipeline.report.glossary import BUDGET_NOUNS, budget_words
 from popbias_pipeline.report.inputs import Inputs
+from popbias_pipeline.report.names import REPAIR, YOURS, as_shown
 from popbias_pipeline.report.result import REPORT, Result
 from popbias_pipeline.report.sentences import Sentence, discoveries, simpler_lists, trade
 from popbias_pipeline.report.tables import number, percent
@@ -39,22 +40,23 @@ def report_backtest(found: Backtest, by: str, name_of_lists: str) -> Result:
     decision, sentences = _opening(found, by)
     table = _by_period(changes)
     inputs = Inputs(*as_tables(found.readings))
+    trend = as_shown(found.trend)
     files: Files = {
         "trend.parquet": found.trend,
         "differences.parquet": changes,
         name_of_lists: found.lists,
         REPORT: trend_page(
-            found.trend, by, inputs, Opening(decision, sentences, opening(found.trend, by)), table
+            trend, by, inputs, Opening(decision, sentences, opening(trend, by)), table
         ),
     }
-    said = [*sentences, *cautions(found.trend, by), *inputs.cautions(), decision]
+    said = [*sentences, *cautions(trend, by), *inputs.cautions(), decision]
     broken = changes[changes["whole"] & (changes["outcome"] == "broken")].itertuples()
     budgeted = changes.dropna(subset="budget").itertuples()
     budgets = {f"budget.{row.metric}": row.budget for row in budgeted}
     return Result(
         parts={"backtest": files},
         words="\n".join(
-            [trend_table(found.trend).to_string(), "", table.to_string(), "", *map(" ".join, said)]
+            [trend_table(trend).to_string(), "", table.to_string(), "", *map(str, said)]
         ),
         figures=with_steps(found.trend),
         settings=settings_of(found.trend, by) | budgets,
@@ -74,13 +76,13 @@ def _opening(found: Backtest, by: str) -> tuple[Sentence, list[Sentence]]:
         return Sentence("Give a longer log.", words), []
     after = _mean_draws([served.after for served in periods])
     before = _mean_draws([served.before for served in periods])
-    changes = difference([after], [before]).set_index("metric").assign(against="your lists")
+    changes = difference([after], [before]).set_index("metric").assign(against=YOURS)
     outcomes = _outcomes(found.differences[found.differences["whole"]])
     strongest = max((served.cell for served in periods), key=_strength)
     steps = next_steps.of_repair(strongest, None, np.nan)
     case = Case(
-        name="the repair",
-        other="your lists",
+        name=REPAIR,
+        other=YOURS,
         changes=changes,
         by_chance=_floor([served.before for served in periods]),
         budgets=strongest.budgets,
@@ -94,10 +96,10 @@ def _opening(found: Backtest, by: str) -> tuple[Sentence, list[Sentence]]:
     words = verdict(f"In the average {by}", changes, _floor([served.after for served in periods]))
     references = pd.DataFrame([served.reference_ndcg for served in periods]).mean().to_dict()
     sentences = [
-        Sentence("The repair", words),
+        Sentence(REPAIR, words),
         *discoveries(changes),
-        trade(changes, found.trend["k"].iloc[0], "your lists"),
-        *simpler_lists("The repair", changes["after"]["ndcg"], references),
+        trade(changes, found.trend["k"].iloc[0], YOURS),
+        *simpler_lists(REPAIR, changes["after"]["ndcg"], references),
         *_budgets(outcomes, strongest.budgets, by),
     ]
     return of_treatment(case), sentences

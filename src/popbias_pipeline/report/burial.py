@@ -1,10 +1,12 @@
 """The items that a treatment newly buries, and the words that name them."""
 
+from collections.abc import Collection
+
 import pandas as pd
 
-from popbias_pipeline.evaluation.measures import ratio
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.report.findings import Findings
+from popbias_pipeline.report.names import upper_first
 from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import number, percent
 from popbias_pipeline.workflows.stock import (
@@ -24,11 +26,14 @@ COLUMNS = (
 
 
 def newly_buried(
-    findings: Findings, titles: pd.DataFrame, settings: EvaluationSettings
+    findings: Findings,
+    titles: pd.DataFrame,
+    settings: EvaluationSettings,
+    retrained: Collection[str],
 ) -> pd.DataFrame:
     """For each system, the items that it buries and the one that it is compared with does not.
 
-    `place` is an item's rank by popularity now.
+    `place` is an item's rank by popularity now. The `retrained` have another model than that one.
     """
     by_cell = {
         cell: rows.set_index("item_id") for cell, rows in findings.item_results.groupby("cell")
@@ -47,7 +52,7 @@ def newly_buried(
                 "still_sells": still_sell(before),
             }
         )
-        is_new = are_newly_buried(before, after, settings)
+        is_new = are_newly_buried(before, after, settings, cell in retrained)
         tables.append(table[is_new].reset_index().assign(cell=cell, against=other))
     if not tables:
         text = dict.fromkeys(COLUMNS[:4], "str")
@@ -61,7 +66,7 @@ def buried_bestsellers(buried: pd.DataFrame, cell: str) -> int:
     return int(rows["still_sells"].sum())
 
 
-def newly_buried_words(buried: pd.DataFrame, cell: str, subject: str = "") -> list[Sentence]:
+def newly_buried_words(buried: pd.DataFrame, cell: str) -> list[Sentence]:
     """One sentence on a system's rows of that table, with its best sellers by name; or none."""
     rows = buried[buried["cell"] == cell].sort_values("place", kind="stable")
     if rows.empty:
@@ -72,7 +77,16 @@ def newly_buried_words(buried: pd.DataFrame, cell: str, subject: str = "") -> li
     bestsellers = (rows["place"] <= BESTSELLERS).sum() or "none"
     words = f"newly buries {count}, with {bestsellers} of the {BESTSELLERS} bestsellers among them"
     lead = ". The most popular of them are" if len(rows) > MOST_NAMED else ":"
-    return [Sentence(subject or cell, f"{words}{lead} {named}.")]
+    return [Sentence(cell, f"{words}{lead} {named}.")]
+
+
+def meaning(settings: EvaluationSettings) -> Sentence:
+    """What it is to bury an item."""
+    words = (
+        f"items have {settings.buried_buyers} buyers or more, and under "
+        f"{percent(settings.buried_share)} of the places that their popularity warrants."
+    )
+    return Sentence("Buried", words)
 
 
 def buried_words(
@@ -87,17 +101,15 @@ def buried_words(
     `period` names the rows that its `sales` are from, and `total` is all sales in them.
     """
     own = buried[~buried["newly_buried"]]
-    words = (
-        f"buries {len(own):,} items: each has {settings.buried_buyers} buyers or more, and gets "
-        f"under {percent(settings.buried_share)} of its fair share, which is all places in the "
-        "lists times its share of popularity."
-    )
-    if own["sales"].notna().any():
+    new = buried[buried["newly_buried"]]
+    has_sales = total > 0
+    words = f"buries {len(own):,}"
+    if has_sales and len(own):
         sales = own["sales"].sum()
-        words += f" They sold for {number(sales)} {period}, which is "
-        words += f"{percent(float(ratio(sales, total)))} of all sales in those rows."
+        words += f", which sold for {number(sales)} {period} ({percent(sales / total)} of sales)"
     if len(names) > 1:
         left = (own["slots_after"] < settings.buried_share * own["due"]).sum()
-        others = len(buried) - len(own)
-        words += f" {names[-1]} leaves {left:,} of them buried, and newly buries {others:,}."
-    return Sentence(names[0], f"{words} All are in buried.csv.")
+        words += f". {upper_first(names[-1])} leaves {left:,} buried, and newly buries {len(new):,}"
+        if has_sales and len(new):
+            words += f", which sold for {number(new['sales'].sum())}"
+    return Sentence(names[0], f"{words}. All are in buried.csv.")

@@ -1,4 +1,4 @@
-// Draws each .chart from the JSON within it, links to the page's parts, and makes it fit to print.
+// Draws each .chart from the JSON within it, follows links to its terms, and makes it fit to print.
 const PRINTED_WIDTH = 680;
 // A forced dark theme darkens a background but not the labels on it. It leaves a drawn shape alone.
 const BACKDROP = {
@@ -36,24 +36,26 @@ function markWideTables() {
 
 function fitScreen() {
   markWideTables();
-  return Promise.all(charts.map((chart) => draw(chart, chart.clientWidth)));
+  return Promise.all(charts.filter((chart) => !chart.closest("details:not([open])")).map((chart) => draw(chart, chart.clientWidth)));
 }
 
-document.querySelectorAll("h2").forEach((heading, number) => {
-  heading.id = `part-${number + 1}`;
-  const link = Object.assign(document.createElement("a"), { href: `#${heading.id}`, textContent: heading.textContent });
-  document.querySelector("nav").append(link);
-});
 // MLflow shows a page in a frame whose address cannot change, so links are followed by hand.
 addEventListener("click", (event) => {
   const link = event.target.closest('a[href^="#"]');
   if (!link) return;
   event.preventDefault();
-  document.getElementById(link.getAttribute("href").slice(1))?.scrollIntoView();
+  const target = document.getElementById(link.getAttribute("href").slice(1));
+  if (!target) return;
+  try {
+    history.pushState(null, "", link.getAttribute("href"));  // so that Back returns to the term
+  } catch {}
+  target.closest("details").open = true;
+  target.scrollIntoView();
 });
-addEventListener("toggle", markWideTables, true);
 
+let isPrinting = false;
 addEventListener("beforeprint", () => {
+  isPrinting = true;
   document.querySelectorAll("details").forEach((section) => (section.open = true));
   for (const chart of charts) draw(chart, PRINTED_WIDTH / Math.min(chart.parentNode.children.length, 2));
 });
@@ -65,6 +67,7 @@ addEventListener("beforeprint", () => {
   document.head.append(script);
   await fitScreen();
   addEventListener("resize", () => matchMedia("print").matches || fitScreen());
-  addEventListener("afterprint", fitScreen);
+  addEventListener("toggle", () => isPrinting || fitScreen(), true);
+  addEventListener("afterprint", () => ((isPrinting = false), fitScreen()));
   document.body.dataset.drawn = "yes";
 })();

@@ -7,6 +7,7 @@ import pandas as pd
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.glossary import GINI_BY_CHANCE, label
 from popbias_pipeline.report.groups import Groups
+from popbias_pipeline.report.names import upper_first
 from popbias_pipeline.report.sentences import Sentence, comparison_of, discoveries, gain_and_cost
 from popbias_pipeline.report.tables import number, worded
 from popbias_pipeline.report.wording import Wording
@@ -36,15 +37,16 @@ def console(
         lines += ["The same, for discoveries alone:", _curves(findings, discoveries_only=True)]
     for cell, other in findings.untreated.items():
         lead, changes = comparison_of(cell, findings.changes(cell, other), on_shared_users)
-        lines += ["", f"{lead and wording.say(lead) + ', '}{cell} {gain_and_cost(changes)}"]
+        subject = f"{wording.say(lead)}, {cell}" if lead else upper_first(cell)
+        lines += ["", f"{subject} {gain_and_cost(changes)}"]
         lines += [_interval(changes.loc[metric]) for metric in CHANGES if metric in changes.index]
-        lines += [f"  {' '.join(sentence)}" for sentence in discoveries(changes)]
+        lines += [f"  {sentence}" for sentence in discoveries(changes) if sentence not in notes]
     groups = findings.group_results
     more = [*(Groups(groups).sentences() if len(groups) else ()), *notes]
     if (summary["metric"] == "revenue").any():
         more.insert(0, Sentence("Revenue", NO_LIFT.format(wording.asker)))
     if more:
-        lines += ["", *map(" ".join, more)]
+        lines += ["", *map(str, more)]
     return "\n".join(lines)
 
 

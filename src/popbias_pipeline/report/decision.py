@@ -9,6 +9,7 @@ import pandas as pd
 from popbias_pipeline.evaluation.budgets import BUDGETS, Outcome, tolerated_loss
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.glossary import BUDGET_NOUNS, GINI_BY_CHANCE
+from popbias_pipeline.report.names import upper_first
 from popbias_pipeline.report.next_steps import NextSteps
 from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import percent
@@ -123,7 +124,7 @@ def of_treatment(case: Case) -> Sentence:
     name = case.name
     values = {
         "name": name,
-        "Name": name.capitalize() if name.startswith("the ") else name,  # a cell's stays as it is
+        "Name": upper_first(name),
         "other": case.other,
         "stronger": case.steps.stronger,
         "weaker": case.steps.weaker,

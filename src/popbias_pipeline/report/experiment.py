@@ -25,6 +25,10 @@ POPULARITY = {
 }
 ORDER = "Ship", "Run", "Do"  # the first words of the decisions, from the best
 LEAST_GAIN = 0.02  # of the impressions, for the long tail, that would be worth a launch
+ASSUMED = (
+    f"That size assumes no true cost, and a gain of {100 * LEAST_GAIN:g} points for the long tail. "
+    "Where the test could show those already, it assumes the change seen so far."
+)
 LEANING = {
     "higher": "shows more of the long tail than",
     "lower": "shows less of the long tail than",
@@ -116,7 +120,8 @@ def _of_arm(arm: str, rows: pd.DataFrame, found: Experiment) -> Sentence:
         return Sentence(f"Ship {arm}.", "It shows more of the long tail, and keeps its budget.")
     most = pd.Series(needed).max()
     until = f", to about {_roughly(most)} {found.unit} in each arm" if pd.notna(most) else ""
-    return Sentence(f"Run on{until}.", f"The test cannot yet tell {', or '.join(doubts)}.")
+    words = f"The test cannot yet tell {', or '.join(doubts)}."
+    return Sentence(f"Run on{until}.", f"{words} {ASSUMED}" if until else words)
 
 
 def _roughly(count: float) -> str:
@@ -148,7 +153,7 @@ def _of_budget(row: Any, unit: str) -> str:
         f"Its {label(row.metric).lower()} changed by {percent(row.relative, '+')} "
         f"({percent(row.relative_low, '+')} to {percent(row.relative_high, '+')}), "
     )
-    budget = f"the budget, a loss of {100 * row.budget:g}%"
+    budget = f"the {100 * row.budget:g}% that it may lose"
     if row.within_budget != "unclear":
         return f"{words}which is {'within' if row.within_budget == 'yes' else 'over'} {budget}."
     words += f"so the test cannot tell whether that is within {budget}"

@@ -7,6 +7,7 @@ import pandas as pd
 from popbias_pipeline.evaluation.metrics import objective
 from popbias_pipeline.report.charts import Chart, Panel, Series, png
 from popbias_pipeline.report.glossary import label
+from popbias_pipeline.report.names import LOOKS, REPAIR, YOURS
 from popbias_pipeline.report.plots import ACCURATE, FAIR
 from popbias_pipeline.selection.trials import Trials
 
@@ -48,8 +49,8 @@ def repair_curve(trials: pd.DataFrame, original: Mapping[str, float]) -> Chart:
     curve = frontier_of(trials, gini)
     chosen = trials[trials["chosen"]]
     series = [
-        Series("other strengths", curve["ndcg"], curve[gini], 1, markers=False),
-        Series("your lists", [original["ndcg"]], [original[gini]], 0, None),
-        Series("chosen", chosen["ndcg"], chosen[gini], 2, None),
+        Series("other strengths", curve["ndcg"], curve[gini], LOOKS[REPAIR], "dot", False),
+        Series(YOURS, [original["ndcg"]], [original[gini]], LOOKS[YOURS], None),
+        Series(REPAIR, chosen["ndcg"], chosen[gini], LOOKS[REPAIR], None),
     ]
     return [Panel(ACCURATE, FAIR, series)]

@@ -15,6 +15,13 @@ TERMS = {
     "cell": "A model with its treatments, which a run trains and scores as one system.",
     "treatment": "A change to a model's training, or to its lists, that is meant to lessen bias.",
     "repair": "A treatment of another system's scored candidates, fitted once and then served.",
+    "candidate": "One of the items that a model offers for a user, from which a list is picked.",
+    "balance": "Our re-ranker. It lifts the items of each band for as long as their hit rate lags.",
+    "buried": "An item with many buyers is buried if it is in far fewer lists than they warrant. "
+    "It is newly buried only if its fall is more than chance gives.",
+    "mining": "The choice of the counter-examples that a model trains on: items that a user lacks.",
+    "sam": "The paper's mining: half of the counter-examples are more popular than the item.",
+    "reg": "The paper's penalty in training, on scores that rise with an item's popularity.",
     "budget": "The share of accuracy, of revenue or of discoveries that a treatment may cost.",
     "popularity": "The number of users who chose an item in the training rows.",
     "popularity now": "The same count, in which a user weighs half as much for each 30 days since "

@@ -43,9 +43,14 @@ class Groups(NamedTuple):
             counts = states[other].value_counts()
             words += f", where {other} buries {counts.get('buried', 0):,} and favours "
             words += f"{counts.get('favoured', 0):,}"
-        if len(buried):
-            more = ", and others" * (len(buried) > MOST_NAMED)
-            words += f". It buries {', '.join(buried[:MOST_NAMED])}{more}"
+        verb, named = "buries", buried
+        if buried.empty and other:
+            verb, named = "no longer buries", states.index[states[other] == "buried"]
+        if named.empty:
+            verb, named = "favours", states.index[states[cell] == "favoured"]
+        if len(named):
+            more = ", and others" * (len(named) > MOST_NAMED)
+            words += f". It {verb} {', '.join(named[:MOST_NAMED])}{more}"
         return [Sentence(f"By {self.name},", f"{words}.")]
 
     def states(self) -> pd.DataFrame:

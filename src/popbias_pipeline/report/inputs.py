@@ -10,8 +10,10 @@ from popbias_pipeline.io.formats.databases import Location
 from popbias_pipeline.io.inputs.log import REPEATS
 from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import percent
+from popbias_pipeline.workflows.chosen_rows import USED_TO_CHOOSE
 
 LARGE_SHARE = 0.1
+HARMLESS = "repeats within test", USED_TO_CHOOSE  # these are told among the facts alone
 
 
 class Inputs(NamedTuple):
@@ -44,22 +46,19 @@ class Inputs(NamedTuple):
                 )
         return facts
 
-    def cautions(self) -> list[Sentence]:
-        """For the headline."""
+    def cautions(self, scored: int = 0) -> list[Sentence]:
+        """For the headline. What the split left out is set against the `scored` test rows."""
         found = []
-        unused = self.dropped.groupby("file")["rows"].sum()
         sizes = dict(self.reading[["file", "rows"]].to_numpy())
-        for file, count in unused.items():
-            if (share := count / sizes.get(file, self.reading["rows"].iloc[0])) >= LARGE_SHARE:
-                reasons = self._reasons(file)
-                mend = (
-                    " To count buying again, set data.repeats=keep." if REPEATS in reasons else ""
-                )
-                found.append(
-                    Sentence(
-                        f"{file}:", f"{percent(share)} of rows were not used ({reasons}).{mend}"
-                    )
-                )
+        for file, rows in self.dropped.groupby("file"):
+            whole = sizes.get(file, scored + rows["rows"].sum())
+            lost = rows[~rows["reason"].str.startswith(HARMLESS)]
+            if (share := lost["rows"].sum() / whole) >= LARGE_SHARE:
+                reasons = "; ".join(f"{row.rows:,} {row.reason}" for row in lost.itertuples())
+                what = "rows" if file in sizes else "the held-out rows"
+                words = f"{percent(share)} of {what} were not used ({reasons})."
+                words += " To count buying again, set data.repeats=keep." * (REPEATS in reasons)
+                found.append(Sentence(f"{file}:", words))
         for file in self.reading.itertuples():
             found += [Sentence(f"{file.file}:", line) for line in file.cautions.splitlines()]
         return found

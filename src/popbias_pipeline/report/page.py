@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any
 
 import jinja2
@@ -19,11 +19,14 @@ from popbias_pipeline.report.charts import Chart, for_plotly, packed_plotly
 from popbias_pipeline.report.curves import MEANING, Curves
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.groups import MOST_LISTED, Groups
+from popbias_pipeline.report.names import upper_first
 from popbias_pipeline.report.pages import Pages
-from popbias_pipeline.report.plots import all_charts
+from popbias_pipeline.report.plots import all_charts, discovery_bands
+from popbias_pipeline.report.products import Products
 from popbias_pipeline.report.sentences import Sentence, new_items, profile
 from popbias_pipeline.report.wording import Wording
 
+OPEN_WARNINGS = 40  # words
 COMPARED = (
     *("opportunity_gini", "opportunity_gap", "ndcg", "revenue", "profit"),
     *("discovery_hit_rate", "discovery_gini", "tail_discoveries"),
@@ -42,6 +45,7 @@ def _templates() -> jinja2.Environment:
     environment.filters.update(number=tables.number, percent=tables.percent, label=glossary.label)
     environment.filters.update(for_plotly=for_plotly, breakable=_breakable, doubt=tables.doubt)
     environment.filters.update(used_in=_used_in, with_code=_with_code)
+    environment.filters.update(folded=_folded, first_few=_first_few, upper_first=upper_first)
     environment.filters["say_of"] = lambda text, wording: wording.say(text)
     return environment
 
@@ -67,12 +71,30 @@ def render(template: str, about: Mapping[str, str] | None = None, **values: Any)
 def _used_in(terms: Mapping[str, str], page: str) -> dict[str, str]:
     """The terms that a page's own text has."""
     text = Markup(re.sub(r"(?s)<script.*?</script>", "", page)).striptags()
-    stems = {name: name.removesuffix("y") for name in terms} | {"opportunity gap": "gap"}
+    stems = {name: name.removesuffix("y") for name in terms} | {
+        "opportunity gap": "gap",
+        "buried": "bur(y|ies|ied)",
+    }
     return {
         name: words
         for name, words in terms.items()
         if re.search(rf"(?i)\b{stems[name]}(y|ies|s)?\b", text)
     }
+
+
+def _folded(page: str) -> Markup:
+    """Each section becomes one that opens at a tap on its heading."""
+    section = r"(?s)<h2>(.*?)</h2>(.*?)(?=<h2>|\Z)"
+    fold = r'<details class="fold"><summary>\1</summary>\2</details>'
+    return Markup(re.sub(section, fold, str(page)))
+
+
+def _first_few(cautions: Sequence[Sentence]) -> tuple[list[Sentence], list[Sentence]]:
+    """The warnings that are open, of which there is always the first, and those that are folded."""
+    distinct = list(dict.fromkeys(cautions))
+    words = accumulate(len(" ".join(sentence).split()) for sentence in distinct)
+    count = max(sum(total <= OPEN_WARNINGS for total in words), 1)
+    return distinct[:count], distinct[count:]
 
 
 def _with_code(text: str) -> Markup:
@@ -97,16 +119,17 @@ def page(
     wording: Wording,
     settings: Mapping[str, str] | None = None,
     about: Mapping[str, str] | None = None,
-    buried: tuple[pd.DataFrame, str] | None = None,
+    products: Products,
+    burial: Sequence[Sentence],
+    details: Sequence[Sentence] = (),
     charts: Mapping[str, Chart] | None = None,
     pages: Pages | None = None,
     curves: Curves | None = None,
 ) -> str:
-    """The report of a run or an audit. `pages` is for lists of pages or carts."""
+    """The report of a run or an audit. `details` are folded, and `pages` is for pages or carts."""
     differences = findings.differences
     items = findings.item_results
     lists = findings.sample_lists.merge(titles, how="left", on="item_id")
-    lists = lists.merge(items[["cell", "item_id", "group"]], how="left")
     worded = {
         name: tables.worded(tables.metric_table(findings, metrics), metrics)
         for name, metrics in (tables.TABLES | tables.MORE_TABLES).items()
@@ -120,15 +143,18 @@ def page(
     sentences = wording.said(opening.sentences)
     if by_group:
         sentences += by_group.headline(lead, findings.untreated.get(lead))
-    notes = [*opening.notes, *wording.said(new_items(findings, lead))]
-    plots = all_charts(findings) | dict(charts or {})
+    if pages:
+        sentences.append(pages.headline(products.systems, wording.task))
+    plots = (
+        all_charts(findings) | {"discovery_bands": discovery_bands(findings)} | dict(charts or {})
+    )
     for panel in chain.from_iterable(plots.values()):
         panel.x, panel.y = wording.say(panel.x), wording.say(panel.y)
     return render(
         "page.html",
         about=about,
         title=title,
-        opening=Opening(opening.decision, sentences, notes),
+        opening=Opening(opening.decision, sentences, opening.notes),
         cautions=cautions,
         wording=wording,
         lists_new_items=((items["popularity"] == 0) & (items["exposure"] > 0)).any(),
@@ -146,7 +172,9 @@ def page(
         descriptions={
             name: wording.say(words) for name, words in {**descriptions, **references}.items()
         },
-        profiles={cell: wording.say(profile(findings, cell)) for cell in findings.cells},
+        profiles={
+            cell: wording.say(profile(findings, cell, pages is None)) for cell in findings.cells
+        },
         settings=settings or {},
         groups=by_group,
         most_groups=MOST_LISTED,
@@ -162,8 +190,9 @@ def page(
         has_scores=items["mean_score"].notna().any(),
         has_losses=not findings.loss_curves.empty,
         exposure=_named(tables.exposure_table(findings, titles)).groupby("cell", sort=False),
-        buried=_named(buried[0]) if buried else None,
-        buried_words=buried[1] if buried else "",
+        products=products,
+        burial=wording.said(list(burial)),
+        details=[*details, *wording.said(new_items(findings, lead))],
         lists=_named(lists).groupby(["user_id", "taste"], sort=False),
     )
 

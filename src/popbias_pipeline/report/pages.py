@@ -6,6 +6,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from popbias_pipeline.report.findings import Findings
+from popbias_pipeline.report.sentences import Sentence
+from popbias_pipeline.workflows.stock import buyers_of
 
 MOST_NAMED = 6  # of a cart's items
 
@@ -26,6 +28,7 @@ class Pages(NamedTuple):
         requests: pd.DataFrame,
         titles: pd.DataFrame,
         by_anchor: Mapping[str, pd.DataFrame],
+        later: pd.DataFrame,
     ) -> "Pages":
         """`by_anchor` has any system's table of anchors, whose unviewed pages lead to items too."""
         sampled = requests[requests["request_id"].isin(findings.sample_lists["user_id"])]
@@ -40,8 +43,15 @@ class Pages(NamedTuple):
                 is_reached |= items["item_id"].isin(lists["item_id"][lists["rank"] <= findings.k])
             tables.append(items[~is_reached & (items["popularity"] > 0)])
         unreached = pd.concat(tables).merge(titles, how="left", on="item_id")
-        unreached = unreached.rename(columns={"popularity": "orders", "test_users": "later_orders"})
+        unreached["orders"] = unreached["popularity"]
+        unreached["later_orders"] = unreached["item_id"].map(buyers_of(later)).fillna(0).astype(int)
         return cls(context, unreached[["cell", "item_id", "title", "orders", "later_orders"]])
+
+    def headline(self, systems: list[str], task: str) -> Sentence:
+        """How many items no list leads to, under one system or from the first to the second."""
+        counts = [f"{(self.unreached['cell'] == name).sum():,}" for name in systems]
+        words = f"number {counts[0]}." if len(counts) == 1 else f"went from {' to '.join(counts)}."
+        return Sentence(f"Items that no {'page' if task == 'together' else 'cart'} leads to", words)
 
 
 def _listed(names: list[str]) -> str:

@@ -1,7 +1,6 @@
 """What each of the report's charts shows."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ from popbias_pipeline.evaluation.opportunity import N_BANDS
 from popbias_pipeline.report.charts import Chart, Panel, Series
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.glossary import label
+from popbias_pipeline.report.names import LOOKS
 
 ACCURATE = "NDCG (more accurate →)"
 FAIR = "opportunity Gini (0 is fair)"
@@ -37,10 +37,15 @@ def _panels(
 ) -> Chart:
     """One panel for each cell that others are compared with. A cell looks the same in all."""
     panels = [
-        Panel(x, y, [s for cell in family for s in draw(cell, findings.cells.index(cell))], logs)
+        Panel(x, y, [s for cell in family for s in draw(cell, _look(cell, findings.cells))], logs)
         for family in findings.families
     ]
     return [panel for panel in panels if panel.series]
+
+
+def _look(name: str, names: list[str]) -> int:
+    """A repair's systems look the same on every page, and any others by their order."""
+    return LOOKS.get(name, names.index(name))
 
 
 def _by_popularity(findings: Findings, column: str, y: str, logs: str = "x") -> Chart:
@@ -94,26 +99,29 @@ def long_tail(findings: Findings) -> Chart:
 def trade_off(findings: Findings) -> Chart:
     """Each system's accuracy against its fairness."""
     panel = Panel(ACCURATE, FAIR)
-    for look, cell in enumerate([*findings.cells, *findings.references]):
+    names = [*findings.cells, *findings.references]
+    for cell in names:
         x, y = ([findings.value(cell, metric)] for metric in ("ndcg", "opportunity_gini"))
-        panel.series.append(Series(cell, x, y, look, None))
+        panel.series.append(Series(cell, x, y, _look(cell, names), None))
     return [panel]
 
 
-def bands(findings: Findings) -> Chart:
+def bands(findings: Findings, discoveries_only: bool = False) -> Chart:
     """Each band's hit rate against the mean, which is flat where lists are fair."""
 
-    def draw(cell: str, look: int, discoveries_only: bool = False) -> list[Series]:
+    def draw(cell: str, look: int) -> list[Series]:
         rates = findings.relative_hit_rates(cell, discoveries_only)
         return [Series(cell, rates.index, rates, look)]
 
     chart = _panels(findings, draw, BANDS, "hit rate over the mean")
-    if findings.has_discoveries:
-        of_discoveries = partial(draw, discoveries_only=True)
-        chart += _panels(findings, of_discoveries, BANDS, "the same, for discoveries alone")
     for panel in chart:
         panel.series.append(Series(None, [1, N_BANDS], [1, 1], 0, "dot", markers=False))
     return chart
+
+
+def discovery_bands(findings: Findings) -> Chart:
+    """The same for first purchases alone, where customers buy again."""
+    return bands(findings, discoveries_only=True) if findings.has_discoveries else []
 
 
 def exposure(findings: Findings) -> Chart:
@@ -208,7 +216,7 @@ def over_time(rows: pd.DataFrame, time: str, metrics: Sequence[str]) -> Chart:
                 str(cell),
                 own[time],
                 own["value"],
-                look,
+                LOOKS.get(str(cell), look),
                 markers=len(own) <= MOST_MARKERS,
                 band=(own["low"], own["high"]),
             )

@@ -8,11 +8,12 @@ import pandas as pd
 
 from popbias_pipeline.evaluation.budgets import ROUNDING
 from popbias_pipeline.report.findings import Findings
+from popbias_pipeline.report.names import upper_first
 from popbias_pipeline.report.tables import doubt, number, percent
 
 SIMPLER = {
-    "buy_again": "showing each user their own purchases, buy_again",
-    "most_popular": "showing everyone the bestsellers, most_popular",
+    "buy_again": "showing each user their own purchases",
+    "most_popular": "showing everyone the bestsellers",
 }
 
 
@@ -22,15 +23,33 @@ class Sentence(NamedTuple):
     subject: str
     rest: str
 
+    def __str__(self) -> str:
+        return f"{upper_first(self.subject)} {self.rest}".strip()
 
-def profile(findings: Findings, cell: str) -> str:
+
+def profile(findings: Findings, cell: str, with_coverage: bool) -> str:
     """Where a system's recommendations go, beside what users chose and what chance would do."""
-    missed = percent(1 - findings.value(cell, "coverage"))
-    at_random = percent(1 - findings.value("random", "coverage"))
-    return (
-        f"It {head_share(findings, cell)}. It never shows {missed} of the catalog, where random "
-        f"lists would leave out {at_random}."
+    words = f"It {head_share(findings, cell)}."
+    if with_coverage:
+        missed = percent(1 - findings.value(cell, "coverage"))
+        at_random = percent(1 - findings.value("random", "coverage"))
+        words += f" It never shows {missed} of the catalog, where random lists would leave out "
+        words += f"{at_random}."
+    return words
+
+
+def better_and_worse(before: pd.DataFrame, after: pd.DataFrame, k: int) -> Sentence:
+    """From two systems' results by user: who gets a more accurate list, and who a less."""
+    old, new = (
+        rows[(rows["k"] == k) & (rows["test_items"] > 0)].set_index("user_id")["ndcg"]
+        for rows in (before, after)
     )
+    change = (new - old).dropna()
+    words = (
+        f"{len(change):,} test users, {percent((change > ROUNDING).mean())} get a more accurate "
+        f"list and {percent((change < -ROUNDING).mean())} a less accurate one."
+    )
+    return Sentence("", f"Of the {words}")
 
 
 def discoveries(changes: pd.DataFrame) -> list[Sentence]:
@@ -44,7 +63,7 @@ def discoveries(changes: pd.DataFrame) -> list[Sentence]:
     elif np.isnan(rate.relative):
         change = "rose from none"
     gini = changes.loc["discovery_gini"]
-    words = f"the hits on items that their user had never bought, {change}."
+    words = f"the hits on items never bought before, {change}."
     if not np.isnan(gini.change):
         words += f" Their own Gini went from {number(gini.before)} to {number(gini.after)}."
     return [Sentence("Discoveries,", words)]
@@ -139,12 +158,12 @@ def new_items(findings: Findings, cell: str) -> list[Sentence]:
     share = wanted / items["test_users"][items["cell"] == cell].sum()
     count = (new["test_users"] > 0).sum()
     shown = new["exposure"].any()
-    result = f"{cell} recommended none of them"
+    result = f"{upper_first(cell)} lists none of them"
     if shown:
-        result = f"{cell} reached {new['hits'].sum():,} of those choices"
+        result = f"{upper_first(cell)} reached {new['hits'].sum():,} of those choices"
     words = (
         f"that training never saw {'was' if count == 1 else 'were'} chosen {wanted:,} "
-        f"time{'s' * int(wanted > 1)}, which is {percent(share)} of later choices. {result}."
+        f"time{'s' * int(wanted > 1)}, which is {percent(share)} of the scored choices. {result}."
     )
     return [Sentence(f"{count:,} new item{'s' * int(count > 1)}", words)]
 

@@ -74,7 +74,7 @@ def report_simulation(
     """
     means = by_seed.groupby(["cell", "round"], sort=False)[MEASURES].mean().reset_index()
     pairs = compared(list(by_seed["cell"].unique()), cells)
-    headline = _headline(means, without_memory, pairs)
+    headline = _headline(means, without_memory, pairs, how.power)
     page = simulation_page(by_seed, headline, cells, how, Inputs(*as_tables(readings)))
     files: dict[str, Content] = {
         "rounds.parquet": means,
@@ -92,7 +92,9 @@ def report_simulation(
     )
 
 
-def _headline(means: pd.DataFrame, without_memory: pd.DataFrame, pairs: dict[str, str]) -> Opening:
+def _headline(
+    means: pd.DataFrame, without_memory: pd.DataFrame, pairs: dict[str, str], power: float
+) -> Opening:
     if not pairs:
         words = "Run a treated cell beside the untreated one that it is `against`."
         return Opening(Sentence("Add a comparison.", words), opening(means)[:1], [])
@@ -113,15 +115,18 @@ def _headline(means: pd.DataFrame, without_memory: pd.DataFrame, pairs: dict[str
             f"{number(end['opportunity_gini'].mean())}. That difference is not the treatment's."
         )
         sentences.append(Sentence("Both", words))
-    return Opening(_decision(name, other, before, after), sentences, [])
+    return Opening(_decision(name, other, before, after, power), sentences, [])
 
 
-def _decision(name: str, other: str, before: pd.Series, after: pd.Series) -> Sentence:
+def _decision(name: str, other: str, before: pd.Series, after: pd.Series, power: float) -> Sentence:
     loss = 1 - after["clicks"] / max(before["clicks"], 1)
     if not before["opportunity_gini"] - after["opportunity_gini"] >= LEAST_EFFECT:
         return Sentence(f"Keep {other}.", f"In this loop, {name} does not end clearly fairer.")
     if loss > USUAL_LIMITS["ndcg"]:
-        words = f"It is fairer, but loses {percent(loss)} of the clicks. Lower simulate.power."
+        words = f"It is fairer, but loses {percent(loss)} of the clicks. "
+        words += (
+            f"Lower its re-ranker's strength; for `auto`, `simulate.power`, which is {power:g}."
+        )
         return Sentence(f"Weaken the treatment of {name}.", words)
     return Sentence(
         f"Run an online test of {name}.", "It ends fairer, but these users are simulated."

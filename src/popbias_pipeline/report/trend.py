@@ -65,9 +65,11 @@ def decision(trend: pd.DataFrame, by: str) -> Sentence:
     ginis = ginis[~ginis["thin"]]
     excess = (ginis["value"] - ginis["hits"].map(gini_by_chance)).mean()
     if found and slope and slope.is_clear and slope.value > 0:
-        return Sentence(f"Repair {cell} now.", f"Its bias is growing. {BACKTEST}")
+        return Sentence("Repair these lists now.", f"The bias of {cell} is growing. {BACKTEST}")
     if excess >= NOTABLE_BIAS:
-        return Sentence(f"Repair {cell}.", f"Its bias is well above what chance gives. {BACKTEST}")
+        return Sentence(
+            "Repair these lists.", f"The bias of {cell} is well above chance. {BACKTEST}"
+        )
     return Sentence("Keep watching.", f"{cell} shows little more bias than chance gives.")
 
 
@@ -174,7 +176,7 @@ def trend_page(
     table = table.rename(columns={name: name.capitalize() for name in table.columns[:3]})
     return render(
         "trend.html",
-        title=f"{', '.join(trend['cell'].unique())}, by {by}",
+        title=f"{'a backtest' if of_repair else ', '.join(trend['cell'].unique())}, by {by}",
         by=by,
         k=trend["k"].iloc[0],
         costs=costs,

@@ -16,6 +16,7 @@ from popbias_pipeline.config.run import Settings
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.pipelines import own_nodes
 from popbias_pipeline.runtime.loader import ConfigLoader
+from popbias_pipeline.runtime.viz import run_in_view
 from popbias_pipeline.store.manifest import Manifest
 
 
@@ -41,6 +42,8 @@ class Context(KedroContext):
             manifest = Manifest.read(self.project_path, str(source))
             stored = manifest.settings | {"workers": None, "dask": None}
             return resolve(stored, self.overrides | {"from_run": manifest.run_id})
+        if not self.overrides and (viewed := run_in_view(self.project_path)):
+            return viewed[1]
         return resolve(ours(self.configured), self.overrides)
 
     @property

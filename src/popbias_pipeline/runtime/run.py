@@ -228,7 +228,7 @@ class Run:
             findings = typical_systems(findings, self.settings.cells)
             buried, reading, *unused = map(self.catalog.load, BESIDE_FINDINGS)
             notes = [words for cell in findings.cells for words in newly_buried_words(buried, cell)]
-            notes += Inputs(reading, pd.concat(unused)).cautions()
+            notes += Inputs(reading, pd.concat(unused)).cautions(len(self.catalog.load("test")))
             notes += [found.sentence for found in overruns]
             if self.saved.issuperset(Curves._fields):
                 notes += Curves(*map(self.catalog.load, Curves._fields)).sentences()

@@ -16,6 +16,7 @@ from popbias_pipeline.config.run import Settings
 from popbias_pipeline.data.cut import Cut
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.io.formats.folders import latest, read_again_if_moved
 from popbias_pipeline.io.formats.storage import load_table
 from popbias_pipeline.recommender.migrations import cut_of_format_4
@@ -121,7 +122,12 @@ def recommender_of(job: Job, catalog: DataCatalog, options: Options) -> Recommen
 
 
 def open_run(folder: Path | str = ".", run_id: str | None = None) -> StoredRun:
-    """A run that was stored under `folder`: by default, the latest that finished."""
+    """Open a stored run.
+
+    Args:
+        folder: The run's `--out`, or the Kedro project.
+        run_id: By default, that of the latest run that finished.
+    """
     folder = Path(folder).absolute()
     return StoredRun(folder, Manifest.read(folder, run_id))
 
@@ -140,7 +146,7 @@ def results_of(folder: Path, run_id: str | None = None) -> Results:
     def tables(cell: str, kind: str) -> list[pd.DataFrame]:
         return [load(f"{namespace(cell, seed, seeds)}.{kind}") for seed in seeds]
 
-    return _results(load("summary"), load("table3"), run.manifest.cells, tables)
+    return _results(load("summary"), run.manifest.cells, tables)
 
 
 def _audit_results(folder: Path) -> Results:
@@ -154,7 +160,7 @@ def _audit_results(folder: Path) -> Results:
         name = f"{cell}/{kind}" if len(cells) > 1 else kind
         return [load(name)] if latest(folder / f"{name}.parquet").is_file() else []
 
-    found = _results(summary, load("table3"), cells, tables)
+    found = _results(summary, cells, tables)
     if not load("summary").equals(summary):
         raise ValueError(f"{folder} was written to while it was read")
     return found
@@ -162,7 +168,6 @@ def _audit_results(folder: Path) -> Results:
 
 def _results(
     summary: pd.DataFrame,
-    table3: pd.DataFrame,
     cells: list[str],
     tables: Callable[[str, str], list[pd.DataFrame]],
 ) -> Results:
@@ -175,4 +180,9 @@ def _results(
     users = systems[cells[0]].per_user[0].drop_duplicates("user_id")
     sizes = items[["item_id", "popularity", "test_users"]], users[["user_id", "test_items"]]
     split = hashlib.sha256("".join(table.to_csv(index=False) for table in sizes).encode())
-    return Results(summary, systems, int(table3["k"][0]), split.hexdigest())
+    return Results(
+        summary,
+        systems,
+        EvaluationSettings(cutoffs=tuple(summary["k"].unique().tolist())).k,
+        split.hexdigest(),
+    )

@@ -6,14 +6,28 @@ are written from the manifest, and kedro-viz need not be installed.
 
 import hashlib
 import json
+import sys
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from kedro.pipeline import Pipeline
 
+from popbias_pipeline.config.run import Settings
+from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.formats.storage import shape_of, write_text
 from popbias_pipeline.store.manifest import Manifest
+
+
+def run_in_view(folder: Path) -> tuple[list[str], Settings] | None:
+    """Within kedro-viz, the cells and the settings of the latest run, whose progress it shows."""
+    if "kedro_viz.server" not in sys.modules or not (folder / ".viz").is_dir():
+        return None
+    if runs := [run for run in Manifest.all(folder) if run.cells and run.stages]:
+        with suppress(UserError):  # it may need a plug-in that is not on the path
+            return runs[-1].cells, Settings.parse(runs[-1].settings)
+    return None
 
 
 def write_for_viz(folder: Path, manifest: Manifest, pipeline: Pipeline, failed: str | None) -> None:

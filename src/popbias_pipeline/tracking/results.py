@@ -9,7 +9,7 @@ from popbias_pipeline.io.formats.files import digest
 from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.report.result import REPORT, Result
 from popbias_pipeline.tracking.mlflow_store import Source, Store
-from popbias_pipeline.tracking.records import flat, points, unused_name
+from popbias_pipeline.tracking.records import flat, points, short_name, unused_name
 from popbias_pipeline.tracking.settings import Tracking
 
 
@@ -26,6 +26,7 @@ def track(
     sources = [Source(place.name, str(place), digest(place)) for place in inputs.values()]
     params = flat(result.settings) | {f"input.{name}": place for name, place in inputs.items()}
     lines = [f"MLflow: {store.hint}"]
+    names = result.figures["cell"].unique().tolist()
     for name, figures in result.figures.groupby("cell", sort=False):
         if (
             command == "audit"
@@ -36,7 +37,7 @@ def track(
         run = store.start(unused_name(str(name), store.names()), {"pipeline": command}, sources)
         status = "FAILED"
         try:
-            store.log(run, params | {"cell": name}, points(figures))
+            store.log(run, params | {"cell": short_name(str(name), names)}, points(figures))
             if result.has_report:
                 store.attach(run, folder / REPORT)
             if model:

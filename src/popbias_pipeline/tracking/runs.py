@@ -18,12 +18,12 @@ from popbias_pipeline.recommender import Recommender
 from popbias_pipeline.rerankers import AutoReranker
 from popbias_pipeline.store.manifest import Manifest
 from popbias_pipeline.tracking.mlflow_store import Point, Source, Store
-from popbias_pipeline.tracking.records import flat, points, unused_name
+from popbias_pipeline.tracking.records import LONGEST_LABEL, flat, points, short_name, unused_name
 
 log = logging.getLogger(__name__)
 
 UNUSED = "-"
-LONGEST_LABEL = 10
+NOT_LOGGED = "against", "point", "sweep"
 
 
 class Outputs(NamedTuple):
@@ -53,8 +53,10 @@ def open_records(store: Store, manifest: Manifest, jobs: list[Job]) -> None:
     for number, job in enumerate(progress(jobs, "opening MLflow run"), len(taken) + 1):
         run = store.start(unused_name(job.namespace, taken), tags, [source])
         manifest.mlflow_runs[job.namespace] = run
-        own = {"cell": job.name, "seed": job.seed, "Run number": number}
-        store.log(run, shared | own)
+        own = {"cell": short_name(job.name, settings["cells"]), "seed": job.seed}
+        if job.cell.point:
+            own |= {"sweep.setting": job.cell.point.setting, "sweep.value": job.cell.point.value}
+        store.log(run, shared | own | {"Run number": number}, tags={"cell": job.name})
 
 
 def close_records(store: Store, manifest: Manifest, folder: Path, outputs: Outputs) -> None:
@@ -101,8 +103,9 @@ def _params(job: Job, manifest: Manifest, outputs: Outputs, is_done: bool) -> di
     names += [f"model.{key}" for kind in Model.members.values() for key in kind.model_fields]
     names += [f"reranker.{key}" for key in AutoReranker.model_fields if key != "of"]
     params = dict.fromkeys(names, UNUSED) | flat(cell.model_dump())
-    params["chosen"] = cell.label if job.chosen and is_done else UNUSED
-    del params["against"]
+    name = short_name(job.name, manifest.settings["cells"])
+    params["chosen"] = f"{name}: {cell.label}" if job.chosen and is_done else UNUSED
+    params = {key: params[key] for key in params if key.partition(".")[0] not in NOT_LOGGED}
     return params | _labels(cell)
 
 

@@ -162,7 +162,7 @@ class _Steps(NamedTuple):
         lists = systems[RERANKED].rows
         times = period.lists.groupby("user_id")["made"].first()
         lists["time"] = pd.to_datetime(lists["user_id"].map(times), unit="s")
-        is_buried = are_newly_buried(before.items, after.items, evaluation)
+        is_buried = are_newly_buried(before.items, after.items, evaluation, is_retrained=False)
         is_buried &= still_sell(before.items)
         bestsellers = int(is_buried[sales_places(before.items) <= BESTSELLERS].sum())
         references = reference_metrics(fold, [evaluation.k]).query("metric == 'ndcg'")

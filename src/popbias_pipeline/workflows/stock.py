@@ -2,13 +2,18 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from popbias_pipeline.data.cut import DAY
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.fold import values_of
+from popbias_pipeline.evaluation.opportunity import bands_of
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 
 BESTSELLERS = 20
+ALPHA = 0.05
+NORMAL_MAD = 1.4826  # standard deviations in a median absolute deviation
+ERROR_OF_COUNTS = np.sqrt(0.5)  # of the difference between the roots of two Poisson counts
 NOTABLE_RISE = 0.002  # of all slots
 
 
@@ -24,10 +29,26 @@ def are_buried(items: pd.DataFrame, settings: EvaluationSettings) -> pd.Series:
 
 
 def are_newly_buried(
-    before: pd.DataFrame, after: pd.DataFrame, settings: EvaluationSettings
+    before: pd.DataFrame, after: pd.DataFrame, settings: EvaluationSettings, is_retrained: bool
 ) -> pd.Series:
-    """From two systems' results for the same items: whether only the second buries each."""
-    return are_buried(after, settings) & ~are_buried(before, settings)
+    """From two systems' results for the same items: whether only the second buries each.
+
+    Its fall must also be more than chance gives. A treatment of one model has only the luck of who
+    the users are. A model that `is_retrained` has the luck of its training too.
+    """
+    is_new = are_buried(after, settings) & ~are_buried(before, settings)
+    if not is_new.any():
+        return is_new
+    fall = np.sqrt(before["exposure"]) - np.sqrt(after["exposure"])
+    if not is_retrained:
+        return is_new & (fall > ndtri(1 - ALPHA) * ERROR_OF_COUNTS)
+    is_judged = before["popularity_now"] >= settings.buried_buyers
+    is_shown = is_judged & (before["exposure"] + after["exposure"] > 0)
+    popularity = before["popularity_now"].to_numpy()
+    bands = pd.Series(bands_of(popularity, popularity), before.index)[is_shown]
+    scatter = (fall[is_shown] - fall[is_shown].groupby(bands).transform("median")).abs()
+    error = np.maximum(NORMAL_MAD * scatter.groupby(bands).transform("median"), ERROR_OF_COUNTS)
+    return is_new & (fall > ndtri(1 - ALPHA / is_judged.sum()) * error.reindex(before.index))
 
 
 def sales_places(items: pd.DataFrame) -> pd.Series:
@@ -41,8 +62,17 @@ def still_sell(items: pd.DataFrame) -> pd.Series:
     return items["test_users"] >= expected / 2
 
 
+def buyers_of(rows: pd.DataFrame) -> pd.Series:
+    """By item, the number of its users."""
+    return rows.groupby("item_id")["user_id"].nunique()
+
+
 def buried_items(
-    per_item: list[pd.DataFrame], dataset: Dataset, test: pd.DataFrame, settings: EvaluationSettings
+    per_item: list[pd.DataFrame],
+    dataset: Dataset,
+    test: pd.DataFrame,
+    settings: EvaluationSettings,
+    is_retrained: bool,
 ) -> pd.DataFrame:
     """The items that the first system's lists bury, and those that the last one's newly bury.
 
@@ -67,9 +97,9 @@ def buried_items(
         "due": due_of(before),
         "slots": before["exposure"],
         "slots_after": after["exposure"] if others else np.nan,
-        "later_buyers": before["test_users"],
+        "later_buyers": buyers_of(test).reindex(before.index, fill_value=0),
         "sales": sales,
-        "newly_buried": are_newly_buried(before, after, settings),
+        "newly_buried": are_newly_buried(before, after, settings, is_retrained),
     }
     table = pd.DataFrame(columns)
     table = table[was_buried | table["newly_buried"]].reset_index()

@@ -15,7 +15,7 @@ from popbias_pipeline.io.formats.settings import DataSettings
 from popbias_pipeline.report import charts, glossary
 from popbias_pipeline.report.answer import Opening, answer, confounded, pitfalls
 from popbias_pipeline.report.budgets import overruns_of_cells
-from popbias_pipeline.report.burial import newly_buried
+from popbias_pipeline.report.burial import meaning, newly_buried, newly_buried_words
 from popbias_pipeline.report.curves import Curves, typical_systems
 from popbias_pipeline.report.export import exports
 from popbias_pipeline.report.findings import Findings, gather
@@ -23,6 +23,7 @@ from popbias_pipeline.report.inputs import Inputs, changed_settings
 from popbias_pipeline.report.page import page
 from popbias_pipeline.report.pages import Pages
 from popbias_pipeline.report.plots import all_charts
+from popbias_pipeline.report.products import Products
 from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import all_tables
 from popbias_pipeline.report.wording import Wording
@@ -101,10 +102,16 @@ def make_tables(titles: pd.DataFrame, **findings: pd.DataFrame) -> dict[str, Any
 
 
 def find_buried(
-    titles: pd.DataFrame, evaluation: EvaluationSettings, **findings: pd.DataFrame
+    titles: pd.DataFrame,
+    evaluation: EvaluationSettings,
+    cells: dict[str, Cell],
+    **tables: pd.DataFrame,
 ) -> pd.DataFrame:
     """The items that each treated cell newly buries."""
-    return newly_buried(Findings(**findings), titles, evaluation)
+    findings = Findings(**tables)
+    pairs = findings.untreated.items()
+    retrained = [name for name, other in pairs if cells[name].trained != cells[other].trained]
+    return newly_buried(findings, titles, evaluation, retrained)
 
 
 def draw_plots(cells: dict[str, Cell], **tables: pd.DataFrame) -> dict[str, bytes]:
@@ -190,12 +197,14 @@ def write_report(
         opening=opening,
         curves=curves,
         charts={"trade_off": curves.chart(of_all, cells)} if curves else {},
-        cautions=wording.said(cautions + confounded(findings, fitted)) + inputs.cautions(),
+        cautions=wording.said(cautions + confounded(findings, fitted)) + inputs.cautions(len(test)),
         descriptions=descriptions,
         facts=facts,
         titles=titles,
         wording=wording,
-        pages=None if split.task == "user" else Pages.of(findings, requests, titles, {}),
+        pages=None if split.task == "user" else Pages.of(findings, requests, titles, {}, test),
+        products=Products.of(findings, titles, evaluation, buried, []),
+        burial=[meaning(evaluation), *newly_buried_words(buried, findings.lead)],
         settings={name: glossary.all_settings(cell) for name, cell in fitted.items()},
         about=about,
     )

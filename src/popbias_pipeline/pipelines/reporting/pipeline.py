@@ -30,7 +30,7 @@ def create_pipeline(jobs: Sequence[Job], made: Collection[str]) -> Pipeline:
     about = _same(
         "train", "test", "cut", "requests", "dropped", "left_out", "reading", "titles"
     ) | _params("data", "split", "evaluation", "cells")
-    of_items = _same("titles") | _params("evaluation") | findings
+    of_items = _same("titles") | _params("evaluation", "cells") | findings
     about |= _same("buried") | _params("groups") | {"run": "params:cell_plan.run"}
     about |= {f"chosen.{job.name}": job.chosen for job in jobs[::-1] if job.chosen}
     curves = _same(*Curves._fields) if any(job.cell.point for job in jobs) else {}
