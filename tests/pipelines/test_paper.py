@@ -140,8 +140,7 @@ def test_a_user_served_alone_gets_the_runs_list(paper, cell):
 
 
 @pytest.mark.slow
-def test_the_notebook_runs(paper, monkeypatch):
-    monkeypatch.setenv("POPBIAS_OUT", str(paper))
+def test_the_notebook_runs():
     notebook = nbformat.read(ROOT / "notebooks" / "explore_a_run.ipynb", 4)
     nbclient.execute(notebook)
-    assert "pointwise_sam_reg" in str([cell.get("outputs") for cell in notebook.cells])
+    assert "At a loss of 10%" in str([cell.get("outputs") for cell in notebook.cells])

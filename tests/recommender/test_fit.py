@@ -94,4 +94,4 @@ def test_the_examples_of_the_api_run(tmp_path, monkeypatch):
 def test_the_notebook_goes_from_a_dataframe_to_an_audit():
     notebook = nbformat.read(ROOT / "notebooks" / "fit_and_audit.ipynb", 4)
     nbclient.execute(notebook)
-    assert "against untreated" in str([cell.get("outputs") for cell in notebook.cells])
+    assert "than untreated" in str([cell.get("outputs") for cell in notebook.cells])

@@ -88,7 +88,7 @@ def test_what_a_treatment_buys_stands_beside_what_it_costs():
 def test_a_list_that_needs_no_model_is_named_only_if_it_is_more_accurate():
     references = {"buy_again": 0.32, "most_popular": 0.1, "random": 0.9}
     ((_, words),) = simpler_lists("new", 0.26, references)
-    assert "buy_again (0.320)" in words and "most_popular" not in words
+    assert "own purchases (0.320)" in words and "bestsellers" not in words
     assert not simpler_lists("new", 0.33, references)
 
 

@@ -70,7 +70,7 @@ def test_the_budgets_that_a_refusal_names_do_allow_a_fairer_repair(tmp_path, mon
     command = "rerank", *(f"--{name}={name}.parquet" for name in ("train", "test", "candidates"))
     command += "--set=evaluation.resamples=40", "--out=out"
     refusal = popbias(*command, "--max-ndcg-loss=0%").stdout
-    assert "Keep your lists. The repair has strength 0" in refusal
+    assert "Keep your model. The repair has strength 0" in refusal
     (flags,) = re.findall("off the bias, give `(.*?)`", refusal)
     assert "Run an online test of the repair" in popbias(*command, *flags.split()).stdout
 
@@ -122,7 +122,7 @@ def test_a_page_tells_new_items_the_catalog_and_only_the_words_that_it_uses():
     lists = fit(train, {"model": "most_popular"}).recommend()
     page = audit(train, test, lists, settings=QUICK).report.partition('id="plotly"')[0]
     assert "<b>2 new items</b> that training never saw were chosen 3 times" in page
-    assert "lists recommended none of them" in page and "The catalog has 82 items" in page
+    assert "lists none of them" in page and "The catalog has 82 items" in page
     assert "<b>Repair it.</b>" in page
     terms = re.findall(r'id="term-(.*?)"', page)
     assert "NDCG" in terms and not {"anchor", "cell"} & set(terms)
@@ -139,7 +139,7 @@ def test_the_logs_titles_and_the_period_of_its_sales_reach_a_repairs_page(tmp_pa
     popbias("rerank", *files, "--set=evaluation.resamples=40", "--out=out")
     page = (tmp_path / "out/report.html").read_text()
     assert re.search(r'<li value="1">Thing \d', page)
-    assert re.search(r"from 2023-11-14 to 2023-11-14, which is \d+% of all sales", page)
+    assert re.search(r"from 2023-11-14 to 2023-11-14 \(\d+% of sales\)", page)
     assert pd.read_csv("out/buried.csv")["title"].str.startswith("Thing").all()
 
 

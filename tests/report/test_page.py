@@ -128,6 +128,8 @@ def test_it_fits_a_desk_a_phone_and_a4(history, tmp_path, browser):
         browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
         browser.get((tmp_path / "report.html").as_uri())
         wait_for(lambda: every("body", "e.dataset.drawn")[0])
+        every("details.fold", "e.open = true")
+        wait_for(lambda: all(every(".chart", "Boolean(e.data)")))
         assert every("html", "e.scrollWidth")[0] <= width
         assert max(every(".main-svg", "e.getBoundingClientRect().right")) <= width
         assert min(every(".xtick text, .legendtext", "e.getBoundingClientRect().height")) >= 12
@@ -180,8 +182,21 @@ def test_on_a_phone_a_swipe_over_a_plot_scrolls_and_wide_tables_say_so(history, 
     assert value("return scrollY") > 80
     assert value(axis) == pytest.approx(before, abs=0.01)
     assert not [line for line in browser.get_log("browser") if line["level"] == "SEVERE"]
+    value("document.querySelectorAll('details.fold').forEach(e => e.open = true)")
+    wait_for(lambda: value("return document.querySelector('.scroll.wide')"))
     cues = (
         "return [...document.querySelectorAll('.scroll')].map(e => [e.scrollWidth > e.clientWidth, "
     )
     cues = value(cues + "e.classList.contains('wide')])")
     assert all(is_wide == has_cue for is_wide, has_cue in cues) and any(cue for _, cue in cues)
+
+
+@pytest.mark.slow
+def test_back_returns_from_a_term(history, tmp_path, browser):
+    audit(*split(skewed_log()), lists(history), settings=SETTINGS).save(tmp_path)
+    browser.get(address := (tmp_path / "report.html").as_uri())
+    browser.find_element("css selector", ".fold > summary").click()
+    browser.find_element("css selector", ".term").click()
+    assert browser.find_element("id", "term-treatment").is_displayed()
+    browser.back()
+    assert browser.current_url == address

@@ -9,6 +9,7 @@ from scipy.stats import ttest_rel
 from popbias_pipeline import audit, split
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.evaluation.estimate import holm
+from popbias_pipeline.report.export import as_latex
 from support import EASE, popbias, skewed_log, top_lists
 
 AWKWARD = {"[1] x": EASE, "a<b|c>": "most_popular", "*50% & $_#{~^": "counts"}
@@ -58,7 +59,10 @@ def test_a_runs_seeds_are_in_its_table(log_file, quick_cells, tmp_path):
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs TeX Live, which CI installs")
 def test_latex_compiles_and_prints_awkward_names_as_they_are(audited):
     popbias("table", audited, "--format", "latex", "--to", audited / "table.tex")
-    inputs = "".join(rf"\input{{{name}}}" for name in ("table", "table1", "exposure_table"))
+    (audited / "summary.tex").write_text(
+        as_latex(pd.read_parquet(audited / "checks.parquet").set_index("cell"))
+    )
+    inputs = "".join(rf"\input{{{name}}}" for name in ("table", "summary"))
     document = r"\documentclass{article}\usepackage{booktabs}"
     document += rf"\begin{{document}}{inputs}\end{{document}}"
     (audited / "paper.tex").write_text(document)

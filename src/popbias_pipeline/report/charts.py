@@ -161,14 +161,17 @@ def _drawn(chart: Sequence[Panel], title: str, inches: tuple[float, float]) -> A
 
     columns = min(max(len(chart), 1), 2)
     rows = max(-(-len(chart) // columns), 1)
-    figure = Figure((inches[0], inches[1] * rows), layout="tight")
+    figure = Figure((inches[0], inches[1] * rows), layout="constrained")
+    legends = {tuple(series.name for series in panel.series) for panel in chart}
+    has_one_legend = len(chart) > 1 and len(legends) == 1
     for at, panel in enumerate(chart):
         axes = figure.add_subplot(rows, columns, at + 1, xlabel=panel.x, ylabel=panel.y)
         for series in panel.series:
             style = {"solid": "-", "dot": ":", None: ""}[series.line]
             marker = MARKERS[series.marker] if series.markers else ""
+            size: dict[str, Any] = {"ms": 4} if series.line else {"ms": 7, "zorder": 3}
             axes.plot(
-                series.x, series.y, style + marker, color=series.colour, label=series.name, ms=4
+                series.x, series.y, style + marker, color=series.colour, label=series.name, **size
             )
             if series.margins:
                 bars = dict(zip(("xerr", "yerr"), series.margins, strict=True))
@@ -182,5 +185,9 @@ def _drawn(chart: Sequence[Panel], title: str, inches: tuple[float, float]) -> A
             axes.set(**{f"{axis}lim": np.power(10, ends) if is_log else ends} if ends else {})
         axes.spines[["top", "right"]].set_visible(False)
         axes.set_title(title, parse_math=False)
-        axes.legend(frameon=False, fontsize=8)
+        if not has_one_legend:
+            axes.legend(frameon=False, fontsize=8)
+    if has_one_legend:
+        entries = figure.axes[0].get_legend_handles_labels()
+        figure.legend(*entries, loc="outside upper center", ncols=6, frameon=False, fontsize=8)
     return figure

@@ -109,7 +109,7 @@ class Balance(Reranker):
 
     def prices_against(self, original: Lists, candidates: Lists, history: Dataset) -> np.ndarray:
         """The prices at which each cell's multiplier and its rate agree, within the cap."""
-        calibration = self.calibration or Calibration()
+        calibration = (self.calibration or Calibration()).for_pool(history)
         width = candidates.items.shape[1]
         k = min(self.k or USUAL_K, width)
         slots = self.discovery_slots(original, history)
@@ -157,17 +157,15 @@ class Balance(Reranker):
         """`of_all` is the outcome if all candidates were shown."""
         chances = of_all.hits
         item_demand = calibration.item_demand(history)
-        new_demand = calibration.new_demand
         if history.pool is not None:
             item_demand = _demand_in_pool(of_all, calibration, history)
-            new_demand = 0
         if self.by == "group":
             groups = history.catalog.membership.shares
             return _Cells.of(groups, item_demand @ groups, chances)
         bands = calibration.bands(history.popularity_now)
         in_band = sparse.eye_array(len(calibration.demand), format="csr")[bands]
         band_demand = item_demand @ in_band
-        band_demand[0] += new_demand
+        band_demand[0] += calibration.new_demand
         if self.by == "popularity":
             return _Cells.of(in_band, band_demand, chances)
         # Within its band, an item's demand lies between what its chances and its past say.

@@ -122,6 +122,18 @@ class Calibration(Spec):
             )
         return self.model_copy(update=bounded)
 
+    def for_pool(self, history: Dataset) -> Self:
+        """With bands that hold equal parts of the items which users may get, if not all may be."""
+        if history.pool is None:
+            return self
+        edges = _edges(
+            history.popularity_now, np.bincount(history.pool.indices, minlength=history.n_items)
+        )
+        even = dict.fromkeys(
+            ("demand", "discovery_hits", "reorder_hits"), (1.0,) * (len(edges) + 1)
+        )
+        return self.model_copy(update=even | {"edges": edges, "new_demand": 0})
+
     def bands(self, popularity: np.ndarray) -> np.ndarray:
         """Each item's band. A new item is in the first."""
         return np.searchsorted(self.edges, places_of(popularity))
@@ -153,22 +165,27 @@ def places_of(popularity: np.ndarray) -> np.ndarray:
     return ((np.cumsum(at_level) - at_level / 2) / at_level.sum())[level]
 
 
-def _demand_of(fold: Fold) -> dict[str, object]:
-    """The bands that have a fold's later rows in equal parts, and the demand for each."""
-    is_wanted = fold.per_item > 0
-    places = places_of(fold.popularity_now)[is_wanted]
-    tenths = bands_of(fold.popularity_now, fold.per_item)[is_wanted]
-    edges = [
+def _edges(popularity: np.ndarray, demand: np.ndarray) -> tuple[float, ...]:
+    """Between the bands that have the items' demand in equal parts."""
+    is_wanted = demand > 0
+    places = places_of(popularity)[is_wanted]
+    tenths = bands_of(popularity, demand)[is_wanted]
+    return tuple(
         float(places[tenths < tenth].max() + places[tenths == tenth].min()) / 2
         for tenth in np.unique(tenths)[1:]
-    ]
+    )
+
+
+def _demand_of(fold: Fold) -> dict[str, object]:
+    """The bands that have a fold's later rows in equal parts, and the demand for each."""
+    edges = _edges(fold.popularity_now, fold.per_item)
     bands = np.searchsorted(edges, places_of(fold.popularity_now))
     later = fold.per_item / fold.per_item.sum()
     is_known = fold.popularity > 0
     trained = np.bincount(bands, fold.popularity_now / fold.popularity_now.sum())
     demand = np.bincount(bands, later * is_known) / np.where(trained > 0, trained, 1)
     return {
-        "edges": tuple(edges),
+        "edges": edges,
         "demand": tuple(np.where(trained > 0, demand, 1).tolist()),
         "new_demand": float(later[~is_known].sum().clip(max=1)),
         "discovery_hits": (1.0,) * len(demand),
