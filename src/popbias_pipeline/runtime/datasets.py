@@ -245,9 +245,9 @@ class PlotDataset(FileDataset):
     def preview(self) -> ImagePreview:
         """Labelled with its run, as tables are."""
         image = ImageOps.expand(Image.open(io.BytesIO(self.load())), 24, "white")
-        # kedro-viz crops a picture of any other shape.
-        height = max(image.height, image.width * 5 // 6)
-        image = ImageOps.pad(image, (height * 6 // 5, height), color="white")
+        # kedro-viz crops or stretches a picture of any other shape.
+        height = max(image.height, image.width * 2 // 3)
+        image = ImageOps.pad(image, (height * 3 // 2, height), color="white")
         labelled = io.BytesIO()
         ImageDraw.Draw(image).text(
             (24, 2), f"Run {self.resolve_load_version()}", "black", font_size=18
