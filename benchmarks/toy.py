@@ -40,7 +40,7 @@ def benchmarks(folder):
     sparse_model.NEIGHBOURS = [20]
     budgets.LOGS = {"log.parquet": {}}
     return {
-        "batch": partial(batch.measure, folder, 20_000),
+        "batch": partial(batch.measure, folder, 100_000),
         "budgets": partial(budgets.measured, files["log"], "log.parquet", 0),
         "http_server": partial(http_server.main, 200, 5),
         "lightgcn": partial(run, lightgcn.main, files["train"], files["test"], "--epochs=1"),

@@ -168,11 +168,11 @@ def free_port():
 
 
 @contextmanager
-def mlflow_server(*args, **options):
-    """Run an `mlflow` command that serves, and give its address once it answers."""
+def served(program, *args, **options):
+    """Run a command that serves, and give its address once it answers."""
     port = free_port()
     url = f"http://127.0.0.1:{port}"
-    server = start("mlflow", *args, "--host", "127.0.0.1", "--port", port, **options)
+    server = start(program, *args, "--host", "127.0.0.1", "--port", port, **options)
 
     def is_up():
         with suppress(requests.ConnectionError):

@@ -4,7 +4,6 @@ import re
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
 
 import hypothesis.strategies as st
 import pandas as pd
@@ -14,7 +13,7 @@ from hypothesis import HealthCheck, given, settings
 
 from popbias_pipeline import fit, fit_repair, split
 from popbias_pipeline.server import MOST_BYTES, LiveRepair
-from support import ROOT, finish, free_port, popbias, seasonal_shop, start, wait_for
+from support import ROOT, finish, free_port, popbias, seasonal_shop, served, start, wait_for
 
 TRAIN = split(seasonal_shop()[0])[0]
 CANDIDATES = fit(TRAIN, {"model": "counts"}, settings={"data.repeats": "keep"}).recommend(k=40)
@@ -26,28 +25,10 @@ def question(user):
     return {"items": own["item_id"].tolist(), "scores": own["score"].tolist(), "history": history}
 
 
-@contextmanager
-def served(folder):
-    port = free_port()
-    server = start("popbias", "serve", folder, "--port", port)
-    url = f"http://127.0.0.1:{port}"
-
-    def is_up():
-        with suppress(requests.ConnectionError):
-            return requests.get(f"{url}/health", timeout=60).ok
-
-    try:
-        wait_for(is_up, server)
-        yield url
-    finally:
-        server.send_signal(signal.SIGTERM)
-        finish(server)
-
-
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):
     fit_repair(TRAIN, CANDIDATES).save(folder := tmp_path_factory.mktemp("repair"))
-    with served(folder) as url:
+    with served("popbias", "serve", folder) as url:
         yield url
 
 
@@ -84,7 +65,7 @@ def test_ten_nights_are_published_under_it_and_no_request_fails(tmp_path, monkey
 
     night(ends.pop(0))
     seen = set()
-    with served("live") as url, ThreadPoolExecutor(1) as pool:
+    with served("popbias", "serve", "live") as url, ThreadPoolExecutor(1) as pool:
         asking = pool.submit(keep_asking)
         try:
             for end in list(ends):
@@ -167,3 +148,12 @@ def test_the_manuals_request_and_the_schema(url):
     answer = requests.post(f"{url}/rerank", body, headers={"Content-Type": "application/json"})
     assert len(answer.json()["items"]) == 2
     assert set(requests.get(f"{url}/openapi.json").json()["paths"]) == {"/rerank", "/health"}
+
+
+@pytest.mark.slow
+def test_it_ends_quietly_on_sigterm(tmp_path):
+    fit_repair(TRAIN, CANDIDATES).save(tmp_path)
+    server = start("popbias", "serve", tmp_path, "--port", free_port())
+    assert any("http://127.0.0.1:" in line for line in server.stdout)
+    server.send_signal(signal.SIGTERM)
+    finish(server)

@@ -8,7 +8,7 @@ import requests
 from popbias_pipeline import UserError, open_run, split
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.recommender import Recommender
-from support import BIN, EASE, mlflow_runs, mlflow_server, popbias, skewed_log
+from support import BIN, EASE, mlflow_runs, popbias, served, skewed_log
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +61,7 @@ def test_mlflow_serves_the_same_lists(out):
         response = requests.post(f"{url}/invocations", json=query, timeout=60)
         return pd.DataFrame(response.json()["predictions"])
 
-    with mlflow_server(*command, env=env, cwd=out) as url:
+    with served("mlflow", *command, env=env, cwd=out) as url:
         served = answer(url, {"user_id": "u5"}, {"user_id": "007"})
         fresh = answer(url, basket)
         mixed = answer(url, basket, {"user_id": "u5", "items": []})

@@ -10,7 +10,7 @@ from popbias_pipeline import open_run
 from popbias_pipeline.store.manifest import Manifest
 from popbias_pipeline.tracking import mlflow_store
 from popbias_pipeline.tracking.mlflow_store import Store
-from support import EASE, cells_file, finish, mlflow_runs, mlflow_server, popbias, start
+from support import EASE, cells_file, finish, mlflow_runs, popbias, served, start
 
 
 @pytest.fixture
@@ -94,7 +94,7 @@ def test_a_run_logs_to_a_server_from_a_cp1252_console(log_file, tmp_path, empty_
     cells = cells_file(tmp_path, {"cell": {"model": EASE}})
     monkeypatch.delenv("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", raising=False)  # an earlier run's
     command = "popbias", "run", log_file, "--cells", cells, "--out", tmp_path / "out"
-    with mlflow_server("server", *options, env=alone, cwd=tmp_path) as url:
+    with served("mlflow", "server", *options, env=alone, cwd=tmp_path) as url:
         env = {"MLFLOW_TRACKING_URI": url, "PYTHONIOENCODING": "cp1252"}
         said = finish(start(*command, env=env))
         client = MlflowClient(url)

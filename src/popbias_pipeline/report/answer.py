@@ -15,6 +15,7 @@ from popbias_pipeline.report.burial import buried_bestsellers
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.glossary import GINI_BY_CHANCE, is_papers_method, spelt_out
 from popbias_pipeline.report.sentences import (
+    SIMPLER,
     Sentence,
     comparison_of,
     costs,
@@ -133,8 +134,10 @@ def verdict(lead: str, changes: pd.DataFrame, by_chance: float) -> str:
     )
 
 
-def pitfalls(findings: Findings, on_shared_users: pd.DataFrame | None = None) -> list[Sentence]:
-    """Where the measures of bias disagree, and where a system is worse than no model at all."""
+def pitfalls(
+    findings: Findings, opening: Opening, on_shared_users: pd.DataFrame | None = None
+) -> list[Sentence]:
+    """Where the measures of bias disagree; and systems worse than no model, unless that is told."""
     sentences = []
     for cell, (_, changes) in _first_comparisons(findings, on_shared_users).items():
         rows = changes[changes.index.isin(BIAS) & (changes["verdict"] != "unclear")]
@@ -151,7 +154,9 @@ def pitfalls(findings: Findings, on_shared_users: pd.DataFrame | None = None) ->
     sentences = said_once(sentences)
     if findings.is_scored:
         least = findings.value("most_popular", "ndcg")
-        if poor := [cell for cell in findings.cells if findings.value(cell, "ndcg") < least - 1e-9]:
+        told = {subject for subject, rest in opening.sentences if SIMPLER["most_popular"] in rest}
+        untold = [cell for cell in findings.cells if cell not in told]
+        if poor := [cell for cell in untold if findings.value(cell, "ndcg") < least - 1e-9]:
             verb = "is" if len(poor) == 1 else "are"
             words = f"{verb} less accurate than showing everyone the most popular items."
             sentences.append(Sentence(" and ".join(poor), words))

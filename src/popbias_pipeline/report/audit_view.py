@@ -125,7 +125,8 @@ class AuditView:
             rows = self.audited.rows[name]
             if found := faults(counts, rows, test["user_id"].nunique(), self.findings.k):
                 of_lists.append(Sentence(f"{self.names[name]}:", f"{', and '.join(found)}."))
-        of_lists = said_once(of_lists) + pitfalls(self.findings, self.audited.on_shared_users)
+        of_lists = said_once(of_lists)
+        of_lists += pitfalls(self.findings, self.opening, self.audited.on_shared_users)
         of_files = self.inputs.cautions(len(test))
         return [*self.wording.said(of_repair), *of_files, *self.wording.said(of_lists)]
 

@@ -12,7 +12,6 @@ from popbias_pipeline.evaluation.settings import EvaluationSettings
 
 BESTSELLERS = 20
 ALPHA = 0.05
-NORMAL_MAD = 1.4826  # standard deviations in a median absolute deviation
 ERROR_OF_COUNTS = np.sqrt(0.5)  # of the difference between the roots of two Poisson counts
 NOTABLE_RISE = 0.002  # of all slots
 
@@ -43,12 +42,12 @@ def are_newly_buried(
     if not is_retrained:
         return is_new & (fall > ndtri(1 - ALPHA) * ERROR_OF_COUNTS)
     is_judged = before["popularity_now"] >= settings.buried_buyers
-    is_shown = is_judged & (before["exposure"] + after["exposure"] > 0)
     popularity = before["popularity_now"].to_numpy()
-    bands = pd.Series(bands_of(popularity, popularity), before.index)[is_shown]
-    scatter = (fall[is_shown] - fall[is_shown].groupby(bands).transform("median")).abs()
-    error = np.maximum(NORMAL_MAD * scatter.groupby(bands).transform("median"), ERROR_OF_COUNTS)
-    return is_new & (fall > ndtri(1 - ALPHA / is_judged.sum()) * error.reindex(before.index))
+    bands = pd.Series(bands_of(popularity, popularity), before.index)
+    # Luck raises items as far as it lowers them, so the rises in a band tell how far that is.
+    squared_rises = (fall**2).where(is_judged & (fall < 0))
+    error = np.fmax(np.sqrt(squared_rises.groupby(bands).transform("mean")), ERROR_OF_COUNTS)
+    return is_new & (fall > ndtri(1 - ALPHA / is_judged.sum()) * error)
 
 
 def sales_places(items: pd.DataFrame) -> pd.Series:

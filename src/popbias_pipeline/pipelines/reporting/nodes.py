@@ -187,10 +187,10 @@ def write_report(
         if cells[name].search:
             fitted[name] = fitted[name].model_copy(update={"tuned_on": "this log"})
     overruns = overruns_of_cells(findings.differences, cells, chosen)
-    cautions = [found.sentence for found in overruns] + pitfalls(findings)
     opening = answer(findings, buried, None, fitted, overruns)
     if curves:
         opening = Opening(Sentence("Compared at equal accuracy.", ""), curves.sentences(), [])
+    cautions = [found.sentence for found in overruns] + pitfalls(findings, opening)
     return page(
         findings,
         title=run_title(reading, data),
