@@ -75,7 +75,7 @@ def test_only_rated_test_items_are_ranked(quick_cells, tmp_path, monkeypatch):
         *flags,
         "--cells",
         quick_cells,
-        "--trials=4",
+        "--trials=5",
         "--max-ndcg-loss=50%",
         "--metric=arp",
     )

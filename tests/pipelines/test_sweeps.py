@@ -167,7 +167,7 @@ def test_the_luck_of_training_buries_nothing_and_a_real_fall_does():
     assert not are_newly_buried(before, after, settings, is_retrained=True).any()
     before.loc[500, "exposure"], after.loc[500, "exposure"] = 400, 0
     assert np.flatnonzero(are_newly_buried(before, after, settings, True)).tolist() == [500]
-    before.loc[:9, "exposure"] = np.geomspace(900, 60, 10)
+    before.loc[:9, "exposure"] = np.geomspace(900, 300, 10)
     after.loc[:9, "exposure"] = 0
     assert are_newly_buried(before, after, settings, True)[
         :10

@@ -118,10 +118,12 @@ def test_far_fewer_candidates_than_in_the_fit_are_not_served_in_silence(candidat
         repair.apply_to_all(few, TRAIN)
     repair.apply(few["item_id"][:20], few["score"][:20], [])
     assert "is given 20" in said.text
+    TRAIN.to_parquet(tmp_path / "train.parquet")
 
     repair.save(tmp_path / "repair")
     few.to_parquet(tmp_path / "few.parquet")
     command = "rerank", "--repair", tmp_path / "repair", "--candidates", tmp_path / "few.parquet"
+    command += "--train", tmp_path / "train.parquet"
     assert "is given 20" in popbias(*command, "--out", tmp_path / "night", fails=True).stderr
     popbias(*command, "--force", "--out", tmp_path / "night")
 

@@ -62,12 +62,12 @@ def test_mlflow_serves_the_same_lists(out):
         return pd.DataFrame(response.json()["predictions"])
 
     with served("mlflow", *command, env=env, cwd=out) as url:
-        served = answer(url, {"user_id": "u5"}, {"user_id": "007"})
+        found = answer(url, {"user_id": "u5"}, {"user_id": "007"})
         fresh = answer(url, basket)
         mixed = answer(url, basket, {"user_id": "u5", "items": []})
     columns = ["user_id", "item_id", "rank", "fallback"]
-    assert served[columns].equals(recommend(out, "-k", 4, "u5", "007")[columns])
-    assert fresh["item_id"].equals(served["item_id"][:4]) and set(fresh["unknown_items"]) == {1}
+    assert found[columns].equals(recommend(out, "-k", 4, "u5", "007")[columns])
+    assert fresh["item_id"].equals(found["item_id"][:4]) and set(fresh["unknown_items"]) == {1}
     assert mixed["item_id"].tolist() == 2 * fresh["item_id"].tolist()
 
 

@@ -1,5 +1,7 @@
 """The wording of each verdict, on planted figures."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -113,7 +115,7 @@ def test_fewer_hits_do_not_read_as_less_fair(history):
     }
     report = audit(*split(skewed_log()), systems, settings={"evaluation.resamples": 40}).report
     assert "the measures of bias disagree" in report and "IEO also falls" in report
-    assert "<b>harsh</b> is less accurate than showing everyone the most popular" in report
+    assert len(re.findall("<b>harsh</b> is less accurate.*? than showing everyone", report)) == 1
     assert "where random lists would leave out" in report
 
 

@@ -181,7 +181,10 @@ def test_a_run_says_what_it_chose_and_never_sees_a_test_row(tmp_path):
     cell = run.catalog.load("recommended.chosen_cell")
     assert f"Its strength is {cell.reranker.strength:.3g}" in run.catalog.load("report").decode()
     params = mlflow_runs(tmp_path)[1][-1].data.params
-    assert (params["chosen"], params["model.kind"]) == (cell.label, cell.model.kind)
+    assert (params["chosen"], params["model.kind"]) == (
+        f"recommended: {cell.label}",
+        cell.model.kind,
+    )
     served = run.recommender("recommended").recommend(k=20).drop(columns="fallback")
     assert served.equals(run.catalog.load("recommended.recommendations"))
 

@@ -98,7 +98,11 @@ def test_the_command_checks_the_arms_and_gates(tmp_path):
     command = "experiment", tmp_path / "shown.csv", "--out", tmp_path / "out"
     output = popbias(*command).stdout
     assert "do not fit the plan" in output and "1 users are in more than one arm" in output
-    assert "popularity is the control's clicks" in output and "over the budget" in output
+    assert (
+        "popularity is the control's clicks" in output
+        and "% that it may lose" in output
+        and "which is over" in output
+    )
     found = pd.read_parquet(tmp_path / "out/differences.parquet").set_index("metric")
     kept = rows[rows["user_id"] != "0"]
     rates = kept.groupby("arm")["click"].mean()

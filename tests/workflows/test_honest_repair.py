@@ -74,7 +74,7 @@ def test_the_headline_tells_each_part_in_accuracy_money_and_discoveries(shop):
     popbias("rerank", *FILES, KEEP, "--rescore", "--set=data.items=items.parquet", "--out=out")
     page = Path("out/report.html").read_text("utf-8")
     headline = page.partition('<p class="answer">')[2].partition("<figure>")[0]
-    model, treatment = headline.partition("Re-scoring alone")[2].split("The treatment")
+    model, treatment = page.partition("<b>Re-scoring alone</b> gives")[2].split("The treatment", 1)
     assert "revenue" in model and "revenue" in treatment.partition("</p>")[0]
     assert "Discoveries," in headline and "chance alone would give" in headline
     assert "0% of NDCG and 20% of discoveries" in headline
@@ -147,7 +147,8 @@ def test_bestsellers_that_a_treatment_buries_are_named(shop):
     best = shown.nlargest(1, "popularity_now")["item_id"].item()
     title = ITEMS.set_index("item_id")["title"][best]
     page = Path("out/report.html").read_text("utf-8")
-    assert title in done.stdout and title in page.partition("<figure>")[0]
+    assert title in done.stdout and title in page.partition('<details class="fold">')[0]
+    assert "of the 20 bestsellers" in page.partition('<details class="fold">')[0]
     assert pd.read_parquet("out/buried.parquet").set_index("item_id")["newly_buried"][best]
 
 

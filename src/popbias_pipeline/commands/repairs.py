@@ -135,7 +135,7 @@ def audited_batch(job: Job, saved: Repair) -> None:
     saved = saved.with_release_dates(train.dataset.catalog.table)
     repair = refreshed(saved, train.dataset, train.until, shop.candidates, shop.excluded, job.force)
     served = repaired_lists(shop, repair, job.k, job.shown)
-    night = Night(repair, shop.candidates)
+    night = Night(repair, shop.candidates, job.k)
     night.add(shop.candidates)
     lists = night.add_lists(served.systems[RERANKED].rows)
     _check(job, night, saved, size_of([lists], job.k))

@@ -28,6 +28,7 @@ from popbias_pipeline.report.wording import Wording
 from popbias_pipeline.workflows.audit import Audited
 from popbias_pipeline.workflows.checks import faults, reorders, worded
 from popbias_pipeline.workflows.repair import RepairFacts
+from popbias_pipeline.workflows.stock import BESTSELLERS
 
 APART = Sentence(
     "These systems:",
@@ -150,6 +151,12 @@ class AuditView:
         values = values_of(sold, dataset.catalog.table)
         total = np.nan if values is None else np.nansum(values)
         words = buried_words(self.buried, self.findings.cells, self.evaluation, period, total)
+        of_lead = self.newly_buried[self.newly_buried["cell"] == self.findings.lead]
+        if count := (of_lead["place"] <= BESTSELLERS).sum():
+            rest = (
+                f"{words.rest} The newly buried include {count} of the {BESTSELLERS} bestsellers."
+            )
+            words = words._replace(rest=rest)
         return [meaning(self.evaluation), words]
 
     @cached_property

@@ -112,4 +112,4 @@ def buried_words(
         words += f". {upper_first(names[-1])} leaves {left:,} buried, and newly buries {len(new):,}"
         if has_sales and len(new):
             words += f", which sold for {number(new['sales'].sum())}"
-    return Sentence(names[0], f"{words}. All are in buried.csv.")
+    return Sentence(names[0], f"{words}. See buried.csv.")

@@ -56,7 +56,7 @@ def open_records(store: Store, manifest: Manifest, jobs: list[Job]) -> None:
         own = {"cell": short_name(job.name, settings["cells"]), "seed": job.seed}
         if job.cell.point:
             own |= {"sweep.setting": job.cell.point.setting, "sweep.value": job.cell.point.value}
-        store.log(run, shared | own | {"Run number": number}, tags={"cell": job.name})
+        store.log(run, shared | own | {"Run number": number}, [], {"cell": job.name})
 
 
 def close_records(store: Store, manifest: Manifest, folder: Path, outputs: Outputs) -> None:

@@ -33,7 +33,7 @@ def write_lists(
     if train and needs_refresh(repair, train.dataset, train.until, force):
         sample, waiting = _set_aside(blocks, file.parent)
         repair = refreshed(repair, train.dataset, train.until, sample, occasion.exclude, force)
-    night = Night(repair, blocks.first)
+    night = Night(repair, blocks.first, k)
     shown = None if occasion.shown is None else read_shown(occasion.shown, needs_users=True)
 
     def jobs() -> Iterator[tuple[Any, ...]]:

@@ -34,6 +34,7 @@ class Night:
 
     repair: Repair
     first: Candidates
+    k: int
     read: Tally = field(default_factory=Tally)
     slots: np.ndarray = field(default_factory=lambda: np.zeros(N_BANDS))  # by band
 
@@ -95,9 +96,12 @@ class Night:
 
     @property
     def drift(self) -> float | None:
-        """The share of the places that would have to change band to match the lists of the fit."""
+        """The share of the places that would have to change band to match the lists of the fit.
+
+        Lists of another length cannot be set against those.
+        """
         fitted = np.array(self.repair.schema.exposure)
-        if not (fitted.any() and self.slots.any()):
+        if not (fitted.any() and self.slots.any() and self.k == self.repair.k):
             return None
         return distance(fitted, self.slots / self.slots.sum())
 
