@@ -153,9 +153,9 @@ def test_a_repair_serves_where_nothing_can_be_written_and_compiles_when_it_opens
 ):
     fit_repair(TRAIN, candidates, rescore=True, add_candidates=True, settings=KEEP).save(tmp_path)
     code = f"""
-import numba.core.caching as caching, numba.core.event as event, pandas as pd
-def read_only(self): raise PermissionError
-caching._CacheLocator.ensure_cache_path = read_only
+import tempfile, numba.core.event as event, pandas as pd
+def read_only(**options): raise PermissionError
+tempfile.TemporaryFile = read_only
 from popbias_pipeline import open_repair
 repair = open_repair({str(tmp_path)!r})
 rows = pd.DataFrame({{"item": ["3", "3", "4"], "date": "2024-02-01"}})

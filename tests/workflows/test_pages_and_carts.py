@@ -171,6 +171,9 @@ def test_a_raw_log_becomes_a_repaired_table_and_reports_that_speak_of_pages(tmp_
     for report in "audit", "repaired":
         text = (tmp_path / report / "report.html").read_text().partition('id="plotly"')[0]
         assert "The page of THING 20" in text and "Items that no page leads to" in text
+        assert len(pd.read_csv(f"{report}/unreached.csv")) == len(
+            pd.read_parquet(f"{report}/unreached.parquet")
+        )
         own_words = text.partition("The data and the settings")[0]
         assert not re.findall(r"(?i).{30}\busers?\b.{0,30}", own_words)
 

@@ -103,7 +103,7 @@ def buried_words(
     own = buried[~buried["newly_buried"]]
     new = buried[buried["newly_buried"]]
     has_sales = total > 0
-    words = f"buries {len(own):,}"
+    words = f"buries {len(own):,}" if len(own) else "buries none"
     if has_sales and len(own):
         sales = own["sales"].sum()
         words += f", which sold for {number(sales)} {period} ({percent(sales / total)} of sales)"

@@ -50,8 +50,10 @@ class Pages(NamedTuple):
     def headline(self, systems: list[str], task: str) -> Sentence:
         """How many items no list leads to, under one system or from the first to the second."""
         counts = [f"{(self.unreached['cell'] == name).sum():,}" for name in systems]
-        words = f"number {counts[0]}." if len(counts) == 1 else f"went from {' to '.join(counts)}."
-        return Sentence(f"Items that no {'page' if task == 'together' else 'cart'} leads to", words)
+        noun = "page" if task == "together" else "cart"
+        if len(counts) == 1:
+            return Sentence(f"No {noun} leads to", f"{counts[0]} of the items.")
+        return Sentence(f"Items that no {noun} leads to", f"went from {' to '.join(counts)}.")
 
 
 def _listed(names: list[str]) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from popbias_pipeline.cells.cell import Cell, Search
-from popbias_pipeline.core.ranges import suggested
+from popbias_pipeline.core.ranges import check_ranges, suggested
 from popbias_pipeline.data.fold import Fold
 from popbias_pipeline.evaluation.metrics import objective
 from popbias_pipeline.models import SampledModel, Task, Weights
@@ -97,7 +97,9 @@ def search_reranker(
             return [np.nan_to_num(objective(metric, trial.figures[metric]), nan=-1)]
         return [-1 - np.nan_to_num(trials.costs(trial)["ndcg_loss"], nan=1)]  # under all of those
 
-    optimise(suggest, rewards, search.trials, seed, random_trials=RANDOM_TRIALS)
+    lowest = check_ranges(Reranker, space)  # most often the weakest, which keeps any budget
+    first = [{f"reranker.{key}": getattr(lowest, key) for key in ranges}]
+    optimise(suggest, rewards, search.trials, seed, random_trials=RANDOM_TRIALS, first=first)
     return trials
 
 

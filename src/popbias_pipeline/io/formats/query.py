@@ -20,7 +20,7 @@ NUMBERS = "BIGINT", "DOUBLE", "DECIMAL(18, 2)"
 def queried(cells: pd.DataFrame, settings: FileSettings) -> pd.DataFrame:
     """What the query of these settings makes of the cells, unless it has made them already."""
     origin = origin_of(cells)
-    if settings.query is None or origin.is_queried:
+    if settings.query is None or origin.is_queried or cells.empty:
         return cells
     names = [f"column{name}" if isinstance(name, int) else name for name in cells]
     with duckdb.connect(config=dict(SEALED)) as db:
