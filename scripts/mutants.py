@@ -45,13 +45,13 @@ def mutants_of(file):
             yield file, operator, occurrence, line
 
 
-def pytest(copy, *arguments):
+def pytest(copy, *arguments, timeout=900):
     path = os.pathsep.join([str(copy / "src"), os.environ.get("PYTHONPATH", "")])
     env = os.environ | {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": "1"}
     command = sys.executable, "-m", "pytest", "-q", "-n0", *arguments
     try:
         return subprocess.run(
-            command, cwd=copy, env=env, capture_output=True, timeout=900
+            command, cwd=copy, env=env, capture_output=True, timeout=timeout
         ).returncode
     except subprocess.TimeoutExpired:
         return 1
@@ -59,7 +59,9 @@ def pytest(copy, *arguments):
 
 def measured(copy):
     """The lines that each test runs, and its seconds."""
-    if pytest(copy, *TESTS, "--cov=src", "--cov-context=test", "--junitxml=times.xml"):
+    if pytest(
+        copy, *TESTS, "--cov=src", "--cov-context=test", "--junitxml=times.xml", timeout=None
+    ):
         raise click.ClickException("The tests fail without any mutant.")
     cases = ElementTree.parse(copy / "times.xml").iter("testcase")
     seconds = {
