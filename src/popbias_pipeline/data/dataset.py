@@ -186,7 +186,9 @@ class Dataset:
         """Whether each of these pairs is an interaction."""
         if items.size > FEW_PAIRS:  # SciPy searches each user's own row, but is slow to start
             rows, columns = (part.ravel() for part in np.broadcast_arrays(users, items))
-            return self.seen[rows, columns].reshape(items.shape) > 0
+            is_known = items < self.n_items  # a model may list new items, which come after these
+            found = self.seen[rows, columns.clip(max=self.n_items - 1)]
+            return is_known & (found.reshape(items.shape) > 0)
         if not len(self.items):
             return np.zeros(items.shape, bool)
         pairs, wanted = self.items, items

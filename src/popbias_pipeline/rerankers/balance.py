@@ -120,7 +120,7 @@ class Balance(Reranker):
             return _within_cap(prices, lambda prices: outcome(prices, k).lists, cap)
         if self.value_power:  # it sets in with the strength, so that strength 0 changes no list
             prices -= self.value_power * min(self.strength, 1) * _log_values(history)
-        cells = self._cells(outcome(prices, width), calibration, history)
+        cells = self._cells(outcome(prices, width).hits, candidates, calibration, history)
         prior = PRIOR_ROWS / history.popularity.sum()
 
         of_cells = _Prices(len(cells.demand))
@@ -153,12 +153,13 @@ class Balance(Reranker):
         """All candidates: a worth may come from a rank, which taking some away would change."""
         return self.choose(candidates, history, prices, candidates.items.shape[1])
 
-    def _cells(self, of_all: "_Outcome", calibration: Calibration, history: Dataset) -> _Cells:
-        """`of_all` is the outcome if all candidates were shown."""
-        chances = of_all.hits
+    def _cells(
+        self, chances: np.ndarray, candidates: Lists, calibration: Calibration, history: Dataset
+    ) -> _Cells:
+        """`chances` has each item's expected hits, were all candidates shown."""
         item_demand = calibration.item_demand(history)
         if history.pool is not None:
-            item_demand = _demand_in_pool(of_all, calibration, history)
+            item_demand = _demand_in_pool(chances, candidates, calibration, history)
         if self.by == "group":
             groups = history.catalog.membership.shares
             return _Cells.of(groups, item_demand @ groups, chances)
@@ -210,14 +211,17 @@ def _outcome_of_prices(
     return outcome
 
 
-def _demand_in_pool(of_all: _Outcome, calibration: Calibration, history: Dataset) -> np.ndarray:
+def _demand_in_pool(
+    chances: np.ndarray, candidates: Lists, calibration: Calibration, history: Dataset
+) -> np.ndarray:
     """Where users may only get the items that they rated, those hold all the demand.
 
     Each is taken to be liked as often as a candidate of its band.
     """
     assert history.pool is not None
     bands = calibration.bands(history.popularity_now)
-    chance = np.bincount(bands, of_all.hits) / np.maximum(np.bincount(bands, of_all.lists), 1)
+    sums = np.bincount(bands, chances)
+    chance = sums / np.maximum(np.bincount(bands[candidates.shown], minlength=len(sums)), 1)
     return np.bincount(history.pool.indices, minlength=history.n_items) * chance[bands]
 
 
