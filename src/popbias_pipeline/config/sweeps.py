@@ -7,9 +7,9 @@ from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.config.run import Settings
 from popbias_pipeline.core.overrides import merged, nested
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.selection.tuning.space import STAGES
 
 PARTS = "model", "mining", "recency", "objective", "reranker"
-SEARCHED = "model", "mining", "objective"
 
 
 def with_sweeps_spread(settings: Settings) -> Settings:
@@ -46,7 +46,7 @@ def _systems(name: str, cell: Cell) -> list[tuple[str, Cell]]:
         except UserError as error:
             raise _refusal(name, error.message.splitlines()[-1].strip()) from None
         own["point"] = {"cell": name, "setting": setting, "value": value}
-        if cell.search and stage in SEARCHED:  # the search must leave this one as it is
+        if cell.search and stage in STAGES:  # the search must leave this one as it is
             own = merged(own, {"search": {"ranges": {stage: {key: value}}}})
         systems.append((f"{name}_{_in_a_name(value)}", Cell.parse(own)))
     return systems

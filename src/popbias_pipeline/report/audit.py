@@ -15,7 +15,7 @@ from popbias_pipeline.report.glossary import BY_CHANCE, GINI_BY_CHANCE
 from popbias_pipeline.report.inputs import Inputs, changed_settings
 from popbias_pipeline.report.names import NAMES, as_shown
 from popbias_pipeline.report.notebook import in_a_notebook
-from popbias_pipeline.report.plots import all_charts
+from popbias_pipeline.report.plots import bands, exposure
 from popbias_pipeline.report.repair import (
     repair_overruns,
 )
@@ -84,7 +84,7 @@ def report_audit(audited: Audited, repair: RepairFacts | None = None) -> Audit:
         buried=buried,
         report=report,
         audited=audited,
-        main_plot=all_charts(shown)["bands" if findings.is_scored else "exposure"],
+        main_plot=bands(shown) if findings.is_scored else exposure(shown),
     )
 
 
