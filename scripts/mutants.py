@@ -46,23 +46,24 @@ def mutants_of(file):
 
 
 def pytest(copy, *arguments, timeout=900):
+    """What pytest printed if a test failed or hung, and else nothing."""
     path = os.pathsep.join([str(copy / "src"), os.environ.get("PYTHONPATH", "")])
     env = os.environ | {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": "1"}
     command = sys.executable, "-m", "pytest", "-q", "-n0", *arguments
     try:
-        return subprocess.run(
-            command, cwd=copy, env=env, capture_output=True, timeout=timeout
-        ).returncode
+        done = subprocess.run(
+            command, cwd=copy, env=env, capture_output=True, text=True, timeout=timeout
+        )
     except subprocess.TimeoutExpired:
-        return 1
+        return "The tests hang."
+    return done.stdout + done.stderr if done.returncode else ""
 
 
 def measured(copy):
     """The lines that each test runs, and its seconds."""
-    if pytest(
-        copy, *TESTS, "--cov=src", "--cov-context=test", "--junitxml=times.xml", timeout=None
-    ):
-        raise click.ClickException("The tests fail without any mutant.")
+    options = "--cov=src", "--cov-context=test", "--junitxml=times.xml"
+    if failure := pytest(copy, *TESTS, *options, timeout=None):
+        raise click.ClickException(f"The tests fail without any mutant.\n{failure}")
     cases = ElementTree.parse(copy / "times.xml").iter("testcase")
     seconds = {
         f"{case.get('classname').replace('.', '/')}.py::{case.get('name')}": float(case.get("time"))
@@ -103,7 +104,7 @@ def main(count, seed):
             code = file.read_text()
             file.write_text(mutant := mutate_code(code, operator, occurrence))
             tests = list(tests_of(file, line, lines, seconds))
-            dies = bool(tests) and pytest(copy, "-x", *tests) != 0
+            dies = bool(tests and pytest(copy, "-x", *tests))
             file.write_text(code)
             killed += dies
             where = f"{file.relative_to(package)}:{line}"
