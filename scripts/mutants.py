@@ -9,6 +9,7 @@ Kernels are left out, since a change to one compiles them all again.
 import os
 import random
 import re
+import resource
 import shutil
 import subprocess
 import sys
@@ -34,6 +35,7 @@ OPERATORS = (
     "|_Delete_(USub|Not|Invert)$|/(NumberReplacer|AddNot|Replace(And|Or|True|False)With)"
 )
 SECONDS = 25  # of tests, for each mutant
+MEMORY = 10 * 2**30  # bytes: a mutant whose loop never ends must not take the machine with it
 
 
 def mutants_of(file):
@@ -90,6 +92,7 @@ def tests_of(file, line, lines, seconds):
 @click.option("--count", default=60)
 @click.option("--seed", default=0)
 def main(count, seed):
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder).resolve()
         for part in "src", "tests", "conf", "docs":

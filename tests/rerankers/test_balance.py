@@ -114,6 +114,23 @@ def test_no_item_is_shown_more_than_the_originals_most_shown(world, strength, by
     assert shown.max() <= cap and shown[250] > 0
 
 
+@pytest.mark.parametrize("strength", [0.5, 2])
+def test_a_rare_item_that_leads_the_lists_gains_none(world, strength):
+    """Like postage, it is second on many lists, and just misses all others."""
+    _, test, usual = world
+    dataset = test.dataset
+    places = np.where(usual.users % 10 < 7, 0, K)[:, None]
+    scores = np.where(usual.items == 250, 0.99 * usual.pick(places).scores, usual.scores)
+    candidates = usual._replace(scores=scores.astype("f4")).by_score()
+    original = candidates._replace(items=np.zeros_like(candidates.items))  # which bounds nothing
+    reranker = Balance(strength=strength).with_calibration(Calibration.usual(are_chances=True))
+    prices = reranker.fit(candidates, dataset, original)
+    before = np.bincount(candidates.first(K).shown)
+    after = np.bincount(reranker.rerank(candidates, dataset, prices, K).shown)
+    assert before.argmax() == 250
+    assert 0.9 * before[250] < after[250] <= before[250] < 0.8 * USERS
+
+
 def test_a_new_item_is_lifted_as_the_rarest_are(world):
     validation, test, candidates = world
     dataset = test.dataset

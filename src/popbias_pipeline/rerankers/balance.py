@@ -30,6 +30,7 @@ GROWTH = 1.2
 SHRINKING = 0.5
 SETTLED = 0.01  # a move that changes a multiplier by under a hundredth
 ROOM = 0.98  # of the cap on an item's lists, so that it holds for users outside a sample too
+ITEMS_PER_LEADER = 200  # of so many items, one is among the most shown
 FIRST_RISE = 0.01  # of the price of an item that is still over the cap
 
 
@@ -57,8 +58,8 @@ class Balance(Reranker):
 
     A cell's rate is its expected hits over its demand, and its multiplier is about
     `rate ** -strength`. So a cell is lifted only while it lags, and no strength overshoots.
-    An item's price is minus the logarithm of its multiplier, plus any surcharge that keeps it from
-    being shown more often than the most shown item of the original lists.
+    An item's price is minus the logarithm of its multiplier, plus any surcharge that keeps it within
+    its cap of lists.
     """
 
     kind: str = "balance"
@@ -114,8 +115,8 @@ class Balance(Reranker):
         k = min(self.k or USUAL_K, width)
         slots = self.discovery_slots(original, history)
         outcome = _outcome_of_prices(candidates, history, slots, calibration)
-        cap = np.bincount(self.eligible(original, history).first(k).shown, minlength=1).max()
         prices = np.zeros(history.n_items)
+        cap = _caps(self.eligible(original, history).first(k), outcome(prices, k).lists)
         if not self.strength:
             return _within_cap(prices, lambda prices: outcome(prices, k).lists, cap)
         if self.value_power:  # it sets in with the strength, so that strength 0 changes no list
@@ -249,8 +250,20 @@ class _Prices:
         self.values += errors.clip(-self._steps, self._steps)
 
 
+def _caps(original: Lists, untreated: np.ndarray) -> np.ndarray:
+    """The most lists that each item may be in, from the number that it is in `untreated`.
+
+    No item may pass the original's most shown one. Nor may one of the most shown gain lists, as it
+    would when the few items above it give way.
+    """
+    caps = np.full(len(untreated), np.bincount(original.shown, minlength=1).max())
+    leaders = np.argsort(-untreated, kind="stable")[: len(untreated) // ITEMS_PER_LEADER]
+    caps[leaders] = np.minimum(caps, untreated)[leaders]
+    return caps
+
+
 def _within_cap(
-    prices: np.ndarray, lists_under: Callable[[np.ndarray], np.ndarray], cap: int
+    prices: np.ndarray, lists_under: Callable[[np.ndarray], np.ndarray], cap: np.ndarray
 ) -> np.ndarray:
     """The prices, raised until no item is in more than `cap` lists that could do without it."""
     prices = prices.astype(np.float32)
