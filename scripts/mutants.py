@@ -28,7 +28,7 @@ from cosmic_ray.plugins import get_operator, operator_names
 ROOT = Path(__file__).parents[1]
 TARGETS = "rerankers/*", "recommender/*", "evaluation/*", "workflows/gate*", "workflows/backtest*"
 TESTS = [f"tests/{name}" for name in ("rerankers", "recommender", "evaluation", "selection")]
-TESTS += ["tests/workflows", "tests/test_promises.py"]
+TESTS += ["tests/workflows", "tests/commands", "tests/test_promises.py"]
 # Slips that a person could make. Most other operators only raise a TypeError.
 OPERATORS = (
     "_(Add_Sub|Sub_Add|Mul_Div|Div_Mul|BitAnd_BitOr|Eq_NotEq|NotEq_Eq|Lt_Gt|Gt_Lt|LtE_Gt|GtE_Lt)$"
@@ -51,7 +51,7 @@ def pytest(copy, *arguments, timeout=900):
     """What pytest printed if a test failed or hung, and else nothing."""
     path = os.pathsep.join([str(copy / "src"), os.environ.get("PYTHONPATH", "")])
     env = os.environ | {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": "1"}
-    command = sys.executable, "-m", "pytest", "-q", "-n0", *arguments
+    command = sys.executable, "-m", "pytest", "-q", "-n0", "--dist=no", *arguments
     try:
         done = subprocess.run(
             command, cwd=copy, env=env, capture_output=True, text=True, timeout=timeout
@@ -73,6 +73,8 @@ def measured(copy):
     }
     lines = coverage.CoverageData(copy / ".coverage")
     lines.read()
+    if not any(lines.measured_contexts()):
+        raise click.ClickException("Coverage did not tell which test runs which line.")
     return lines, seconds
 
 
@@ -97,7 +99,8 @@ def main(count, seed):
         copy = Path(folder).resolve()
         for part in "src", "tests", "conf", "docs":
             shutil.copytree(ROOT / part, copy / part)
-        shutil.copy(ROOT / "pyproject.toml", copy)
+        for name in "pyproject.toml", ".telemetry":
+            shutil.copy(ROOT / name, copy)
         package = copy / "src/popbias_pipeline"
         files = sorted(file for target in TARGETS for file in package.glob(f"{target}.py"))
         pool = [one for file in files if "kernels" not in file.name for one in mutants_of(file)]

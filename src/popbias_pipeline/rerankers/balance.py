@@ -58,8 +58,8 @@ class Balance(Reranker):
 
     A cell's rate is its expected hits over its demand, and its multiplier is about
     `rate ** -strength`. So a cell is lifted only while it lags, and no strength overshoots.
-    An item's price is minus the logarithm of its multiplier, plus any surcharge that keeps it within
-    its cap of lists.
+    An item's price is minus the logarithm of its multiplier, plus any surcharge that keeps it
+    within its cap of lists.
     """
 
     kind: str = "balance"
