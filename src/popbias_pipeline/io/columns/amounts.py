@@ -1,10 +1,15 @@
-"""Prices and quantities as people write them. One that cannot be read is refused."""
+"""Prices and quantities as people write them, read by price-parser.
+
+That library reads one cell alone, drops its sign, and finds a price in any text. So we give it the
+file's decimal mark, and refuse a cell that holds more than it has read.
+"""
 
 import re
 from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 from price_parser import Price
 
 from popbias_pipeline.errors import UserError
@@ -13,11 +18,9 @@ from popbias_pipeline.io.formats.settings import FileSettings
 from popbias_pipeline.io.formats.values import parse_numbers, refuse_first, without_nulls
 
 PLAIN = r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?"
-# A dot after a letter ends the name of a currency, as in Rs.499, and is no decimal mark.
-DIGITS = r"(?:(?<![^\W\d])[.,])?[0-9](?:[0-9.,]*[0-9])?"
-BETWEEN_THOUSANDS = "(?<=[0-9])[ \u00a0\u202f'\u2019](?=[0-9]{3})"
+GROUPED = r"([0-9]*|[0-9]{1,3}(_[0-9]{2,3})*_[0-9]{3})([.,][0-9]+)?"  # with _ between thousands
 NEGATIVE = re.compile(r"^\(.*\)$|^[^0-9]*[-\u2212\u2013]|(?<![.,])[-\u2212]$")
-SIGNS = re.compile(r"[-+\u2212\u2013()'.,\s]")
+OF_A_NUMBER = re.compile(r"[-+\u2212\u2013()'\u2019.,\s0-9]")
 IN_DOUBT = r"[1-9][0-9]{0,2}[.,][0-9]{3}"  # 1,200 may be over a thousand, or just over one
 CURRENCY_NAMES = r"\w*(currency|ccy)(code|id|iso)?"
 
@@ -26,23 +29,22 @@ def decimal_mark(columns: Iterable[pd.Series], settings: FileSettings) -> str | 
     """The decimal mark that is set, or that these columns of one file show, if they show one."""
     if settings.decimal:
         return settings.decimal
-    texts = [pd.Series(c.dropna().unique()).astype("str") for c in columns if not _is_typed(c)]
-    digits = _digits_of(pd.concat([pd.Series(dtype="str"), *texts])).dropna()
-    shown = set(_own_marks(digits).dropna())
+    texts = (c.dropna().astype("str").unique() for c in columns if not is_numeric_dtype(c))
+    shown = {_own_mark(_number_in(cell)) for cells in texts for cell in cells} - {None}
     return shown.pop() if len(shown) == 1 else None
 
 
 def as_amounts(column: pd.Series, what: str, mark: str | None) -> tuple[pd.Series, pd.Series]:
     """The numbers, NaN where a cell is empty, and the currency that each cell names, if any."""
-    if _is_typed(column):
+    if is_numeric_dtype(column):
         numbers = column.astype("float64")
         refuse_first(column, np.isinf(numbers), f"is no {what}. Mend that row")
         return numbers, pd.Series(None, column.index, "str")
     text = without_nulls(column.astype("str").str.strip())
     codes, distinct = pd.factorize(text)
     cells = pd.Series(distinct, dtype="str")
-    digits = _digits_of(cells)
-    marks = _own_marks(digits)
+    digits = cells.map(_number_in).astype("str")
+    marks = digits.map(_own_mark)
     is_in_doubt = digits.str.fullmatch(IN_DOUBT)
     is_plain = cells.str.fullmatch(PLAIN) & ~(is_in_doubt & (mark == ","))
     if mark is None:
@@ -87,37 +89,31 @@ def currency_column(others: pd.DataFrame) -> str | None:
     return next((n for n in names if re.fullmatch(CURRENCY_NAMES, squeezed(str(n)))), None)
 
 
-def _is_typed(column: pd.Series) -> bool:
-    return pd.api.types.is_numeric_dtype(column)
+def _price_in(cell: str, mark: str | None = None) -> Price:
+    cell = re.sub(r"(?<=[^\W\d]|/)\.(?=[0-9])", ". ", cell)  # Rs.499 and S/.50 have no fraction
+    return Price.fromstring(cell.replace("\u2019", "'"), decimal_separator=mark)
 
 
-def _digits_of(cells: pd.Series) -> pd.Series:
-    """Each cell's number, with its dots and commas."""
-    cells = cells.astype(object).str.replace(BETWEEN_THOUSANDS, "", regex=True)
-    return cells.str.extract(f"({DIGITS})")[0].astype("str")
+def _number_in(cell: str) -> str:
+    return cell.lstrip("-") if re.fullmatch(PLAIN, cell) else _price_in(cell).amount_text or ""
 
 
-def _own_marks(digits: pd.Series) -> pd.Series:
+def _own_mark(number: str) -> str | None:
     """The decimal mark that a number shows by itself, as 3,5 and 1.200.000 both show a comma."""
-    last = digits.str.extract(r"([.,])[0-9]*$")[0].astype("str")
-    is_repeated = (digits.str.count(r"\.") > 1) & (last == ".")
-    is_repeated |= (digits.str.count(",") > 1) & (last == ",")
-    marks = last.mask(is_repeated, last.map({".": ",", ",": "."}))
-    return marks.mask(digits.str.fullmatch(IN_DOUBT))
+    marks = re.findall("[.,]", number)
+    if not marks or re.fullmatch(IN_DOUBT, number):
+        return None
+    return marks[-1] if marks.count(marks[-1]) == 1 else ".,".replace(marks[-1], "")
 
 
 def _read(cell: str, mark: str) -> tuple[float, str | None]:
-    """One number with a sign and a currency around it, and nothing else; or else NaN."""
-    cell = re.sub(BETWEEN_THOUSANDS, "", cell.lstrip("'"))
-    numbers = re.findall(DIGITS, cell)
-    thousands = re.escape("," if mark == "." else ".")
-    grouped = rf"([0-9]*|[0-9]{{1,3}}({thousands}[0-9]{{2,3}})*{thousands}[0-9]{{3}})"
-    if len(numbers) != 1 or not re.fullmatch(rf"{grouped}({re.escape(mark)}[0-9]+)?", numbers[0]):
+    """The amount and the currency; or NaN, unless the cell is only those and a sign."""
+    price = _price_in(cell, mark)
+    number = re.sub(f"[^0-9{mark}]", "_", price.amount_text or "none")
+    is_whole = re.findall("[0-9]", cell) == re.findall("[0-9]", number) != []
+    currency = OF_A_NUMBER.sub("", cell)
+    rest = currency.replace(OF_A_NUMBER.sub("", price.currency or ""), "")
+    is_currency = re.fullmatch("[A-Z]{0,3}" if price.currency else "([A-Z]{3})?", rest)  # as US$
+    if not (is_whole and is_currency and re.fullmatch(GROUPED, number)):
         return np.nan, None
-    around = SIGNS.sub("", cell.replace(numbers[0], ""))
-    currency = Price.fromstring(cell).currency or Price.fromstring(f"1 {around}").currency
-    rest = around.replace(SIGNS.sub("", currency or ""), "")
-    if not re.fullmatch("([A-Z]{1,3})?" if currency else "([A-Z]{3})?", rest):  # as in US$ or CLP
-        return np.nan, None
-    amount = Price.fromstring(numbers[0], decimal_separator=mark).amount_float or 0.0
-    return -amount if NEGATIVE.search(cell) else amount, around or None
+    return (price.amount_float or 0.0) * (-1 if NEGATIVE.search(cell) else 1), currency or None
