@@ -13,7 +13,7 @@ import psycopg
 import servers
 from common import in_turns
 from popbias_pipeline.core.blocks import blocks
-from popbias_pipeline.io.formats.databases import location_of
+from popbias_pipeline.io.formats.databases.table import location_of
 
 
 def compared(url, lists, id_type):

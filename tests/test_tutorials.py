@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from popbias_pipeline.io.formats.databases import location_of
+from popbias_pipeline.io.formats.databases.table import location_of
 from support import ROOT, follow
 
 pytestmark = pytest.mark.slow

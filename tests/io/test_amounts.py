@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from popbias_pipeline import UserError, split
-from popbias_pipeline.io.inputs.exclusions import read_exclusions
+from popbias_pipeline.io.inputs.exclusions import ExclusionSettings, read_exclusions
 from popbias_pipeline.io.inputs.serving import read_shown
 
 ALL = {"split.score_on": "nothing", "data.repeats": "keep"}
@@ -91,6 +91,8 @@ def test_a_return_is_no_purchase_and_is_taken_off_the_one_that_it_undoes(quantit
         ("sku\n17.0\n18.0\n", ["17", "18"]),
         ('sep=;\r\n"item"\r\n"17"\r\n18', ["17", "18"]),
         ("a,item\n1,17\n2,18", ["17", "18"]),
+        ("id,item_id\n1,17\n18,18", ["17", "18"]),
+        ("id,sku\n17,m-1\n18,m-2", ["17", "18"]),
         ("17; 18", ["17", "18"]),
         ("sku,in_stock\n17,false\n18,false", ["17", "18"]),
         ("", []),
@@ -109,6 +111,12 @@ def test_an_export_with_items_in_stock_is_refused(rows, tmp_path):
     (tmp_path / "stock.csv").write_text(f"sku,{rows}")
     with pytest.raises(UserError, match=r"exclude\.where"):
         read_exclusions(tmp_path / "stock.csv", pd.Index(["17", "18"]))
+
+
+def test_a_query_chooses_the_items_to_exclude(tmp_path):
+    (tmp_path / "stock.csv").write_text("sku,left\n17,4\n18,0")
+    settings = ExclusionSettings(query='SELECT sku FROM file WHERE "left" = 0')
+    assert read_exclusions(tmp_path / "stock.csv", pd.Index(["17", "18"]), settings) == ["18"]
 
 
 @pytest.mark.parametrize("text", ["", "user_id,item_id\n"])

@@ -15,7 +15,8 @@ import sqlalchemy
 
 import servers
 from popbias_pipeline import UserError, split
-from popbias_pipeline.io.formats.databases import location_of, sql, table, urls
+from popbias_pipeline.io.formats.databases import sql, table, urls
+from popbias_pipeline.io.formats.databases.table import location_of
 from support import lists_of, popbias, skewed_log
 
 LOG = skewed_log()

@@ -155,13 +155,6 @@ def test_labels_can_be_ignored_and_a_rating_like_one_is_warned_of(read):
     assert "data.min_rating=1" in caution
 
 
-def test_a_named_column_of_several_items_is_parted(read):
-    rows = f"9\tann\tN1 N2\t{T}\n8\tbob\tN3 N1\t{T + 1}\n"
-    log = read(rows, shape="lines", columns={"user": 1, "item": 2, "time": 3})
-    assert pairs(log) == ["ann:N1", "ann:N2", "bob:N3", "bob:N1"]
-    assert log.rows["timestamp"].tolist() == [T, T, T + 1, T + 1]
-
-
 @pytest.mark.parametrize(
     ("at", "is_said"), [("2024-11-01", True), ("2024-11-01T00:00+09:00", False)]
 )

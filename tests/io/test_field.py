@@ -13,6 +13,7 @@ from support import FIXTURES
 COUNTS = "interactions", "users", "items", "first_time", "last_time"
 # Every case gives its twin's result, but for these, which have lost information or are ambiguous.
 REFUSED = {
+    "groups-as-records": "data.item_file.query",
     "counts-as-times": "column 2 looks like ratings or counts",
     "float-ids-past-precision": "user_id is stored as floating point",
     "header-with-a-digit": "it has no item column",

@@ -1,5 +1,6 @@
 """A shop's exports: queries, checks, and the rules of an order's lines. All data is made up."""
 
+import json
 import re
 
 import numpy as np
@@ -8,7 +9,10 @@ import pytest
 
 from popbias_pipeline import fit_repair, open_repair, split
 from popbias_pipeline.config.files import FileOptions
+from popbias_pipeline.data.items import item_groups_of
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.formats.settings import DataSettings
+from popbias_pipeline.io.inputs.items import read_items
 from popbias_pipeline.io.inputs.lists import read_lists
 from popbias_pipeline.io.inputs.log import read_log
 from popbias_pipeline.recommender.reading import read_candidates
@@ -91,6 +95,27 @@ def test_the_recipe_for_mahout(tmp_path):
         ("1", 2, "5"),
         ("2", 1, "5"),
     ]
+
+
+def test_the_recipe_for_several_items_in_a_cell(tmp_path):
+    file = saved(tmp_path, "user_id,time,history\nann,2024-01-01,mug pen\nann,2024-01-02,ink cup\n")
+    with pytest.raises(UserError, match=r"several items.*data\.query"):
+        rows_of(file, shape="lines", columns={"item": "history"})
+    rows = rows_of(file, query=RECIPES["Several items in a cell"])
+    assert rows["item_id"].tolist() == ["mug", "pen", "ink", "cup"]
+    assert rows["timestamp"].tolist() == [1704067200] * 2 + [1704153600] * 2
+
+
+@pytest.mark.parametrize("spell", [json.dumps, str], ids=["JSON", "Python"])
+def test_the_recipe_for_groups_as_records(spell):
+    genres = [[{"id": 1, "name": "War"}, {"id": 2, "name": "Drama"}], []]
+    films = pd.DataFrame({"item_id": ["a", "b"], "genres": map(spell, genres)})
+    data = {"items": "films", "columns": {"group": "genres"}}
+    with pytest.raises(UserError, match=r"data\.item_file\.query"):
+        read_items(DataSettings.parse(data), films["item_id"], films)
+    data["item_file"] = {"query": RECIPES["Groups as records"]}
+    table, _ = read_items(DataSettings.parse(data), films["item_id"], films)
+    assert item_groups_of(table).to_numpy().tolist() == [["a", "War"], ["a", "Drama"]]
 
 
 @pytest.mark.parametrize(

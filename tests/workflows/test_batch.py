@@ -9,7 +9,7 @@ import pytest
 
 from popbias_pipeline import audit, fit, fit_repair, open_repair, split
 from popbias_pipeline.io.columns import user_blocks
-from popbias_pipeline.io.formats.databases import location_of
+from popbias_pipeline.io.formats.databases.table import location_of
 from popbias_pipeline.io.formats.settings import ListSettings
 from popbias_pipeline.io.inputs.lists import read_lists
 from support import lists_of, log_of, popbias, seasonal_shop

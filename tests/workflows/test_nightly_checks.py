@@ -11,7 +11,7 @@ import pytest
 
 from popbias_pipeline import UserError, fit, fit_repair, open_repair, split
 from popbias_pipeline.io.columns import user_blocks
-from popbias_pipeline.io.formats.databases import location_of
+from popbias_pipeline.io.formats.databases.table import location_of
 from popbias_pipeline.io.formats.settings import ListSettings
 from support import finish, popbias, seasonal_shop, start
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from popbias_pipeline.io.formats.databases import Location
+from popbias_pipeline.io.formats.databases.table import Location
 from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.report.result import REPORT, Result
 from popbias_pipeline.tracking.results import track

@@ -12,7 +12,7 @@ from popbias_pipeline.commands.delivery import deliver
 from popbias_pipeline.config.files import FileOptions
 from popbias_pipeline.data.dataset import NO_ROWS
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io.formats.databases import Location
+from popbias_pipeline.io.formats.databases.table import Location
 from popbias_pipeline.io.formats.folders import refuse_other_results, refuse_part_of_result
 from popbias_pipeline.io.formats.scratch import scratch_folder
 from popbias_pipeline.io.formats.storage import (

@@ -36,7 +36,7 @@ class _TableType(click.ParamType):
     name = "path"
 
     def convert(self, value: Any, parameter: Any, context: Any) -> Any:
-        from popbias_pipeline.io.formats.databases import location_of
+        from popbias_pipeline.io.formats.databases.table import location_of
 
         return location_of(value)
 

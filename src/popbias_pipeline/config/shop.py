@@ -9,7 +9,7 @@ import yaml
 from popbias_pipeline.config.files import FileOptions
 from popbias_pipeline.core.overrides import merged, nested
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io.formats.databases import Location, location_of
+from popbias_pipeline.io.formats.databases.table import Location, location_of
 
 SETTINGS = "settings.yml"
 HEAD = """# Written by `popbias split`. `popbias audit` and `popbias rerank` read it when

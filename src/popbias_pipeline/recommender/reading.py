@@ -25,7 +25,7 @@ from popbias_pipeline.io.columns.tables import Source, cells_of
 from popbias_pipeline.io.columns.user_blocks import user_blocks
 from popbias_pipeline.io.formats.files import blamed_on
 from popbias_pipeline.io.inputs.checks import check_both_directions
-from popbias_pipeline.io.inputs.lists import about_lists, read_lists
+from popbias_pipeline.io.inputs.lists import read_lists
 from popbias_pipeline.io.inputs.requests import NEEDS_TASK, key_by_names
 from popbias_pipeline.recommender.options import Options
 
@@ -129,7 +129,7 @@ def _of_users(
 def _of_requests(
     source: Source, options: Options, requests: pd.DataFrame, scored: bool = False
 ) -> tuple[Candidates, Reading]:
-    with blamed_on(source), about_lists():
+    with blamed_on(source, "lists"):
         cells = cells_of(source, LISTS, options.lists)
     named, settings = key_by_names(cells, options.lists)
     rows, reading = read_lists(cells, settings, scored)

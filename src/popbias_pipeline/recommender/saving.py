@@ -25,7 +25,6 @@ from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.formats import arrays
 from popbias_pipeline.io.formats.files import digest
 from popbias_pipeline.io.formats.folders import Content, latest, read_again_if_moved
-from popbias_pipeline.io.formats.storage import load_table
 from popbias_pipeline.io.inputs.history import HistoryReader
 from popbias_pipeline.models import External, Weights
 from popbias_pipeline.recommender import migrations
@@ -34,6 +33,7 @@ from popbias_pipeline.rerankers.new_items import NEVER
 
 FORMAT_VERSION = 6
 CHOSEN_ON = "chosen_on.parquet"
+WEIGHTS = "weights.parquet"
 NO_HASHES = np.zeros(0, np.uint64)
 # `cell.json` is of a logged model's formats 1 and 2. `popbias rerank` saves into `repair`.
 DESCRIPTIONS = "repair.json", "recommender.json", "cell.json", "repair/repair.json"
@@ -95,7 +95,7 @@ class Fitted:
         if len(dataset.catalog.table) and (model.scores_new_items or isinstance(model, External)):
             files["item_table.parquet"] = dataset.catalog.table
         if self.weights:
-            files["weights.parquet"] = partial(arrays.write_matrices, matrices=self.weights)
+            files[WEIGHTS] = partial(arrays.write_matrices, matrices=self.weights)
         files |= chosen_on_file(self.chosen_on)
         about = {"format_version": FORMAT_VERSION, "k": self.k} | as_stored(self.cell)
         about["cut"] = dataset.cut.model_dump(mode="json")
@@ -155,18 +155,18 @@ def _read(description: Path | None) -> tuple[Any, ...]:
             if sha256 not in (None, hashlib.file_digest(file, "sha256").hexdigest()):
                 raise ValueError(name)
 
-    items = load_table(paths["items.parquet"])
-    train = load_table(paths["history.parquet"]) if "history.parquet" in paths else NO_ROWS
-    weights = arrays.read_matrices(paths["weights.parquet"]) if "weights.parquet" in paths else {}
-    table = load_table(paths["item_table.parquet"]) if "item_table.parquet" in paths else None
-    hashes = load_table(paths[CHOSEN_ON])["hash"].to_numpy() if CHOSEN_ON in paths else NO_HASHES
+    weights = arrays.read_matrices(paths.pop(WEIGHTS)) if WEIGHTS in paths else {}
+    tables = {name: pd.read_parquet(path) for name, path in paths.items()}
+    items = tables["items.parquet"]
+    train = tables.get("history.parquet", NO_ROWS)
+    hashes = tables[CHOSEN_ON]["hash"].to_numpy() if CHOSEN_ON in tables else NO_HASHES
     if latest(description).read_bytes() != text:
         raise ValueError(description)
     if version < 5:
         about = migrations.to_format_5(about, train, "repeatable" in items, weights)
     if version < 6:
         about = migrations.to_format_6(about)
-    dataset = Dataset.of(train, items, table, Cut.parse(about["cut"]))
+    dataset = Dataset.of(train, items, tables.get("item_table.parquet"), Cut.parse(about["cut"]))
     prices = items["price"].to_numpy()
     schema = Schema.parse(about["schema"])
     return restored(about), dataset, weights, prices, about["k"], hashes, schema

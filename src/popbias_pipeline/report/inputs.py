@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from popbias_pipeline.core.spec import Spec
-from popbias_pipeline.io.formats.databases import Location
+from popbias_pipeline.io.formats.databases.table import Location
 from popbias_pipeline.io.inputs.log import REPEATS
 from popbias_pipeline.report.sentences import Sentence
 from popbias_pipeline.report.tables import percent

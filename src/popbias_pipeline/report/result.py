@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from popbias_pipeline.io.formats.databases import Location
+from popbias_pipeline.io.formats.databases.table import Location
 from popbias_pipeline.io.formats.folders import Files, publish
 
 REPORT = "report.html"

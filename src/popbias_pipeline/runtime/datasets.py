@@ -21,7 +21,7 @@ from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.formats import arrays
 from popbias_pipeline.io.formats.settings import DataSettings
-from popbias_pipeline.io.formats.storage import first_rows, load_table, save_blocks, whole_file
+from popbias_pipeline.io.formats.storage import first_rows, save_blocks, whole_file
 from popbias_pipeline.io.inputs.log import read_raw
 from popbias_pipeline.models import Weights
 from popbias_pipeline.recommender import Recommender, open_recommender
@@ -155,7 +155,7 @@ class TableDataset(ArtifactDataset):
 
     def read(self, path: Path) -> Any:
         """Read the whole table."""
-        return load_table(path)
+        return pd.read_parquet(path)
 
     def write(self, path: Path, data: Any) -> None:
         """Write the table without its index."""

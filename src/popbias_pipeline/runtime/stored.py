@@ -18,7 +18,6 @@ from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.settings import EvaluationSettings
 from popbias_pipeline.io.formats.folders import latest, read_again_if_moved
-from popbias_pipeline.io.formats.storage import load_table
 from popbias_pipeline.recommender.migrations import cut_of_format_4
 from popbias_pipeline.recommender.options import Options, Schema
 from popbias_pipeline.recommender.recommender import Recommender
@@ -151,7 +150,7 @@ def results_of(folder: Path, run_id: str | None = None) -> Results:
 
 def _audit_results(folder: Path) -> Results:
     def load(name: str) -> pd.DataFrame:
-        return load_table(latest(folder / f"{name}.parquet"))
+        return pd.read_parquet(latest(folder / f"{name}.parquet"))
 
     summary = load("summary")
     cells = load("checks")["cell"].tolist()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from popbias_pipeline.evaluation.references import BUY_AGAIN, REFERENCES
-from popbias_pipeline.io.formats.databases import Location
+from popbias_pipeline.io.formats.databases.table import Location
 from popbias_pipeline.io.formats.files import digest
 from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.report.result import REPORT, Result

@@ -9,7 +9,7 @@ import pandas as pd
 
 from popbias_pipeline.data.candidates import Candidates, sampled
 from popbias_pipeline.data.dataset import NO_ROWS
-from popbias_pipeline.io.formats.storage import load_table, save_blocks
+from popbias_pipeline.io.formats.storage import save_blocks
 from popbias_pipeline.io.inputs.serving import read_shown
 from popbias_pipeline.recommender.preparation import Prepared
 from popbias_pipeline.recommender.reading import Blocks
@@ -56,8 +56,8 @@ def _set_aside(blocks: Blocks, folder: Path) -> tuple[Candidates, Iterator[Candi
         files.append(folder / f"block-{len(files)}.parquet")
         save_blocks(files[-1], [block.rows])
         askers = sampled(pd.concat([askers, block.askers]))
-    rows = [blocks.first.with_rows(load_table(file)).only(askers).rows for file in files]
-    return blocks.of(pd.concat(rows)), (blocks.of(load_table(file)) for file in files)
+    rows = [blocks.first.with_rows(pd.read_parquet(file)).only(askers).rows for file in files]
+    return blocks.of(pd.concat(rows)), (blocks.of(pd.read_parquet(file)) for file in files)
 
 
 def _lists_of_block(repair: Repair, block: Candidates, k: int, occasion: Occasion) -> pd.DataFrame:

@@ -12,7 +12,8 @@ from popbias_pipeline.errors import UserError
 from popbias_pipeline.evaluation.groups import distance
 from popbias_pipeline.evaluation.opportunity import N_BANDS, slots_by_band
 from popbias_pipeline.io.columns.matching import require_match
-from popbias_pipeline.io.formats.databases import Busy, DatabaseTable, Location
+from popbias_pipeline.io.formats.databases.connection import Busy
+from popbias_pipeline.io.formats.databases.table import DatabaseTable, Location
 from popbias_pipeline.io.formats.storage import load_blocks
 from popbias_pipeline.recommender.repair import Repair
 from popbias_pipeline.recommender.tally import Tally

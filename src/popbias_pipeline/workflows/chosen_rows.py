@@ -11,7 +11,6 @@ import pandas as pd
 from popbias_pipeline.core.ids import pair_hash
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.formats.folders import files_of
-from popbias_pipeline.io.formats.storage import load_table
 from popbias_pipeline.recommender.preparation import Prepared
 from popbias_pipeline.recommender.saving import CHOSEN_ON, NO_HASHES
 
@@ -26,7 +25,7 @@ def chosen_on_beside(lists: object) -> np.ndarray:
         return NO_HASHES
     if not {lists.name, CHOSEN_ON} <= set(files_of(lists.parent, "lists")):
         return NO_HASHES
-    return load_table(lists.with_name(CHOSEN_ON))["hash"].to_numpy()
+    return pd.read_parquet(lists.with_name(CHOSEN_ON))["hash"].to_numpy()
 
 
 def without_chosen_rows(prepared: Prepared, hashes: np.ndarray, name: str) -> Prepared:

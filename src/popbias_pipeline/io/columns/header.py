@@ -9,7 +9,7 @@ import pandas as pd
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.columns.roles import Layout, matches, names_of
 from popbias_pipeline.io.formats.cells import Cells, Origin
-from popbias_pipeline.io.formats.databases import Location
+from popbias_pipeline.io.formats.databases.table import Location
 from popbias_pipeline.io.formats.files import read_grids
 from popbias_pipeline.io.formats.settings import FileSettings
 from popbias_pipeline.io.formats.text import SPARE_ROWS

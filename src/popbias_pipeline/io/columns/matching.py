@@ -1,11 +1,17 @@
 """Whether two files use the same ids. Ids that fail to match would look like a poor result."""
 
 from collections.abc import Iterator
+from typing import TypeVar
 
 import pandas as pd
 
 from popbias_pipeline.core.ids import lookup
 from popbias_pipeline.errors import UserError
+from popbias_pipeline.io.columns.roles import is_item_key, matches, names_of
+from popbias_pipeline.io.formats.settings import FileSettings
+from popbias_pipeline.io.formats.values import as_ids
+
+S = TypeVar("S", bound=FileSettings)
 
 # What may have happened to ids on their way through another tool, and how to see past it.
 RESPELLINGS = {
@@ -24,6 +30,16 @@ def require_match(what: str, ids: pd.Series, known: pd.Series | pd.Index, where:
             f"{list(known.unique()[:3])}.{hint} Use the same ids in every file, and not a model's "
             "own indices. To respell them, give data.query or lists.query."
         )
+
+
+def keyed_as_the_log(cells: pd.DataFrame, settings: S, known: pd.Series | pd.Index) -> S:
+    """An export of items may have several keys, such as an id and a SKU. The log uses one."""
+    names = names_of(cells)
+    keys = matches(names, "item", settings) + [at for at, n in enumerate(names) if is_item_key(n)]
+    for key in keys if settings.columns.item is None else ():
+        if (lookup(as_ids(cells.iloc[:, key], names[key]).dropna(), known) >= 0).any():
+            return settings.with_columns(item=key)
+    return settings
 
 
 def mismatches(role: str, ids: pd.Series, known: pd.Series | pd.Index, where: str) -> list[str]:

@@ -73,13 +73,10 @@ def as_tables(readings: list[Reading]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """`reading` has a row for each file, and `dropped` one for each file and reason."""
     names = [reading.name for reading in readings]
     names = [r.source if names.count(r.name) > 1 else r.name for r in readings]
-    files = [
-        (name, r.rows, str(r), "\n".join(r.cautions), r.unused)
-        for name, r in zip(names, readings, strict=True)
-    ]
-    columns = ["file", "rows", "read_as", "cautions"]
-    reading = pd.DataFrame([file[:4] for file in files], columns=columns)
-    return reading, unused_table((file[0], file[4]) for file in files)
+    files = list(zip(names, readings, strict=True))
+    rows = [(name, r.rows, str(r), "\n".join(r.cautions)) for name, r in files]
+    reading = pd.DataFrame(rows, columns=["file", "rows", "read_as", "cautions"])
+    return reading, unused_table((name, r.unused) for name, r in files)
 
 
 def unused_table(counts: Iterable[tuple[str, Counter[str]]]) -> pd.DataFrame:

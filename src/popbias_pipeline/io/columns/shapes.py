@@ -41,8 +41,6 @@ def reshape(cells: pd.DataFrame, layout: Layout, settings: FileSettings) -> Shap
     """The cells with one row a user and item, whatever shape they came in."""
     if settings.shape == "rows" or "user" not in layout.required:
         return Shaped(cells)
-    if settings.shape == "lines" and settings.columns.item is not None:
-        return _parted(cells, layout, settings)
     if not names_of(cells):
         if isinstance(settings.columns.item, int):
             return Shaped(cells)
@@ -101,17 +99,6 @@ def _lines(cells: pd.DataFrame) -> Shaped:
     found = _split(user, "the others", items)
     roles = found.roles | {"user": "the first column"}
     return found._replace(shape="a user and then their items on each line", roles=roles)
-
-
-def _parted(cells: pd.DataFrame, layout: Layout, settings: FileSettings) -> Shaped:
-    """The column that is named as the item has several in a cell. Others keep their places."""
-    named = cells.set_axis(names_of(cells) or [f"column {at}" for at in cells], axis=1)
-    if not (claimed := _claimed(named, "item", settings)):
-        return Shaped(cells)
-    items = named.iloc[:, claimed[0]]
-    if nested.is_nested(items):
-        return reshape(cells, layout, settings.model_copy(update={"shape": None}))
-    return _split(named, f"the items of {items.name}", items)
 
 
 def _joined(

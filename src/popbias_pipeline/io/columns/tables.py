@@ -9,9 +9,9 @@ from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.columns.header import read_frame
 from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.roles import Layout, names_of, positions
-from popbias_pipeline.io.columns.shapes import PLACE, SEVERAL_IDS, reshape
+from popbias_pipeline.io.columns.shapes import BETWEEN_ITEMS, PLACE, SEVERAL_IDS, reshape
 from popbias_pipeline.io.formats.cells import Cells, Origin, origin_of
-from popbias_pipeline.io.formats.databases import Location, location_of
+from popbias_pipeline.io.formats.databases.table import Location, location_of
 from popbias_pipeline.io.formats.nested import is_nested
 from popbias_pipeline.io.formats.query import queried
 from popbias_pipeline.io.formats.settings import FileSettings
@@ -61,7 +61,7 @@ def read_table(source: Source, layout: Layout, settings: FileSettings) -> Table:
     rows = pd.DataFrame({role: cells.iloc[:, at] for role, at in found.items()})
     for role in rows:
         if role in ("user", "item"):
-            rows[role] = _ids(rows[role], role, reading)
+            rows[role] = _ids(rows[role], role, reading, settings)
         elif role in ("time", "rating", "rank", "score"):
             rows[role] = without_nulls(rows[role])
     others = cells.iloc[:, [at for at in range(cells.shape[1]) if at not in found.values()]]
@@ -106,17 +106,21 @@ def _without_bytes(cells: pd.DataFrame) -> pd.DataFrame:
     return cells
 
 
-def _ids(column: pd.Series, role: str, reading: Reading) -> pd.Series:
-    ids = as_ids(column, reading.columns[role])
+def _ids(column: pd.Series, role: str, reading: Reading, settings: FileSettings) -> pd.Series:
     name = reading.columns[role]
+    ids = as_ids(column, name)
     lost = column[ids.isna() & column.notna()].astype("str").str.strip()
     if words := [word for word in lost.unique() if word]:
         reading.cautions.append(f"{words[0]} in {name} is read as no {role}.")
-    if role == "item" and ids.head(1000).str.fullmatch(SEVERAL_IDS).mean() > 0.5:
-        reading.cautions.append(
-            f"{name} seems to hold several items in a cell, such as {ids.dropna().iloc[0][:40]!r}, "
-            "and each cell is read as one item. To part them, set data.shape=lines."
+    several = f".*{BETWEEN_ITEMS}.*" if settings.shape == "lines" else SEVERAL_IDS
+    if role == "item" and ids.head(1000).str.fullmatch(several).mean() > 0.5:
+        complaint = (
+            f"{name} seems to hold several items in a cell, such as {ids.dropna().iloc[0][:40]!r}. "
+            "To part them, give data.query."
         )
+        if settings.shape == "lines":
+            raise UserError(complaint)
+        reading.cautions.append(complaint)
     distinct = ids.drop_duplicates()
     doubtful = ids[ids.isin(distinct[distinct.str.fullmatch(NULL_WORDS)])]
     if len(doubtful) > 1:

@@ -10,11 +10,8 @@ from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.formats.values import parse_numbers, refuse_first
 
 UNITS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-SMALLEST = (
-    1e11,
-    1e14,
-    1e17,
-)  # of ms, us and ns: each is 1973 in its unit, the year 5138 in the last
+# The smallest time in ms, us and ns. Each is 1973 in its unit, and the year 5138 in the one before.
+SMALLEST = 1e11, 1e14, 1e17
 EXCEL_DAYS_TO_1970 = 25569
 EXCEL_DAYS = 30_000, 60_000  # 1982 to 2064
 NOT_A_TIME = "is not a time like the others. Mend that row, or set data.time_format"
@@ -151,13 +148,8 @@ def _year_first(text: pd.Series) -> pd.Series:
     day, month = (first, second) if day_first.any() else (second, first)
     year = year.mask(short, year + np.where(year < 69, 2000, 1900))
     rest = text[parts.index].str.replace(NUMERIC_DATE + ",?", "", regex=True)
-    dates = (
-        year.astype("str")
-        + "-"
-        + month.astype("str").str.zfill(2)
-        + "-"
-        + day.astype("str").str.zfill(2)
-    )
+    month, day = (number.astype("str").str.zfill(2) for number in (month, day))
+    dates = year.astype("str") + "-" + month + "-" + day
     return (dates + rest).reindex(text.index).fillna(text)
 
 

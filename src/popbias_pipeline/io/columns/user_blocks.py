@@ -18,7 +18,8 @@ from popbias_pipeline.io.columns.roles import matches
 from popbias_pipeline.io.columns.tables import Source
 from popbias_pipeline.io.formats.arrow import as_text, cells_of
 from popbias_pipeline.io.formats.cells import Cells, Origin
-from popbias_pipeline.io.formats.databases import ROWS_PER_BATCH, DatabaseTable
+from popbias_pipeline.io.formats.databases.connection import ROWS_PER_BATCH
+from popbias_pipeline.io.formats.databases.table import DatabaseTable
 from popbias_pipeline.io.formats.duck import offline
 from popbias_pipeline.io.formats.files import blamed_on, data_parts, faults_named, is_parquet
 from popbias_pipeline.io.formats.scratch import scratch_folder
@@ -46,7 +47,7 @@ def user_blocks(source: Source, settings: ListSettings) -> Iterator[Source]:
     if isinstance(source, pd.DataFrame) or settings.query:
         yield source
         return
-    with scratch_folder() as folder, blamed_on(source), faults_named(settings):
+    with scratch_folder() as folder, blamed_on(source, "lists"), faults_named(settings):
         files = _large_files(source, settings, folder / "copy.parquet")
         options = {"temp_directory": str(folder), "memory_limit": MEMORY, "threads": 2}
         with offline(duckdb.connect(config=options)) as db:  # type: ignore[arg-type]

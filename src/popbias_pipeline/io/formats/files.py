@@ -18,23 +18,16 @@ import python_calamine
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.formats.arrow import as_text, cells_of
 from popbias_pipeline.io.formats.cells import origin_of
-from popbias_pipeline.io.formats.databases import DatabaseTable, Location, refuse_database_file
+from popbias_pipeline.io.formats.databases.table import (
+    DatabaseTable,
+    Location,
+    refuse_database_file,
+)
 from popbias_pipeline.io.formats.settings import FileSettings
 from popbias_pipeline.io.formats.text import read_text
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-OTHER_FORMATS = (
-    ".zip",
-    ".xz",
-    ".7z",
-    ".tar",
-    ".orc",
-    ".avro",
-    ".feather",
-    ".arrow",
-    ".pkl",
-    ".npy",
-)
+OTHER_FORMATS = r"\.(zip|xz|7z|tar|orc|avro|feather|arrow|pkl|npy)"
 # These keep the parts that were removed, and only their own logs say which.
 TABLE_FORMATS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 WORKBOOK_DIGITS = 15
@@ -49,17 +42,23 @@ class Grid(NamedTuple):
 
 
 @contextmanager
-def blamed_on(source: Location | pd.DataFrame, own_settings: str | None = None) -> Iterator[None]:
-    """Name the file in any error about its content, and where under `data` its own settings are."""
+def blamed_on(source: Location | pd.DataFrame, section: str = "data") -> Iterator[None]:
+    """Name the file in any error about its content, and the `section` of its own settings.
+
+    The readers that all files share name their settings under `data`.
+    """
     try:
         yield
     except UserError as error:
         name = origin_of(source).name if isinstance(source, pd.DataFrame) else source
-        message = f"Cannot use {name}: {error.message}"
-        keys = "|".join(FileSettings.model_fields)
-        if own_settings and (found := re.search(rf"\bdata\.((?:{keys})(?:\.\w+)?)", message)):
-            message += f" For this file alone, that is data.{own_settings}.{found[1]}."
-        raise UserError(message) from None
+        message = error.message
+        keys = "|".join(FileSettings.model_fields.keys() - {"not_products"})
+        setting = rf"\bdata\.((?:{keys})(?:\.\w+)?)"
+        if not section.startswith("data."):
+            message = re.sub(setting, rf"{section}.\1", message)
+        elif found := re.search(setting, message):
+            message += f" For this file alone, that is {section}.{found[1]}."
+        raise UserError(f"Cannot use {name}: {message}") from None
 
 
 def read_grids(path: Location, settings: FileSettings) -> Iterator[tuple[Grid, dict[str, Any]]]:
@@ -170,7 +169,7 @@ def _grid(path: Path, settings: FileSettings, room: int) -> Grid:
     refuse_database_file(path)
     if path.suffix.lower() in WORKBOOKS:
         return _workbook(path, settings)
-    if path.suffix.lower() in OTHER_FORMATS:
+    if re.fullmatch(OTHER_FORMATS, path.suffix.lower()):
         raise UserError(f"{path.suffix} is not read. Unpack it, or save it as Parquet or CSV.")
     return Grid(*read_text(path, settings, room))
 

@@ -18,7 +18,7 @@ import pandas as pd
 from filelock import FileLock
 
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io.formats.databases import Location
+from popbias_pipeline.io.formats.databases.table import Location
 from popbias_pipeline.io.formats.storage import refuse_to_overwrite, save_blocks, writing
 
 T = TypeVar("T")

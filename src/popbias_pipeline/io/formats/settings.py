@@ -18,7 +18,7 @@ from pydantic import (
 from popbias_pipeline.core.overrides import WORDS, merged
 from popbias_pipeline.core.spec import Spec
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io.formats.databases import Location, location_of
+from popbias_pipeline.io.formats.databases.table import Location, location_of
 
 
 def _position_if_digits(value: Any) -> Any:
@@ -100,6 +100,10 @@ class FileSettings(Spec):
     # absent.
     usual_names: dict[str, str] = {}  # noqa: RUF012
 
+    def with_columns(self, **columns: str | int | None) -> Self:
+        """The same, with these roles' columns named."""
+        return self.model_copy(update={"columns": self.columns.model_copy(update=columns)})
+
     def check(self, limit: str, size: float) -> None:
         """Refuse a size that is past the setting named `limit`."""
         if size > (most := getattr(self, limit)):
@@ -177,6 +181,8 @@ class DataSettings(TableSettings):
             shared |= dict.fromkeys(
                 ("header", "separator", "sheet", "quote", "shape", "time_format", "query")
             )
+            if isinstance(self.columns.item, str):  # its items may have the log's name for them
+                shared["usual_names"] = self.usual_names | {"item": self.columns.item}
             shared["columns"] = self.columns.model_dump(include=set(ITEM_COLUMNS))
         return self.model_validate(
             merged(shared, getattr(self, name).model_dump(exclude_defaults=True))

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io.formats.databases import DATABASE_SUFFIXES, DatabaseTable, Location
+from popbias_pipeline.io.formats.databases.table import DATABASE_SUFFIXES, DatabaseTable, Location
 from popbias_pipeline.io.formats.scratch import scratch_folder
 
 PARTIAL = ".partial"
@@ -102,11 +102,6 @@ def load_blocks(path: Path) -> Iterator[pd.DataFrame]:
     with pq.ParquetFile(path) as file:
         for group in range(file.num_row_groups):
             yield file.read_row_group(group).to_pandas()
-
-
-def load_table(path: Path) -> pd.DataFrame:
-    """Read a table that this package wrote. It raises OSError or ValueError if that is damaged."""
-    return pd.read_parquet(path)
 
 
 def first_rows(path: Path, count: int) -> tuple[list[str], list[dict[str, Any]]]:

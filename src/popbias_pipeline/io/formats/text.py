@@ -3,6 +3,7 @@
 import io
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 import numpy as np
@@ -52,20 +53,12 @@ def read_text(path: Path, settings: FileSettings, room: int) -> tuple[pd.DataFra
         return parser.delimited(head), False, "delimited text"
 
 
-class _Parser:
-    def __init__(
-        self,
-        db: duckdb.DuckDBPyConnection,
-        path: Path,
-        settings: FileSettings,
-        room: int,
-        lines: int,
-    ) -> None:
-        self.db = db
-        self.path = path
-        self.settings = settings
-        self.room = room
-        self.lines = lines
+class _Parser(NamedTuple):
+    db: duckdb.DuckDBPyConnection
+    path: Path
+    settings: FileSettings
+    room: int  # for rows
+    lines: int
 
     def query(self, columns: str, source: str, **options: object) -> pa.Table:
         options["path"] = str(self.path)

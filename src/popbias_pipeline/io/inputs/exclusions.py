@@ -6,12 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from popbias_pipeline.core.ids import lookup
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io.columns.header import read_frame
-from popbias_pipeline.io.columns.matching import mismatches, require_match
+from popbias_pipeline.io.columns.matching import keyed_as_the_log, mismatches, require_match
 from popbias_pipeline.io.columns.roles import Layout, is_item_key, names_of, positions, squeezed
-from popbias_pipeline.io.columns.tables import Source
+from popbias_pipeline.io.columns.tables import Source, cells_of
 from popbias_pipeline.io.formats.files import blamed_on, faults_named
 from popbias_pipeline.io.formats.settings import FileSettings, Text
 from popbias_pipeline.io.formats.values import as_ids, as_list, as_texts, parse_numbers
@@ -45,17 +43,9 @@ def read_exclusions(
     if not isinstance(given, Source):
         return _checked(pd.Series(requested_exclusions(given, known), dtype="str"), known)
     settings = settings or ExclusionSettings()
-    with blamed_on(given):
-        try:
-            if (ids := _plain_list(given, settings)) is None:
-                cells = (
-                    given
-                    if isinstance(given, pd.DataFrame)
-                    else read_frame(given, ID_LIST, settings)
-                )
-                ids = _of_table(cells, known, settings)
-        except UserError as error:
-            raise UserError(re.sub(r"\bdata\.(?=\w)", "exclude.", error.message)) from None
+    with blamed_on(given, "exclude"):
+        if settings.query or (ids := _plain_list(given, settings)) is None:
+            ids = _of_table(cells_of(given, ID_LIST, settings), known, settings)
         return _checked(ids.dropna(), known)
 
 
@@ -85,18 +75,12 @@ def _plain_list(source: Source, settings: ExclusionSettings) -> pd.Series | None
 
 
 def _of_table(cells: pd.DataFrame, known: pd.Index, settings: ExclusionSettings) -> pd.Series:
-    """Of several columns of ids, such as an id and a SKU, it takes the one that the log uses."""
     if cells.empty:
         return pd.Series(dtype="str")
-    names = names_of(cells)
-    keys = [at for at, name in enumerate(names) if is_item_key(name)]
-    if cells.shape[1] == 1:
-        keys = [0]
-    elif settings.columns.item is not None or not keys:
-        keys = [positions(cells, ID_LIST, settings, {})["item"]]
-    columns = [as_ids(cells.iloc[:, at], "the item") for at in keys]
-    ids = max(columns, key=lambda column: (lookup(column.dropna(), known) >= 0).sum())
-    others = {name: cells.iloc[:, at] for at, name in enumerate(names) if at not in keys}
+    keyed = keyed_as_the_log(cells, settings, known)
+    key = 0 if cells.shape[1] == 1 else positions(cells, ID_LIST, keyed, {})["item"]
+    ids = as_ids(cells.iloc[:, key], "the item")
+    others = {name: cells.iloc[:, at] for at, name in enumerate(names_of(cells)) if at != key}
     return ids[_meant(others, settings.where, cells.index).to_numpy()]
 
 
@@ -111,7 +95,7 @@ def _meant(columns: dict[str, pd.Series], where: dict[str, str], rows: pd.Index)
     for name, column in () if where else columns.items():
         levels = _levels(column).dropna().unique()
         is_mixed = len(levels) > 1 or any(_is_in_stock(name, level) for level in levels)
-        if re.search(STOCK, squeezed(name)) and is_mixed:
+        if re.search(STOCK, squeezed(name)) and not is_item_key(name) and is_mixed:
             raise UserError(
                 f"its {name} has {', '.join(levels[:4])}, so some of these items may be in stock. "
                 f"Export only those to leave out, or set exclude.where.{name} to the values that "

@@ -1,7 +1,5 @@
 """The log of an online test: a row for each item that was shown."""
 
-import re
-
 import pandas as pd
 from pydantic import Field, PositiveFloat
 
@@ -51,11 +49,8 @@ class ExperimentSettings(FileSettings):
 
 def read_impressions(source: Source, settings: ExperimentSettings) -> tuple[pd.DataFrame, Reading]:
     """`item_id`, `arm` and `click` and, where the log has them, `user_id` and `revenue`."""
-    with blamed_on(source):
-        try:
-            rows, reading = _read(source, settings)
-        except UserError as error:
-            raise UserError(re.sub(r"\bdata\.(?=\w)", "experiment.", error.message)) from None
+    with blamed_on(source, "experiment"):
+        rows, reading = _read(source, settings)
     reading.announce()
     rows = rows[rows.columns.intersection(["user", "item", "arm", "click", "revenue"])]
     rows = rows.assign(click=rows["click"] > 0)
@@ -83,7 +78,7 @@ def _read(source: Source, settings: ExperimentSettings) -> tuple[pd.DataFrame, R
     else:
         raise UserError(
             "it has no click column. Set data.columns.click or, where a click is a row of its own, "
-            "data.columns.event and data.click_event."
+            "data.columns.event and experiment.click_event."
         )
     if "revenue" in rows:
         rows["revenue"] = _revenue(rows, others, settings, reading)

@@ -14,18 +14,8 @@ from popbias_pipeline.io.formats.values import parse_numbers
 
 USUAL_TEXT = "brand(name)?|categor(y|ies)"  # and the title
 MARKUP = r"</?[A-Za-z!][^<>]*>|&#?\w+;"
-WITHIN_WORDS = (
-    "a",
-    "b",
-    "em",
-    "font",
-    "i",
-    "span",
-    "strong",
-    "sub",
-    "sup",
-    "u",
-)  # tags that part none
+# These tags part no words.
+WITHIN_WORDS = "a", "b", "em", "font", "i", "span", "strong", "sub", "sup", "u"
 FEWEST_NUMBERS = 2  # of a vector
 
 

@@ -9,10 +9,10 @@ from popbias_pipeline.core.ids import lookup
 from popbias_pipeline.data.items import no_items
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.columns.amounts import as_money, decimal_mark
-from popbias_pipeline.io.columns.matching import mismatches, require_match
+from popbias_pipeline.io.columns.matching import keyed_as_the_log, mismatches, require_match
 from popbias_pipeline.io.columns.reading import Reading
-from popbias_pipeline.io.columns.roles import ITEMS, is_item_key, squeezed
-from popbias_pipeline.io.columns.tables import Source, Table, only_products, read_table
+from popbias_pipeline.io.columns.roles import ITEMS
+from popbias_pipeline.io.columns.tables import Source, cells_of, only_products, read_table
 from popbias_pipeline.io.columns.times import as_seconds
 from popbias_pipeline.io.formats import nested
 from popbias_pipeline.io.formats.files import blamed_on
@@ -36,9 +36,10 @@ def read_items(
     source = settings.items if source is None else source
     if source is None:
         return no_items(), []
-    with blamed_on(source, "item_file"):
-        rows, others, _, reading = _with_the_logs_ids(source, settings, chosen)
+    with blamed_on(source, "data.item_file"):
         own = settings.of_file("item_file")
+        cells = cells_of(source, ITEMS, own)
+        rows, others, _, reading = read_table(cells, ITEMS, keyed_as_the_log(cells, own, chosen))
         named = {name: rows[role] for role, name in reading.columns.items() if role != "item"}
         cells = pd.concat([others, pd.DataFrame(named, others.index)], axis=1)
         title = cells[reading.columns["title"]] if "title" in rows else None
@@ -88,40 +89,6 @@ def _release_times(column: pd.Series, time_format: str | None) -> pd.Series:
     return as_seconds(dates, time_format).reindex(column.index).astype(float)
 
 
-def _with_the_logs_ids(source: Source, settings: DataSettings, chosen: pd.Series) -> Table:
-    """An export may have several keys, such as an id and a SKU, of which the log uses one."""
-    own = settings.of_file("item_file")
-    table = _columns(source, settings)
-    known = pd.Index(chosen.unique())
-    if own.columns.item is not None or (lookup(table.rows["item"].dropna(), known) >= 0).any():
-        return table
-    for name, column in table.others.items():
-        if (
-            is_item_key(str(name))
-            and (lookup(as_ids(column, str(name)).dropna(), known) >= 0).any()
-        ):
-            return read_table(source, ITEMS, _keyed_by(str(name), own))
-    return table
-
-
-def _keyed_by(name: str, own: DataSettings) -> DataSettings:
-    return own.model_copy(update={"columns": own.columns.model_copy(update={"item": name})})
-
-
-def _columns(source: Source, settings: DataSettings) -> Table:
-    own = settings.of_file("item_file")
-    try:
-        return read_table(source, ITEMS, own)
-    except UserError as error:
-        if own.columns.item is not None or not isinstance(settings.columns.item, str):
-            raise
-        # Its items may have the log's unusual name for them.
-        try:
-            return read_table(source, ITEMS, _keyed_by(settings.columns.item, own))
-        except UserError:
-            raise error from None
-
-
 def _tell_coverage(table: pd.DataFrame, chosen: pd.Series, reading: Reading) -> None:
     counts = chosen.value_counts()
 
@@ -166,27 +133,14 @@ def _one_a_row(rows: pd.DataFrame, separator: str | None, reading: Reading) -> p
         lists = pc.split_pattern(text, separator or usual).combine_chunks()
     else:
         lists = nested.as_arrow(column)
-    at = np.arange(len(lists))
-    fields = nested.fields_of(name, lists)
-    if isinstance(lists.type, nested.LISTS):
-        at, fields = nested.entries_of(name, lists)
-    names = without_nulls(as_ids(_names_in(fields, name).to_pandas(), name))
+    if not isinstance(lists.type, nested.LISTS) or pa.types.is_nested(lists.type.value_type):
+        raise UserError(f"{name} holds records, not names. Take those out by data.query.")
+    at, [(_, entries)] = nested.entries_of(name, lists)
+    names = without_nulls(as_ids(entries.to_pandas(), name))
     if is_text and separator is None:
         reading.cautions += _other_separators(pd.Series(names.dropna().unique()), name)
     items = rows["item_id"].take(at).reset_index(drop=True)
     return pd.DataFrame({"item_id": items, "group": names}).dropna().drop_duplicates()
-
-
-def _names_in(fields: list[tuple[str, pa.Array]], name: str) -> pa.Array:
-    """Of a record's fields, the one that names the group."""
-    named = [values for field, values in fields if squeezed(field) in ("name", "title", "label")]
-    found = named or [values for _, values in fields]
-    if len(found) != 1 or pa.types.is_nested(found[0].type):
-        raise UserError(
-            f"{name} holds records with no one name. Give a column of plain names as "
-            "data.columns.group."
-        )
-    return found[0]
 
 
 def _other_separators(groups: pd.Series, name: str) -> list[str]:

@@ -1,9 +1,5 @@
 """Lists that another system made, read as they are."""
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import pandas as pd
 
 from popbias_pipeline.errors import UserError
@@ -35,9 +31,8 @@ def read_lists(
     Lists that are to be `scored`, and have only ranks, get scores that fall with the rank.
     Where they are `dated` a user has a list for each `time`, which is a column too.
     """
-    with blamed_on(source):
-        with about_lists():
-            rows, reading = _rows_by_list(source, settings, dated)
+    with blamed_on(source, "lists"):
+        rows, reading = _rows_by_list(source, settings, dated)
         rows = _without_padding(rows, reading)
         rows = _with_numbers(rows, reading)
         if "score" in rows:
@@ -66,15 +61,6 @@ def read_lists(
         if dated:
             lists = lists.assign(user_id=rows["served_to"], time=rows["time"])
         return lists, reading
-
-
-@contextmanager
-def about_lists() -> Iterator[None]:
-    """The readers that all files share name settings under `data`. Here they are under `lists`."""
-    try:
-        yield
-    except UserError as error:
-        raise UserError(re.sub(r"\bdata\.(?=\w)", "lists.", error.message)) from None
 
 
 def _rows_by_list(

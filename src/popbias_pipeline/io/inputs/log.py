@@ -19,7 +19,7 @@ from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.roles import LOG
 from popbias_pipeline.io.columns.tables import Source
 from popbias_pipeline.io.formats import movielens
-from popbias_pipeline.io.formats.databases import Location
+from popbias_pipeline.io.formats.databases.table import Location
 from popbias_pipeline.io.formats.files import blamed_on, check_size, digest
 from popbias_pipeline.io.formats.settings import DataSettings
 from popbias_pipeline.io.inputs.log_rows import TEST, TRAIN, VALIDATION, Kind, Role, read_rows

@@ -55,7 +55,7 @@ def read_rows(source: Source, settings: DataSettings, role: Role) -> tuple[pd.Da
     """The rows of one part of a log, and how they were read."""
     own_settings = OWN_SETTINGS.get(role.part)
     settings = settings.of_file(own_settings) if own_settings else settings
-    with blamed_on(source, own_settings):
+    with blamed_on(source, f"data.{own_settings}" if own_settings else "data"):
         try:
             return _rows(source, settings, role, with_times=role.kind != "likes")
         except UserError as error:

@@ -10,12 +10,7 @@ from popbias_pipeline.io.columns.reading import Reading
 from popbias_pipeline.io.columns.roles import Layout, matches, names_of, squeezed
 from popbias_pipeline.io.columns.tables import Source, cells_of, only_products, read_table
 from popbias_pipeline.io.formats.files import blamed_on
-from popbias_pipeline.io.formats.settings import (
-    DataSettings,
-    FileSettings,
-    ListColumns,
-    ListSettings,
-)
+from popbias_pipeline.io.formats.settings import DataSettings, FileSettings, ListSettings
 
 REQUESTS = Layout(("user", "item"), ())
 _ITEM = "(item|product|sku|stock)"
@@ -56,11 +51,7 @@ def by_order(cells: pd.DataFrame, settings: DataSettings, is_raw_log: bool) -> D
             f"name, or a position from 0. Its columns are {', '.join(names) or 'not named'}. "
             "A field within a record can be made a column by data.query."
         )
-    if column is None:
-        return settings
-    return settings.model_copy(
-        update={"columns": settings.columns.model_copy(update={"user": column})}
-    )
+    return settings if column is None else settings.with_columns(user=column)
 
 
 def read_requests(source: Source, settings: DataSettings) -> tuple[pd.DataFrame, Reading]:
@@ -70,12 +61,11 @@ def read_requests(source: Source, settings: DataSettings) -> tuple[pd.DataFrame,
     with blamed_on(source):
         cells = cells_of(source, REQUESTS, plain)
         names = names_of(cells)
-        columns = ListColumns(user=_named(REQUEST_NAMES, names), item=_named(ANCHOR_NAMES, names))
-        if names and not (columns.user or matches(names, "user", plain)):
+        request = _named(REQUEST_NAMES, names)
+        if names and not (request or matches(names, "user", plain)):
             raise UserError(f"it needs the columns request_id and item_id, and has {names}.")
-        rows, _, _, reading = read_table(
-            cells, REQUESTS, plain.model_copy(update={"columns": columns})
-        )
+        keyed = plain.with_columns(user=request, item=_named(ANCHOR_NAMES, names))
+        rows, _, _, reading = read_table(cells, REQUESTS, keyed)
         rows = reading.keep(rows, rows.notna().all(axis=1), "with no request or no item")
         rows = only_products(rows, plain, reading)
         rows = reading.keep(rows, ~rows.duplicated(), "repeats of a request and item")

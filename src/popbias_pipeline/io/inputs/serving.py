@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.errors import UserError
-from popbias_pipeline.io.columns.header import read_frame
 from popbias_pipeline.io.columns.roles import Layout
-from popbias_pipeline.io.columns.tables import Source, read_table
+from popbias_pipeline.io.columns.tables import Source, cells_of, read_table
 from popbias_pipeline.io.formats.files import blamed_on
 from popbias_pipeline.io.formats.settings import ListSettings
 from popbias_pipeline.io.formats.values import as_list, as_numbers, as_texts
@@ -33,17 +32,11 @@ def read_shown(given: Any, needs_users: bool) -> pd.DataFrame | None:
 def _table(source: Source, needs_users: bool) -> pd.DataFrame | None:
     layout = SHOWN._replace(required=("user", "item"), optional=("rank",)) if needs_users else SHOWN
     with blamed_on(source):
-        cells = (
-            source
-            if isinstance(source, pd.DataFrame)
-            else read_frame(source, layout, ListSettings())
-        )
+        cells = cells_of(source, layout, ListSettings())
         if cells.empty:  # nothing was shown yet
             return None
         rows = read_table(cells, layout, ListSettings()).rows
-        ranks = (
-            as_numbers(rows["rank"], "rank") if "rank" in rows else pd.Series(np.nan, rows.index)
-        )
+        ranks = as_numbers(rows.reindex(columns=["rank"])["rank"], "rank")
         if (ranks < 0).any():
             raise UserError("it has a rank below 0. Count places from 0 or 1.")
         return rows.assign(rank=ranks + 1 if ranks.min() == 0 else ranks)

@@ -7,7 +7,6 @@ import pandas as pd
 from popbias_pipeline.io.columns.roles import matches, names_of
 from popbias_pipeline.io.formats.folders import files_of
 from popbias_pipeline.io.formats.settings import DataSettings
-from popbias_pipeline.io.formats.storage import load_table
 
 TITLES = "titles.parquet"  # which `popbias split` writes beside train
 LEAST_AGREEMENT = 0.8  # of the rows, with their item's most common title
@@ -39,4 +38,6 @@ def titles_beside(train: object) -> pd.DataFrame | None:
     if not isinstance(train, Path):
         return None
     written = files_of(train.parent, f"split-{train.suffix[1:]}")
-    return load_table(train.with_name(TITLES)) if {train.name, TITLES} <= set(written) else None
+    return (
+        pd.read_parquet(train.with_name(TITLES)) if {train.name, TITLES} <= set(written) else None
+    )

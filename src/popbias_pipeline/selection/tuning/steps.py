@@ -16,7 +16,7 @@ from popbias_pipeline.data.cut import Cut
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
 from popbias_pipeline.io.formats import arrays
-from popbias_pipeline.io.formats.storage import load_table, whole_file, write_table
+from popbias_pipeline.io.formats.storage import whole_file, write_table
 from popbias_pipeline.models.ranking import rank
 from popbias_pipeline.models.sampled import DivergedError
 from popbias_pipeline.rerankers import Reranker
@@ -94,7 +94,7 @@ class Steps:
 
     def _dataset(self) -> Dataset:
         def table(name: str) -> pd.DataFrame:
-            return load_table(self.folder / f"{name}.parquet")
+            return pd.read_parquet(self.folder / f"{name}.parquet")
 
         cut = Cut.of_table(table("cut"))
         dataset = Dataset.of(table("rows"), table("stats"), table("item_table"), cut)
