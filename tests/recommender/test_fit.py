@@ -95,3 +95,12 @@ def test_the_notebook_goes_from_a_dataframe_to_an_audit():
     notebook = nbformat.read(ROOT / "notebooks" / "fit_and_audit.ipynb", 4)
     nbclient.execute(notebook)
     assert "than untreated" in str([cell.get("outputs") for cell in notebook.cells])
+
+
+def test_a_row_that_is_dated_a_year_ahead_does_not_age_all_others(said):
+    log = shop_log()
+    stray = log[:1].assign(item_id="stray", date=pd.Timestamp("2025-04-01"))
+    dataset = fit(pd.concat([log, stray]), {"model": "counts"}).dataset
+    assert dataset.cut.clock == log["date"].max().timestamp()
+    assert dataset.popularity_now[dataset.item_ids == "stray"] == 1 < dataset.popularity_now.max()
+    assert "1 rows are dated over a week after all others" in said.text

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from typing import Literal, Self
 
+import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
@@ -13,7 +14,27 @@ EARLIEST_DATE = 10**8  # in 1973; smaller times are places in a history
 # A column of a split's train: whether every row that was held out comes after all of these. It also
 # shows that a split has cleaned the table.
 IN_TIME = "cut_in_time"
+MOST_STRAYS = 1000  # one row in so many
+FEWEST_ROWS = 100  # among which a stray can be told
+LONGEST_GAP = 7 * DAY
 Task = Literal["user", "together", "cart"]
+
+
+def without_strays(times: pd.Series) -> tuple[pd.Series, str]:
+    """A few rows that are dated far past all others would make all others look old.
+
+    They get the others' last time, and the words tell of that.
+    """
+    latest = np.sort(times.to_numpy())[-max(len(times) // MOST_STRAYS, 1) - 1 :]
+    gaps = np.flatnonzero(np.diff(latest) > LONGEST_GAP)
+    if len(times) < FEWEST_ROWS or latest[0] < EARLIEST_DATE or not len(gaps):
+        return times, ""
+    end = latest[gaps[0]]
+    words = (
+        f"{(times > end).sum():,} rows are dated over a week after all others, up to "
+        f"{pd.Timestamp(latest[-1], unit='s').year}. They count as of the others' last day."
+    )
+    return times.clip(upper=end), words
 
 
 class SplitSettings(Spec):

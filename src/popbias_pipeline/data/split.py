@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from popbias_pipeline.core.ids import has_order, lookup, pair_codes, pair_hash, place_in_run
-from popbias_pipeline.data.cut import EARLIEST_DATE, IN_TIME, Cut, SplitSettings
+from popbias_pipeline.data.cut import EARLIEST_DATE, IN_TIME, Cut, SplitSettings, without_strays
 from popbias_pipeline.data.orders import NO_REQUESTS, as_requests, recent_requests
 from popbias_pipeline.data.repeats import collapsed, expanded
 from popbias_pipeline.errors import UserError
@@ -154,6 +154,10 @@ def hold_out(
 
     if settings.score_on == "nothing":
         everything = pd.concat([rows, given_validation, given_test])
+        if in_time and IN_TIME not in rows:  # a cut would have left any stray dates to the test
+            everything["timestamp"], caution = without_strays(everything["timestamp"])
+            if caution:
+                log.warning("%s", caution)
         parts = _split_of(in_history_order(everything, settings.seed), rows[:0], cut, users)
         if rule.task == "user":
             return parts

@@ -2,11 +2,10 @@
 
 from typing import Literal, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from popbias_pipeline.core.ids import random_times
-from popbias_pipeline.data.cut import DAY, EARLIEST_DATE, IN_TIME, Task
+from popbias_pipeline.data.cut import EARLIEST_DATE, IN_TIME, Task, without_strays
 from popbias_pipeline.data.repeats import AMOUNTS, COLUMNS, expanded
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.columns.reading import Reading
@@ -29,9 +28,6 @@ from popbias_pipeline.io.inputs.requests import by_order
 from popbias_pipeline.io.inputs.titles import titles_beside, titles_in
 
 TRAIN, VALIDATION, TEST = range(3)  # of two rows of one pair, the earlier part's is kept
-MOST_STRAYS = 1000  # one row in so many
-FEWEST_ROWS = 100  # among which a stray can be told
-LONGEST_GAP = 7 * DAY
 TRUE = "true", "t", "1", "1.0"  # as files and databases write it
 KEYS_OF_A_SPLIT = "user_id", "item_id", "timestamp"
 OWN_SETTINGS = {VALIDATION: "validation_file", TEST: "test_file"}
@@ -134,7 +130,7 @@ def _is_test_of_a_split(cells: pd.DataFrame) -> bool:
     names = set(cells.columns)
     if not set(KEYS_OF_A_SPLIT) <= names <= {*KEYS_OF_A_SPLIT, *AMOUNTS, *COLUMNS, "liked"}:
         return False
-    return bool(parse_numbers(cells["timestamp"].head(FEWEST_ROWS)).between(0, SMALLEST[0]).all())
+    return bool(parse_numbers(cells["timestamp"].head(100)).between(0, SMALLEST[0]).all())
 
 
 def _usable(
@@ -153,7 +149,8 @@ def _times_of(column: pd.Series, settings: DataSettings, role: Role, reading: Re
     times = as_seconds(column, settings.time_format)
     reading.offsets = offsets_of(column, times)
     if role.kind != "log" and role.part == TRAIN:
-        times = _without_strays(times, reading)
+        times, caution = without_strays(times)
+        reading.cautions += [caution] if caution else []
     reading.dates = _dates_of(times)
     return times
 
@@ -170,20 +167,6 @@ def _check(
         checks.check_orders_are_single(
             users, pairs["timestamp"], customers, reading.columns["user"]
         )
-
-
-def _without_strays(times: pd.Series, reading: Reading) -> pd.Series:
-    """A few rows that are dated far past all others would make all others look old."""
-    latest = np.sort(times.to_numpy())[-max(len(times) // MOST_STRAYS, 1) - 1 :]
-    gaps = np.flatnonzero(np.diff(latest) > LONGEST_GAP)
-    if len(times) < FEWEST_ROWS or latest[0] < EARLIEST_DATE or not len(gaps):
-        return times
-    end = latest[gaps[0]]
-    reading.cautions.append(
-        f"{(times > end).sum():,} rows are dated over a week after all others, up to "
-        f"{pd.Timestamp(latest[-1], unit='s').year}. They count as of the others' last day."
-    )
-    return times.clip(upper=end)
 
 
 def _dates_of(times: pd.Series) -> tuple[str, str] | None:
