@@ -315,7 +315,7 @@ class Repair(Fitted):
         everything = ids + past.ids
         indices = known.of(everything)
         spare: dict[str, int] = {}
-        if indices.min() < 0:
+        if np.count_nonzero(indices < 0):
             if indices[: len(ids)].max() < 0:
                 log.warning("The repair knows none of these items, such as %r", ids[0])
             for at in np.flatnonzero(indices < 0).tolist():

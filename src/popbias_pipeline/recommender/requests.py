@@ -103,9 +103,9 @@ def best_ranked_first(ids: list[str], ranks: Any) -> tuple[np.ndarray, np.ndarra
 def best_first(ids: list[str], scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The positions of a request's real candidates by falling score, and those scores."""
     order = (-scores).argsort(kind="stable")
-    if (scores[order[1:]] == scores[order[:-1]]).any():
-        order = np.lexsort((tie_breakers(ids), -scores))
     scores = scores[order]
+    if np.count_nonzero(scores[1:] == scores[:-1]):
+        order = order[np.lexsort((tie_breakers(ids)[order], -scores))]
     distinct = set(ids)
     is_clean = len(distinct) == len(ids) and distinct.isdisjoint(NO_CANDIDATES)
     if ids and is_clean and scores[-1] > MASK and scores[0] <= LARGEST:

@@ -26,12 +26,13 @@ class PopularityPower(Reranker):
         scores = candidates.scores
         if not self.power:
             return scores
-        lowest = scores.min(axis=1, where=scores > -np.inf, initial=0, keepdims=True)
+        if np.count_nonzero(scores < 0):
+            scores = scores - scores.min(axis=1, where=scores > -np.inf, initial=0, keepdims=True)
         items = candidates.items
         popularity = history.popularity
         if len(popularity) < items.size:  # powers are slow, so take whichever are fewer
-            return (scores - lowest) * ((popularity + self.shrink) ** -self.power)[items]
-        return (scores - lowest) * (popularity[items] + self.shrink) ** -self.power
+            return scores * ((popularity + self.shrink) ** -self.power)[items]
+        return scores * (popularity[items] + self.shrink) ** -self.power
 
     def choose(self, candidates: Lists, history: Dataset, prices: np.ndarray, k: int) -> Lists:
         """The best k by those scores."""

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterable
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -33,10 +34,9 @@ def as_ids(column: pd.Series, name: str) -> pd.Series:
 def as_texts(ids: Iterable[Any]) -> list[str]:
     """The ids of one request, spelt as `as_ids` would. Text and whole numbers go the quick way."""
     ids = [ids] if isinstance(ids, str) else ids.tolist() if hasattr(ids, "tolist") else list(ids)
-    kinds = set(map(type, ids))
-    if kinds <= {str}:
+    with suppress(TypeError):
         return list(map(str.strip, ids))
-    if kinds == {int}:
+    if set(map(type, ids)) == {int}:
         return list(map(str, ids))
     return as_ids(pd.Series(ids, dtype=object), "the request").fillna("").tolist()
 
