@@ -3,6 +3,7 @@
     uv run --with cosmic-ray --with pytest-cov python scripts/mutants.py [--count 60] [--seed 0]
 
 A mutant meets only the quickest tests that run its line, so the share that dies is a lower bound.
+A seed draws the same mutants for as long as their lines stand, so judge new tests by a new seed.
 Kernels are left out, since a change to one compiles them all again.
 """
 
@@ -28,7 +29,7 @@ from cosmic_ray.plugins import get_operator, operator_names
 ROOT = Path(__file__).parents[1]
 TARGETS = "rerankers/*", "recommender/*", "evaluation/*", "workflows/gate*", "workflows/backtest*"
 TESTS = [f"tests/{name}" for name in ("rerankers", "recommender", "evaluation", "selection")]
-TESTS += ["tests/workflows", "tests/commands", "tests/test_promises.py"]
+TESTS += [f"tests/{name}" for name in ("workflows", "report", "models", "test_promises.py")]
 # Slips that a person could make. Most other operators only raise a TypeError.
 OPERATORS = (
     "_(Add_Sub|Sub_Add|Mul_Div|Div_Mul|BitAnd_BitOr|Eq_NotEq|NotEq_Eq|Lt_Gt|Gt_Lt|LtE_Gt|GtE_Lt)$"
@@ -38,13 +39,17 @@ SECONDS = 25  # of tests, for each mutant
 MEMORY = 10 * 2**30  # bytes: a mutant whose loop never ends must not take the machine with it
 
 
-def mutants_of(file):
-    nodes = list(ast_nodes(parso.parse(file.read_text())))
+def mutants_of(file, seed):
+    """Each begins with its luck in the draw, which no change to another line moves."""
+    code = file.read_text()
+    nodes = list(ast_nodes(parso.parse(code)))
+    texts = code.splitlines()
     for name in filter(re.compile(OPERATORS).search, sorted(operator_names())):
         operator = get_operator(name)()
         places = [place for node in nodes for place in operator.mutation_positions(node)]
-        for occurrence, ((line, _), _) in enumerate(places):
-            yield file, operator, occurrence, line
+        for occurrence, ((line, column), _) in enumerate(places):
+            key = seed, file.name, name, texts[line - 1], column, occurrence % 2
+            yield random.Random(str(key)).random(), file, operator, occurrence, line
 
 
 def pytest(copy, *arguments, timeout=900):
@@ -103,10 +108,12 @@ def main(count, seed):
             shutil.copy(ROOT / name, copy)
         package = copy / "src/popbias_pipeline"
         files = sorted(file for target in TARGETS for file in package.glob(f"{target}.py"))
-        pool = [one for file in files if "kernels" not in file.name for one in mutants_of(file)]
+        files = [file for file in files if "kernels" not in file.name]
+        pool = [one for file in files for one in mutants_of(file, seed)]
+        drawn = sorted(pool, key=lambda one: one[0])[:count]
         lines, seconds = measured(copy)
         killed = 0
-        for file, operator, occurrence, line in random.Random(seed).sample(pool, count):
+        for _, file, operator, occurrence, line in drawn:
             code = file.read_text()
             file.write_text(mutant := mutate_code(code, operator, occurrence))
             tests = list(tests_of(file, line, lines, seconds))
@@ -117,7 +124,7 @@ def main(count, seed):
             print(
                 "killed  " if dies else "SURVIVED", where, mutant.splitlines()[line - 1], flush=True
             )
-        print(f"{killed} of {count} were killed.")
+        print(f"{killed} of {count} were killed, drawn from {len(pool):,}.")
 
 
 if __name__ == "__main__":
