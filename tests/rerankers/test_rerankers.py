@@ -1,11 +1,14 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.spatial.distance import jensenshannon
 
 from popbias_pipeline.cells.cell import Cell
+from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
+from popbias_pipeline.data.request import Request
 from popbias_pipeline.rerankers import Reranker
-from support import EASE, RERANKERS, top_lists
+from support import EASE, RERANKERS, log_of, top_lists
 
 K = 5
 
@@ -105,12 +108,17 @@ def test_with_a_model_compensation_takes_its_norms_over_all_unseen_items(history
         assert lists.items[row].tolist() == items[np.argsort(-new)[:K]].tolist()
 
 
-def test_exposure_calibration(candidates, history):
+@pytest.mark.parametrize("gone", [[], [0, 5]])
+def test_exposure_calibration(gone, candidates, history):
+    """An item that is out of stock has no target."""
+    candidates = candidates.where(~np.isin(candidates.items, gone))
+    history = history.asked(Request(np.array(gone, int)))
     dense = np.full((history.n_users, history.n_items), -np.inf)
     for row in range(history.n_users):
         items, scores = real(candidates, row)
         dense[row, items] = (scores - scores.mean()) / scores.std()
     target = (history.popularity * (1 - history.popularity / history.n_users)) ** 0.8
+    target[gone] = 0
     target *= K * history.n_users / target.sum()
 
     def exposure(prices):
@@ -155,3 +163,15 @@ def test_prices_are_fitted_for_the_length_that_is_served(history):
 
     assert np.array_equal(lists().items, lists(k=3).items)
     assert not np.array_equal(lists().items, lists(k=10).items)
+
+
+@pytest.mark.parametrize("gone", [[], [1]])
+def test_a_group_is_priced_by_its_exposure_against_its_demand_in_stock(gone):
+    groups = pd.DataFrame({"item_id": list("abc"), "title": "", "groups": [["X"], ["X"], ["Y"]]})
+    history = Dataset.of(log_of({1: "abc", 2: "ab", 3: "a"}), item_table=groups)
+    candidates = Lists(np.arange(3), np.tile([0, 2], (3, 1)), np.tile([2.0, 1.0], (3, 1)))
+    settings = {"kind": "exposure", "by": "group", "beta": 2, "k": 1, "rounds": 1, "strength": 0.5}
+    found = Reranker.parse(settings).prices(candidates, history.asked(Request(np.array(gone, int))))
+    demand = np.array([3 if gone else 5, 1]) ** 2
+    prices = 0.25 * np.log((np.array([3, 0]) + 1) / (3 * demand / demand.sum() + 1))
+    assert found == pytest.approx(0.5 * prices[[0, 0, 1]])

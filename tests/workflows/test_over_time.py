@@ -162,6 +162,24 @@ def test_a_period_of_the_backtest_equals_the_same_steps_by_hand(backtest, files)
     assert both["value_x"].tolist() == pytest.approx(both["value_y"].tolist(), nan_ok=True)
 
 
+def test_a_backtests_tables_agree_with_each_other(backtest):
+    _, out, said = backtest
+    changes = pd.read_parquet(out / "differences.parquet").set_index(["metric", "period"])
+    trend = pd.read_parquet(out / "trend.parquet").set_index(["cell", "metric", "period"])["value"]
+    for column, cell in ("before", "original"), ("after", "reranked"):
+        assert changes.loc["ndcg", column].tolist() == pytest.approx(trend[cell]["ndcg"].tolist())
+    budgeted = changes.dropna(subset="budget")
+    assert budgeted["budget"].groupby("metric").mean().to_dict() == {
+        "ndcg": 0,
+        "discovery_hit_rate": 0.2,
+    }
+    assert changes["outcome"].dropna().index.equals(budgeted.index)
+    lists = pd.read_parquet(out / "recommendations.parquet")
+    assert lists["time"].unique().tolist() == MONTHS[1:3].tolist()
+    assert lists.groupby(["time", "user_id"]).size().eq(10).all()
+    assert "buries" not in said and "less accurate" not in said
+
+
 def test_a_backtest_decides_on_whole_periods_alone(backtest):
     out, said = backtest[0](ORDERS[ORDERS["date"] < "2024-04-12"], *PLAIN)
     changes = pd.read_parquet(out / "differences.parquet").query("metric == 'opportunity_gini'")
