@@ -16,9 +16,7 @@ from popbias_pipeline.report.inputs import Inputs, changed_settings
 from popbias_pipeline.report.names import NAMES, as_shown
 from popbias_pipeline.report.notebook import in_a_notebook
 from popbias_pipeline.report.plots import bands, exposure
-from popbias_pipeline.report.repair import (
-    repair_overruns,
-)
+from popbias_pipeline.report.repair import repair_overruns
 from popbias_pipeline.report.result import REPORT, Result
 from popbias_pipeline.workflows.audit import Audited
 from popbias_pipeline.workflows.repair import RepairFacts

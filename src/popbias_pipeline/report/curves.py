@@ -10,7 +10,7 @@ from popbias_pipeline.evaluation.curves import LOSSES
 from popbias_pipeline.evaluation.estimate import Estimate
 from popbias_pipeline.evaluation.metrics import objective
 from popbias_pipeline.report.charts import Chart, Panel, Series
-from popbias_pipeline.report.export import latex_table, latex_text
+from popbias_pipeline.report.export import latex_float, latex_text
 from popbias_pipeline.report.findings import Findings
 from popbias_pipeline.report.glossary import label
 from popbias_pipeline.report.plots import ACCURATE, FAIR
@@ -81,8 +81,7 @@ class Curves(NamedTuple):
                 lines.append([latex_text(name), *entries])
         seeds = ", ".join(map(str, self.curves["seed"].unique()))
         caption = latex_text(f"On {data}, at k = {k}, with the seeds {seeds}. {MEANING}")
-        table = latex_table(lines) + r"\end{table}"
-        return "\n".join([r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", table, ""])
+        return latex_float(lines, caption)
 
     def sentences(self) -> list[Sentence]:
         """For each loss, the fairest method and those that it clearly beats."""

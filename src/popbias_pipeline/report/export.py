@@ -51,6 +51,12 @@ def latex_table(lines: Sequence[Sequence[str]]) -> str:
     )
 
 
+def latex_float(lines: Sequence[Sequence[str]], caption: str) -> str:
+    """The same as a numbered table of a paper, under a caption that is LaTeX already."""
+    table = latex_table(lines) + r"\end{table}"
+    return "\n".join([r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", table, ""])
+
+
 def as_latex(table: pd.DataFrame) -> str:
     """With the index as the first column."""
 

@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from popbias_pipeline.report.export import latex_table, latex_text
+from popbias_pipeline.report.export import latex_float, latex_text
 from popbias_pipeline.report.glossary import label
 from popbias_pipeline.report.tables import number
 
@@ -49,9 +49,6 @@ def paper_table(comparison: pd.DataFrame, form: str, alpha: float) -> str:
     untested = comparison.groupby(["metric", "k"], sort=False)["p"].count().loc[lambda n: n == 0]
     notes += [f"{label(metric)}@{k} is not tested." for metric, k in untested.index]
     if is_latex:
-        caption = rf"\caption{{{' '.join(notes)}}}"
-        return "\n".join(
-            [r"\begin{table}", r"\centering", caption, latex_table(lines) + r"\end{table}", ""]
-        )
+        return latex_float(lines, " ".join(notes))
     lines.insert(1, ["---", *["---:"] * table.shape[1]])
     return "\n".join([*(f"| {' | '.join(line)} |" for line in lines), "", " ".join(notes), ""])

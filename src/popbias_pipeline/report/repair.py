@@ -46,7 +46,8 @@ def repair_opening(findings: Findings, buried: pd.DataFrame, fitted: FittedRepai
     by_chance = findings.value(REPAIR, GINI_BY_CHANCE)
     sentences = [Sentence(REPAIR, verdict("", changes, by_chance)), *discoveries(changes)]
     untreated = RESCORING if cell.model.gives_chances else YOURS
-    sentences.append(trade(findings.changes(REPAIR, untreated), findings.k, untreated))
+    if case.strength != 0:
+        sentences.append(trade(findings.changes(REPAIR, untreated), findings.k, untreated))
     ndcg = findings.value(REPAIR, "ndcg")
     sentences += simpler_lists(REPAIR, ndcg, findings.reference_ndcg)
     sentences += budget_outcome(changes, cell)
