@@ -47,3 +47,17 @@ def test_equal_methods_are_seldom_told_apart_and_unequal_ones_mostly(lead, least
         )
         verdicts.append(Estimate.of_seeds(one - other).is_clear)
     assert least <= np.mean(verdicts) <= most
+
+
+def test_only_methods_with_one_baseline_are_tested_against_each_other():
+    def curve(gini):
+        points = [system(0.2, 0.6), [system(0.1, gini)[0].assign(ieo=[gini, 0.3, 0.4])]]
+        return Curve(points, system(0.2, 0.6))
+
+    curves = {"a": curve(0.1), "b": curve(0.2), "c": curve(0.3)}
+    table, tests = at_equal_accuracy(curves, {"a": "plain", "b": "plain", "c": "other"})
+    own = table.query("cell == 'a' and metric == 'opportunity_gini'").set_index("loss")["value"]
+    assert own.to_dict() == pytest.approx({0.05: 0.55, 0.1: 0.5, 0.2: 0.4})
+    assert set(tests["cell"] + tests["other"]) == {"ab"}
+    assert tests["change"].tolist() == pytest.approx([-0.01, -0.02, -0.04] * 3)
+    assert (tests["p_holm"] == 0).all()

@@ -31,7 +31,7 @@ def test_an_item_with_several_groups_counts_equally_toward_each(items, tmp_path)
     assert (row["hits"], row["test_rows"]) == (0.5, 1)
     assert (row["hit_rate_low"], row["hit_rate_high"]) == pytest.approx((0.0546, 0.9454), abs=1e-4)
     found.save(tmp_path)
-    assert len(pd.read_parquet(tmp_path / "by_group.parquet")) == 3 * 3
+    assert pd.read_parquet(tmp_path / "by_group.parquet")["k"].tolist() == sorted([5, 10, 20] * 3)
 
 
 def test_prices_by_group_bring_exposure_to_demand(log_file, tmp_path):

@@ -1,5 +1,7 @@
 """How a request's and a table's candidates are put in order, counted and checked."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,8 +10,9 @@ from popbias_pipeline import UserError, fit, fit_repair
 from popbias_pipeline.data.candidates import Candidates
 from popbias_pipeline.recommender import requests
 from popbias_pipeline.recommender.options import Options, Schema
+from popbias_pipeline.recommender.reading import read_candidates
 from popbias_pipeline.recommender.tally import Tally
-from support import history_of, lists_of, log_of, skewed_log
+from support import history_of, lists_of, log_of, shop_log, skewed_log
 
 
 def candidates_of(lists, histories=None):
@@ -142,3 +145,63 @@ def test_a_repair_remembers_what_it_was_fitted_on(counts):
     bands = (10 * places // len(log)).astype(int).groupby(log["item_id"]).first()
     shown = candidates.query("rank <= 4")["item_id"].map(bands)
     assert schema.exposure == pytest.approx(np.bincount(shown, minlength=10) / len(shown))
+
+
+def test_what_is_left_out_is_counted_once_by_its_first_cause(counts):
+    repair = fit_repair(skewed_log(), counts.recommend(k=30), {"kind": "power", "discoveries": 1})
+    given = candidates_of({"u": ["000", "001", "002", "003"], "v": ["004"]}, {"u": ["000", "001"]})
+    systems, left_out = repair.lists_of(given, 10, requests.Occasion(["001", "003"]), depth=5)
+    assert list(left_out.values()) == [2, 1]
+    for lists in systems.values():
+        assert lists.rows[["item_id", "rank"]].to_numpy().tolist() == [["002", 1], ["004", 1]]
+
+
+@pytest.mark.parametrize(("kind", "is_cut"), [("power", True), ("balance", False)])
+def test_only_balance_chooses_anew_for_a_shorter_list(counts, kind, is_cut):
+    candidates = counts.recommend(k=30)
+    repair = fit_repair(skewed_log(), candidates, {"kind": kind, "reorder": True})
+    long, short = (repair.apply_to_all(candidates, k=k) for k in (10, 3))
+    assert (long.query("rank <= 3")["item_id"].tolist() == short["item_id"].tolist()) == is_cut
+
+
+def test_a_repair_that_read_the_clock_is_refreshed_only_with_times():
+    log = shop_log()
+    candidates = lists_of(dict.fromkeys(log["user_id"], "12345"))
+    earlier = log[log["date"] < "2024-04-01"]
+    undated = log.drop(columns="date")
+    with pytest.raises(UserError, match="reads the clock"):
+        fit_repair(earlier, candidates, "power").refresh(undated, candidates)
+    plain = fit_repair(earlier.drop(columns="date"), candidates, "power")
+    for train in log, undated:
+        fresh = plain.refresh(train, candidates).dataset
+        assert fresh.cut.clock is None and fresh.catalog.recent is None
+        assert fresh.popularity.sum() == len(undated.drop_duplicates())
+
+
+@pytest.mark.parametrize(("rank", "is_refused"), [(1, True), (2, False)])
+def test_users_who_lead_their_own_lists_are_items(rank, is_refused):
+    """Users and items are numbered alike, so their ids do not tell."""
+    train = log_of({user: [user, (user + 1) % 9] for user in range(9)})
+    lists = lists_of({user: [user, (user + 2) % 9][:: 1 if rank == 1 else -1] for user in range(9)})
+    with pytest.raises(UserError, match="keyed by items") if is_refused else nullcontext():
+        assert len(read_candidates(lists, Options(), train)[0].rows) == 18
+
+
+@pytest.mark.parametrize(("step", "is_said"), [(1, False), (-1, True)])
+def test_a_repair_that_favours_popular_items_says_so(counts, step, is_said, said):
+    by_popularity = counts.dataset.item_ids[::step]
+    candidates = lists_of({f"u{user}": by_popularity for user in range(200)})
+    fit_repair(skewed_log(), candidates, "exposure")
+    assert ("more biased toward popular items" in said.text) == is_said
+
+
+def test_a_refresh_keeps_popularity_now_where_few_customers_return():
+    """Alone, such a log would not be cut in time. The fit's later rows showed that it was."""
+    log = log_of({user: [user // 10, "staple"] for user in range(90)})
+    log["timestamp"] += log["user_id"].astype(int) * 86_400
+    candidates = lists_of(dict.fromkeys(range(90), "0123"))
+    repair = fit_repair(
+        log[:120], candidates, {"kind": "power"}, max_ndcg_loss=0.5, validation=log[120:]
+    )
+    fresh = repair.refresh(log, candidates).items.set_index("item_id")["popularity_now"]
+    assert fresh["0"] == pytest.approx(sum(0.5 ** ((89 - day) / 30) for day in range(10)), rel=1e-4)

@@ -199,3 +199,27 @@ def test_counts_are_weighed_by_their_size_only_if_hits_follow_that(power):
     chances = scores**power if power else np.arange(1, 31) ** -0.6
     is_hit = rng.random(scores.shape) < 0.3 * chances
     assert Calibration()._by_scores_if_likelier(candidates, is_hit).score_power == power
+
+
+@pytest.mark.parametrize("strength", [0.5, 2])
+@pytest.mark.parametrize("by", ["popularity", "item"])
+def test_prices_are_the_fixed_point_of_the_manuals_rule(world, strength, by):
+    """A cell's price is its strength times the cushioned logarithm of its expected hit rate."""
+    _, test, candidates = world
+    dataset = test.dataset
+    calibration = Calibration.usual(are_chances=True)
+    reranker = Balance(strength=strength, by=by, reorder=False).with_calibration(calibration)
+    original = candidates._replace(items=np.zeros_like(candidates.items))  # which bounds nothing
+    prices = reranker.fit(candidates, dataset, original)
+    lists = reranker.rerank(candidates, dataset, prices, K)
+    hits = np.bincount(lists.shown, candidates.scores_of(lists).ravel(), ITEMS)
+    cells = bands = calibration.bands(dataset.popularity)
+    demand = dataset.popularity / len(dataset.train)
+    if by == "item":
+        cells = np.arange(ITEMS)
+        weights = np.sqrt(np.bincount(candidates.shown, candidates.scores.ravel()) * demand)
+        demand = weights * (np.bincount(bands, demand) / np.bincount(bands, weights))[bands]
+    prior = 4 / len(dataset.train)
+    rates = (np.bincount(cells, hits / hits.sum()) + prior) / (np.bincount(cells, demand) + prior)
+    expected = strength * 3 * np.log((rates + 2) / 3)[cells]
+    assert np.ptp(expected) > 0.5 and np.ptp(prices - expected) < 0.1

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import jensenshannon
 
+from popbias_pipeline import UserError
 from popbias_pipeline.cells.cell import Cell
 from popbias_pipeline.data.dataset import Dataset
 from popbias_pipeline.data.lists import Lists
@@ -175,3 +176,27 @@ def test_a_group_is_priced_by_its_exposure_against_its_demand_in_stock(gone):
     demand = np.array([3 if gone else 5, 1]) ** 2
     prices = 0.25 * np.log((np.array([3, 0]) + 1) / (3 * demand / demand.sum() + 1))
     assert found == pytest.approx(0.5 * prices[[0, 0, 1]])
+
+
+@pytest.mark.parametrize(
+    ("kind", "setting", "least", "most"),
+    [
+        ("xquad", "weight", 0, 1),
+        ("calibrated", "weight", 0, 1),
+        ("compensation", "beta", 0, 1),
+        ("power", "power", 0, 4),
+        ("exposure", "power", 0, 4),
+        ("exposure", "beta", 0, 4),
+        ("exposure", "strength", 0, 1),
+        ("exposure", "rounds", 1, 1000),
+        ("balance", "strength", 0, 16),
+        ("balance", "value_power", 0, 1),
+        ("balance", "candidates", 1, 10_000),
+    ],
+)
+def test_a_setting_is_refused_outside_its_range(kind, setting, least, most):
+    step = 1 if least else 0.01
+    for inside, outside in (least, least - step), (most, most + step):
+        assert getattr(Reranker.parse({"kind": kind, setting: inside}), setting) == inside
+        with pytest.raises(UserError, match=setting):
+            Reranker.parse({"kind": kind, setting: outside})

@@ -93,6 +93,30 @@ def test_a_condition_that_can_never_be_met_is_refused(condition, mend):
     assert mend in refusal.value.message
 
 
+def test_a_level_has_an_interval_only_if_it_needs_test_rows(files):
+    test = files["test"][files["test"]["user_id"] < "u5"]
+    found = audit(files["train"], test, files["live"], settings={"evaluation.resamples": 40})
+    draws = found.audited.systems["lists"].draws[0]
+    ndcg, error = draws["ndcg"][0], draws["ndcg"][1:].std()
+    conditions = [Condition.parse(f"ndcg<{ndcg + error:.9f}"), Condition.parse("coverage<0.01")]
+    sampled, counted = verdicts(conditions, found.audited, found.differences, 10)
+    assert sampled["high"] - ndcg == pytest.approx(1.96 * error, rel=1e-3)
+    assert sampled["units_needed"] == pytest.approx(test["user_id"].nunique() * 2.8016**2, abs=1)
+    assert counted["low"] == counted["high"] == draws["coverage"][0]
+
+
+@pytest.mark.parametrize(
+    ("users", "hits", "words"), [(30, 10, None), (29, 10, "29 test users"), (30, 9, "9 hits")]
+)
+def test_a_verdict_takes_thirty_test_users_and_ten_hits(users, hits, words):
+    train = log_of(dict.fromkeys(range(40), "x") | {"other": "ab"})
+    test = log_of({user: "a" if user < hits else "b" for user in range(users)})
+    lists = lists_of(dict.fromkeys(range(40), "a"))
+    found = audit(train, test, lists, settings={"evaluation.resamples": 20})
+    (verdict,) = verdicts([Condition.parse("ndcg>0.9")], found.audited, found.differences, 10)
+    assert words in verdict["reason"] if words else verdict["outcome"] == "passed"
+
+
 def test_too_few_test_users_do_not_pass(files):
     few = files["test"][files["test"]["user_id"].isin([f"u{n}" for n in range(10)])]
     hits = few.merge(files["live"])[["user_id", "item_id"]]

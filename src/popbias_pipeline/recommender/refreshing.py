@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 from popbias_pipeline.data.candidates import Candidates, sampled
 from popbias_pipeline.data.dataset import NO_ROWS, Dataset
 from popbias_pipeline.data.lists import Lists
+from popbias_pipeline.data.popularity import with_popularity_now
 from popbias_pipeline.errors import UserError
 from popbias_pipeline.io.columns.matching import require_match
 from popbias_pipeline.models import External, Task
@@ -59,7 +60,7 @@ def refreshed(
     cell = repair.cell
     assert isinstance(cell.model, External)
     require_match("item of the candidates", candidates.rows["item_id"], train.item_ids, "train")
-    training = cell.own(_as_fitted(train.training, repair.dataset))
+    training = cell.own(_as_fitted(train.training, repair))
     earlier = 0 if force else max(repair.schema.most_pairs, repair.dataset.popularity.sum())
     known = {"known_until": until, "most_pairs": int(max(earlier, training.popularity.sum()))}
     sample = without_longest_tails(candidates.only(sampled(candidates.askers)).by_request())
@@ -88,14 +89,18 @@ def priced(repair: R, given: Listable, candidates: Lists) -> R:
     return replace(repair, dataset=kept, prices=prices[: kept.n_items])
 
 
-def _as_fitted(newer: Dataset, older: Dataset) -> Dataset:
-    """The clock is read only if it was in the fit. Without a new item table, the old serves."""
-    if older.cut.clock is not None and not newer.ordered:
+def _as_fitted(newer: Dataset, repair: Fitted) -> Dataset:
+    """The clock is read if it was in the fit, and only then. With no item table, the old serves."""
+    older = repair.dataset
+    cut = older.cut.model_copy(update={"end": newer.cut.end})
+    has_recent = older.catalog.recent is not None  # else its bands were learnt on the plain count
+    if (older.cut.clock is not None and not newer.ordered) or (has_recent and cut.date is None):
         raise UserError("This repair reads the clock, so its train needs times, as its first had.")
-    catalog = newer.catalog
+    catalog = replace(newer.catalog, recent=None)
+    if has_recent:
+        half_life = repair.schema.options.evaluation.half_life_days
+        stats = with_popularity_now(catalog.stats, newer.train, cut, half_life)
+        catalog = replace(catalog, recent=stats["popularity_now"].to_numpy())
     if catalog.table.empty:
         catalog = replace(catalog, table=older.catalog.table)
-    if older.catalog.recent is None:  # its bands were learnt on the plain count
-        catalog = replace(catalog, recent=None)
-    cut = older.cut.model_copy(update={"end": newer.cut.end})
     return replace(newer, catalog=catalog, cut=cut, repeatable=older.repeatable)
