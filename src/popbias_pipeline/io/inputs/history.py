@@ -106,10 +106,10 @@ class HistoryReader:
         first = last = np.full(len(ids), np.nan)
         if "time" in cells:
             first = last = _seconds(cells["time"], None if is_split else self._settings.time_format)
-        counts = [1] * len(ids)
+        counts = np.ones(len(ids), np.int32)
         if self._repeatable and "last_time" in names and "count" in names:  # as in a split
             last = _seconds(column("last_time"), None)
-            counts = column("count").astype(float).tolist()
+            counts = column("count").astype(float).astype(np.int32)
         order = np.arange(len(ids))
         if has_times := not np.isnan(last).all():  # a row with no time comes first
             ties = order if is_split else hash_of_pairs(as_texts(users)[0], ids, seed=0)
@@ -117,16 +117,22 @@ class HistoryReader:
         is_kept = self._are_choices(cells)
         if barred := self._settings.not_products:
             is_kept &= [item not in barred for item in ids]
+        order = order[is_kept[order]]
+        ids = [ids[row] for row in order.tolist()]
+        counts, first, last = counts[order], first[order], last[order]
+        if len(set(ids) - {""}) < len(ids):  # some are repeated or empty
+            ids, counts, first, last = self._by_item(ids, counts, first, last)
+        return History(ids, counts, (first, last) if has_times else None)
 
+    def _by_item(self, ids: list[str], *columns: np.ndarray) -> tuple[Any, ...]:
+        """One entry an item, from rows in order, with their counts and first and last times."""
         found: dict[str, tuple[float, float, float]] = {}
-        firsts = first.tolist()
-        lasts = last.tolist()
-        for row in order[is_kept[order]].tolist():
-            if ids[row] and (self._repeatable or ids[row] not in found):
-                count, earliest, _ = found.pop(ids[row], (0, firsts[row], 0))
-                found[ids[row]] = count + counts[row], earliest, lasts[row]
-        totals, first, last = np.reshape(list(found.values()), (-1, 3)).T
-        return History(list(found), totals.astype(np.int32), (first, last) if has_times else None)
+        for item, count, first, last in zip(ids, *(own.tolist() for own in columns), strict=True):
+            if item and (self._repeatable or item not in found):
+                total, earliest, _ = found.pop(item, (0, first, 0))
+                found[item] = total + count, earliest, last
+        totals, firsts, lasts = np.reshape(list(found.values()), (-1, 3)).T
+        return list(found), totals.astype(np.int32), firsts, lasts
 
     def _are_choices(self, cells: dict[str, np.ndarray]) -> np.ndarray:
         """Which rows are no returns, and pass the log's filters on events, labels and ratings."""
