@@ -92,6 +92,8 @@ def test_a_return_is_no_purchase_and_is_taken_off_the_one_that_it_undoes(quantit
         ('sep=;\r\n"item"\r\n"17"\r\n18', ["17", "18"]),
         ("a,item\n1,17\n2,18", ["17", "18"]),
         ("id,item_id\n1,17\n18,18", ["17", "18"]),
+        ("id,sku\n17,1\n18,2\n1,3", ["17", "18", "1"]),
+        ("id,isbn\n17,9.78E+12\n18,9.79E+12", ["17", "18"]),
         ("id,sku\n17,m-1\n18,m-2", ["17", "18"]),
         ("17; 18", ["17", "18"]),
         ("sku,in_stock\n17,false\n18,false", ["17", "18"]),

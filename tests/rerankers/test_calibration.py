@@ -189,3 +189,23 @@ def test_new_items_get_their_share_and_no_one_takes_it_all(with_new_items, said)
     assert unaided.tolist() == [0] * 4 + [1000] * 10
     quota_prices(candidates.first(5), top, with_new_items, 0.5)
     assert "only 25.0% of the places, not 50%" in said.text
+
+
+def test_a_row_with_no_price_is_no_free_sale():
+    rows = log_of(dict.fromkeys(range(15), "abc"))
+    history = Dataset.of(rows.assign(value=rows["item_id"].map({"a": 2.0, "b": 6.0, "c": 0.0})))
+    prices = Balance(value_power=1, k=3).prices(lists([range(3)] * 15, [[0.5] * 3] * 15), history)
+    assert np.exp(-prices) == pytest.approx([12.5 / 20, 27.5 / 20, 1])
+
+
+def test_demand_for_new_items_lifts_the_rarest_band():
+    history = history_of({user: "ab" if user < 20 else "a" for user in range(200)})
+    chances = np.linspace(0.01, 0.5, 200)
+    candidates = lists([[0, 1]] * 200, np.column_stack([np.full(200, 0.5), chances]))
+    shown = []
+    for new_demand in 0, 0.5:
+        calibration = Calibration(rank_power=None, new_demand=new_demand)
+        reranker = Balance(strength=4, k=1).with_calibration(calibration)
+        top = reranker.rerank(candidates, history, reranker.fit(candidates, history), 1)
+        shown.append(np.mean(top.shown == 1))
+    assert 0 < 2 * shown[0] < shown[1]

@@ -109,8 +109,9 @@ def _own_mark(number: str) -> str | None:
 def _read(cell: str, mark: str) -> tuple[float, str | None]:
     """The amount and the currency; or NaN, unless the cell is only those and a sign."""
     price = _price_in(cell, mark)
-    number = re.sub(f"[^0-9{mark}]", "_", price.amount_text or "none")
-    is_whole = re.findall("[0-9]", cell) == re.findall("[0-9]", number) != []
+    number = re.sub(f"[^0-9{mark}]", "_", price.amount_text or "")
+    digits = re.findall("[0-9]", cell)
+    is_whole = bool(digits) and digits == re.findall("[0-9]", number)
     currency = OF_A_NUMBER.sub("", cell)
     rest = currency.replace(OF_A_NUMBER.sub("", price.currency or ""), "")
     is_currency = re.fullmatch("[A-Z]{0,3}" if price.currency else "([A-Z]{3})?", rest)  # as US$

@@ -1,8 +1,10 @@
 """Whether two files use the same ids. Ids that fail to match would look like a poor result."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TypeVar
 
+import numpy as np
 import pandas as pd
 
 from popbias_pipeline.core.ids import lookup
@@ -33,13 +35,20 @@ def require_match(what: str, ids: pd.Series, known: pd.Series | pd.Index, where:
 
 
 def keyed_as_the_log(cells: pd.DataFrame, settings: S, known: pd.Series | pd.Index) -> S:
-    """An export of items may have several keys, such as an id and a SKU. The log uses one."""
+    """An export of items may have several keys, such as an id and a SKU. The log uses one.
+
+    It is the likeliest by name, among those with at least half as many known ids as the best.
+    """
     names = names_of(cells)
     keys = matches(names, "item", settings) + [at for at, n in enumerate(names) if is_item_key(n)]
-    for key in keys if settings.columns.item is None else ():
-        if (lookup(as_ids(cells.iloc[:, key], names[key]).dropna(), known) >= 0).any():
-            return settings.with_columns(item=key)
-    return settings
+    found = {}
+    for key in keys:
+        with suppress(UserError):  # another key may have lost its digits
+            found[key] = np.sum(lookup(as_ids(cells.iloc[:, key], names[key]).dropna(), known) >= 0)
+    most = max(found.values(), default=0)
+    if settings.columns.item is not None or not most:
+        return settings
+    return settings.with_columns(item=next(key for key in found if found[key] >= most / 2))
 
 
 def mismatches(role: str, ids: pd.Series, known: pd.Series | pd.Index, where: str) -> list[str]:

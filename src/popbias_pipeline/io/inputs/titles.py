@@ -38,6 +38,5 @@ def titles_beside(train: object) -> pd.DataFrame | None:
     if not isinstance(train, Path):
         return None
     written = files_of(train.parent, f"split-{train.suffix[1:]}")
-    return (
-        pd.read_parquet(train.with_name(TITLES)) if {train.name, TITLES} <= set(written) else None
-    )
+    has_titles = {train.name, TITLES} <= set(written)
+    return pd.read_parquet(train.with_name(TITLES)) if has_titles else None
