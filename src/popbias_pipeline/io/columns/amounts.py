@@ -103,7 +103,9 @@ def _own_mark(number: str) -> str | None:
     marks = re.findall("[.,]", number)
     if not marks or re.fullmatch(IN_DOUBT, number):
         return None
-    return marks[-1] if marks.count(marks[-1]) == 1 else ".,".replace(marks[-1], "")
+    last = marks[-1]
+    other = "," if last == "." else "."
+    return last if marks.count(last) == 1 else other
 
 
 def _read(cell: str, mark: str) -> tuple[float, str | None]:

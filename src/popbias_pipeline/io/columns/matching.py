@@ -39,14 +39,16 @@ def keyed_as_the_log(cells: pd.DataFrame, settings: S, known: pd.Series | pd.Ind
 
     It is the likeliest by name, among those with at least half as many known ids as the best.
     """
+    if settings.columns.item is not None:
+        return settings
     names = names_of(cells)
     keys = matches(names, "item", settings) + [at for at, n in enumerate(names) if is_item_key(n)]
     found = {}
-    for key in keys:
+    for key in dict.fromkeys(keys):
         with suppress(UserError):  # another key may have lost its digits
             found[key] = np.sum(lookup(as_ids(cells.iloc[:, key], names[key]).dropna(), known) >= 0)
     most = max(found.values(), default=0)
-    if settings.columns.item is not None or not most:
+    if not most:
         return settings
     return settings.with_columns(item=next(key for key in found if found[key] >= most / 2))
 

@@ -27,7 +27,7 @@ from popbias_pipeline.io.formats.settings import FileSettings
 from popbias_pipeline.io.formats.text import read_text
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-OTHER_FORMATS = r"\.(zip|xz|7z|tar|orc|avro|feather|arrow|pkl|npy)"
+OTHER_FORMATS = ".zip", ".xz", ".7z", ".tar", ".orc", ".avro", ".feather", ".arrow", ".pkl", ".npy"
 # These keep the parts that were removed, and only their own logs say which.
 TABLE_FORMATS = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 WORKBOOK_DIGITS = 15
@@ -169,7 +169,7 @@ def _grid(path: Path, settings: FileSettings, room: int) -> Grid:
     refuse_database_file(path)
     if path.suffix.lower() in WORKBOOKS:
         return _workbook(path, settings)
-    if re.fullmatch(OTHER_FORMATS, path.suffix.lower()):
+    if path.suffix.lower() in OTHER_FORMATS:
         raise UserError(f"{path.suffix} is not read. Unpack it, or save it as Parquet or CSV.")
     return Grid(*read_text(path, settings, room))
 

@@ -130,7 +130,8 @@ def _is_test_of_a_split(cells: pd.DataFrame) -> bool:
     names = set(cells.columns)
     if not set(KEYS_OF_A_SPLIT) <= names <= {*KEYS_OF_A_SPLIT, *AMOUNTS, *COLUMNS, "liked"}:
         return False
-    return bool(parse_numbers(cells["timestamp"].head(100)).between(0, SMALLEST[0]).all())
+    times = parse_numbers(cells["timestamp"].head(checks.FEWEST_ROWS))
+    return bool(times.between(0, SMALLEST[0]).all())
 
 
 def _usable(
