@@ -99,6 +99,24 @@ def test_a_repair_opens_while_it_is_being_saved(scored, tmp_path):
         saving.result()
 
 
+def test_a_repair_that_is_replaced_and_put_back_while_it_opens_is_not_mixed(scored, monkeypatch):
+    first, other = (fit_repair(TRAIN, scored, {"strength": strength}) for strength in (0.3, 0.9))
+    assert not first.items.equals(other.items)
+    first.save("live")
+    read_parquet = pd.read_parquet
+
+    def between_two_saves(source):
+        other.save("live")
+        table = read_parquet(source)
+        first.save("live")
+        return table
+
+    monkeypatch.setattr(pd, "read_parquet", between_two_saves)
+    found = open_repair("live")
+    assert found.cell == first.cell
+    assert found.items.equals(first.items)
+
+
 def test_a_rerank_that_fails_keeps_the_earlier_result(scored, tmp_path, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt

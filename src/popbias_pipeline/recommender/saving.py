@@ -149,14 +149,18 @@ def _read(description: Path | None) -> tuple[Any, ...]:
         raise UserError(f"{folder} was written by a newer release. Upgrade popbias-pipeline.")
     if version < 3:
         about = migrations.to_format_3(about)
-    paths = {name: latest(folder / name) for name in about["sha256"]}
+    weights: Weights = {}
+    tables = {}
     for name, sha256 in about["sha256"].items():
-        with paths[name].open("rb") as file:
+        # One handle checks and reads, since a save may put another file at the path in between.
+        with latest(folder / name).open("rb") as file:
             if sha256 not in (None, hashlib.file_digest(file, "sha256").hexdigest()):
                 raise ValueError(name)
-
-    weights = arrays.read_matrices(paths.pop(WEIGHTS)) if WEIGHTS in paths else {}
-    tables = {name: pd.read_parquet(path) for name, path in paths.items()}
+            file.seek(0)
+            if name == WEIGHTS:
+                weights = arrays.read_matrices(file)
+            else:
+                tables[name] = pd.read_parquet(file)
     items = tables["items.parquet"]
     train = tables.get("history.parquet", NO_ROWS)
     hashes = tables[CHOSEN_ON]["hash"].to_numpy() if CHOSEN_ON in tables else NO_HASHES

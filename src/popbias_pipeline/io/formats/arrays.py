@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -79,9 +79,9 @@ def _as_lists(rows: Any) -> list[pa.Array]:
     return [pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1]), pa.nulls(len(rows))]
 
 
-def read_matrices(path: Path) -> dict[str, Any]:
+def read_matrices(source: Path | BinaryIO) -> dict[str, Any]:
     """The matrices that `write_matrices` wrote, by name."""
-    with pq.ParquetFile(path) as file:
+    with pq.ParquetFile(source) as file:
         about = file.schema_arrow.metadata
         shapes = json.loads(about[b"shapes"])
         thin = json.loads(about.get(b"sparse", "[]"))
